@@ -1,0 +1,144 @@
+// Real, headless browsers. No debugger is attached to a worker, so workers live and die as they do for users.
+//
+//     const browser = await launch(t, "firefox");
+//     const tab = await browser.open(`${site.url}/page.html`);
+//     await tab.evaluate((url) => void (window.source = new EventSource(url)), "/events");
+//     await tab.until(() => source.readyState === EventSource.OPEN);
+import { writeFile } from "node:fs/promises";
+import { startChromium } from "./browser/chromium.js";
+import { startFirefox } from "./browser/firefox.js";
+import { tempDir } from "./scope.js";
+import { until } from "./wait.js";
+
+const DRIVERS = { chromium: startChromium, firefox: startFirefox };
+
+/** The browsers that a test should loop over. `TABWIRE_BROWSERS=firefox` narrows a run by hand. */
+export const BROWSERS = process.env.TABWIRE_BROWSERS?.split(",") ?? Object.keys(DRIVERS);
+
+/**
+ * Runs a browser until the scope `t` ends. Options: `args`, Firefox's `prefs`, and a `profile` folder to use again.
+ * Every `*.test` host is loopback, for pages that must not be a secure context.
+ *
+ * A launch costs seconds and a tab much less. Each port is its own origin, with its own worker and storage, so tests
+ * can share a browser if each has its own server. Cookies ignore the port.
+ */
+export async function launch(t, name = "chromium", options = {}) {
+  return new Browser(name, await DRIVERS[name](t, options.profile ?? (await tempDir(t)), options));
+}
+
+class Browser {
+  #driver;
+  #tabs = new Set();
+
+  constructor(name, driver) {
+    this.name = name;
+    this.pid = driver.child.pid;
+    this.#driver = driver;
+  }
+
+  get tabs() {
+    return [...this.#tabs];
+  }
+
+  /** Every console line so far, from pages and from workers. */
+  get console() {
+    return this.#driver.consoleLines();
+  }
+
+  /** Opens a tab in front of the others, which hides them. With `wait: false`, its page may never load. */
+  async open(url, { wait = true } = {}) {
+    const log = [];
+    const tab = new Tab(await this.#driver.newPage(log), log, () => this.#tabs.delete(tab));
+    this.#tabs.add(tab);
+    await tab.navigate(url, { wait });
+    return tab;
+  }
+
+  /** Opens `count` tabs, one after another. */
+  async openMany(count, url) {
+    const tabs = [];
+    while (tabs.length < count) tabs.push(await this.open(url));
+    return tabs;
+  }
+
+  async closeTabs() {
+    for (const tab of this.tabs) await tab.close();
+  }
+
+  /** Stops every service worker by force. Chromium only. */
+  stopWorkers() {
+    return this.#driver.stopWorkers();
+  }
+
+  /** Quits as a user would, leaving the profile fit for another launch. */
+  quit() {
+    return this.#driver.quit();
+  }
+
+  /** A raw DevTools or BiDi command. */
+  send(method, params) {
+    return this.#driver.send(method, params);
+  }
+}
+
+class Tab {
+  #page;
+  #forget;
+
+  constructor(page, log, forget) {
+    this.#page = page;
+    this.#forget = forget;
+    /** This tab's console lines and uncaught errors, across navigations. */
+    this.console = log;
+  }
+
+  /** Runs a function (or an expression) in the page and awaits it. Arguments and the result travel as JSON. */
+  async evaluate(code, ...args) {
+    const call = typeof code === "function" ? `(${code})(...${JSON.stringify(args)})` : code;
+    return JSON.parse(await this.#page.evaluate(`(async () => JSON.stringify({ value: await (${call}) }))()`)).value;
+  }
+
+  /** Evaluates until the result is truthy, and gives it. */
+  until(code, ...args) {
+    const what = () => `${code} with ${JSON.stringify(args)}; the tab's console: ${JSON.stringify(this.console)}`;
+    return until(() => this.evaluate(code, ...args), what, { interval: 100 });
+  }
+
+  async navigate(url, { wait = true } = {}) {
+    if (wait) return this.#load(() => this.#page.navigate(url));
+    // A stalled navigation ends only with its tab.
+    this.#page.navigate(url).catch(() => {});
+  }
+
+  /** A hard reload bypasses the service worker, as Shift+Reload does. */
+  reload({ hard = false } = {}) {
+    return this.#load(() => this.#page.reload(hard));
+  }
+
+  /** Brings the tab to the front, which hides the others. */
+  activate() {
+    return this.#page.activate();
+  }
+
+  async screenshot(file) {
+    await this.activate();
+    await writeFile(file, (await this.#page.screenshot()).data, "base64");
+  }
+
+  async close() {
+    if (this.#forget()) await this.#page.close();
+  }
+
+  /** A raw DevTools or BiDi command for this tab. */
+  send(method, params) {
+    return this.#page.send(method, params);
+  }
+
+  async #load(start) {
+    const mark = Math.random();
+    await this.evaluate((value) => void (document.leaving = value), mark);
+    await start();
+    const loaded = (value) => document.leaving !== value && document.readyState === "complete";
+    await until(() => this.evaluate(loaded, mark), "the page to load", { timeout: 60_000, interval: 50 });
+  }
+}

@@ -1,0 +1,96 @@
+import { once } from "node:events";
+import net from "node:net";
+import { defer } from "./scope.js";
+
+const STREAM_HEAD = /^HTTP\/1\.1 200 .*\r\n(?:.+\r\n)*?content-type: text\/event-stream/i;
+const LAST_CHUNK = "\r\n0\r\n\r\n";
+
+/** A TCP proxy on loopback that counts, stalls and cuts connections. `target` is a URL or a port. */
+export async function startProxy(t, target) {
+  const proxy = new TcpProxy(target);
+  await proxy.listen(t);
+  return proxy;
+}
+
+class TcpProxy {
+  #pairs = new Set();
+  #stalled = false;
+
+  /** While true, new connections are reset. */
+  refusing = false;
+  /** Connections accepted so far. */
+  total = 0;
+  bytesToClients = 0;
+  bytesToServer = 0;
+
+  constructor(target) {
+    /** Where new connections go; it may be changed. */
+    this.target = target;
+  }
+
+  async listen(t) {
+    const server = net.createServer({ noDelay: true }, (client) => this.#accept(client));
+    await once(server.listen(0, "127.0.0.1"), "listening");
+    this.port = server.address().port;
+    this.url = `http://127.0.0.1:${this.port}`;
+    defer(t, () => {
+      server.close();
+      this.cut();
+    });
+  }
+
+  /** Open connections, idle keep-alive ones included. */
+  get connections() {
+    return this.#pairs.size;
+  }
+
+  /** Open connections that are carrying an event stream. */
+  get streams() {
+    return [...this.#pairs].filter((pair) => pair.streaming).length;
+  }
+
+  /** Resets every open connection, or with `streamsOnly` those that carry an event stream. */
+  cut({ streamsOnly = false } = {}) {
+    for (const pair of this.#pairs) {
+      if (streamsOnly && !pair.streaming) continue;
+      this.#pairs.delete(pair);
+      pair.client.resetAndDestroy();
+      pair.server.destroy();
+    }
+  }
+
+  /** Passes no bytes, either way, until `resume`. */
+  stall() {
+    this.#stalled = true;
+    for (const { client, server } of this.#pairs) [client, server].forEach((socket) => socket.cork());
+  }
+
+  resume() {
+    this.#stalled = false;
+    for (const { client, server } of this.#pairs) [client, server].forEach((socket) => socket.uncork());
+  }
+
+  #accept(client) {
+    if (this.refusing) return void client.resetAndDestroy();
+    const port = typeof this.target === "number" ? this.target : Number(new URL(this.target).port);
+    const server = net.connect({ port, host: "127.0.0.1", noDelay: true });
+    const pair = { client, server, streaming: false };
+    this.#pairs.add(pair);
+    this.total += 1;
+    if (this.#stalled) [client, server].forEach((socket) => socket.cork());
+
+    client.on("data", (chunk) => (this.bytesToServer += chunk.length));
+    server.on("data", (chunk) => {
+      this.bytesToClients += chunk.length;
+      pair.streaming ||= STREAM_HEAD.test(chunk.toString("latin1", 0, 2048));
+      pair.streaming &&= !chunk.toString("latin1", chunk.length - LAST_CHUNK.length).endsWith(LAST_CHUNK);
+    });
+    client.pipe(server).pipe(client);
+    server.on("error", () => client.resetAndDestroy());
+    client.on("error", () => server.destroy());
+    client.on("close", () => {
+      this.#pairs.delete(pair);
+      server.destroy();
+    });
+  }
+}
