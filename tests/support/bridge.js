@@ -10,31 +10,29 @@ export const APP = { id: "1", key: "app-key", secret: "app-secret", api_token: "
 
 /**
  * Runs the real binary until the scope `t` ends. `config` is the TOML file as an object. Without `apps` there is one
- * app, `APP`, and `config.app` adds to it.
+ * app, `APP`, and `config.app` adds to it. The options are `args`, `env`, and a `prefix` command to run it under.
  *
  *     const bridge = await startBridge(t, { app: { client_events: true }, history: { events: 5 } });
  *     const demo = await startBridge(t, {}, { args: ["--demo"] });
  */
-export async function startBridge(t, config = {}, { args = [], env = {} } = {}) {
-  const bridge = new Bridge(t, await tempDir(t), await freePort(), args, env);
+export async function startBridge(t, config = {}, options = {}) {
+  const bridge = new Bridge(t, await tempDir(t), await freePort(), options);
   await bridge.start(config);
   return bridge;
 }
 
 class Bridge {
   #scope;
-  #args;
-  #env;
+  #options;
   #child;
   #changes = {};
 
   /** Every line printed so far, across restarts. */
   lines = [];
 
-  constructor(t, folder, port, args, env) {
+  constructor(t, folder, port, options) {
     this.#scope = t;
-    this.#args = args;
-    this.#env = env;
+    this.#options = options;
     this.port = port;
     this.folder = folder;
     this.configFile = path.join(folder, "tabwire.toml");
@@ -64,8 +62,9 @@ class Bridge {
     this.app = this.config.apps[0];
     this.dataDir = this.config.data_dir;
     await writeFile(this.configFile, stringify(this.config));
-    const args = ["serve", "--config", this.configFile, ...this.#args];
-    this.#child = new Child(this.#scope, BINARY, args, { env: this.#env, cwd: this.folder, lines: this.lines });
+    const { prefix = [], args = [], env } = this.#options;
+    const [command, ...words] = [...prefix, BINARY, "serve", "--config", this.configFile, ...args];
+    this.#child = new Child(this.#scope, command, words, { env, cwd: this.folder, lines: this.lines });
     [, this.url] = await this.#child.printed(/tabwire listening on (\S+)/);
     this.port = Number(new URL(this.url).port);
   }

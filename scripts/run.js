@@ -1,0 +1,59 @@
+// Runs other programs from the project's root, with its tools on PATH.
+import { spawn, spawnSync } from "node:child_process";
+import { once } from "node:events";
+import { PATH, ROOT } from "./programs.js";
+
+/** @typedef {Record<string, string | undefined>} Env */
+
+/** A failure whose message is all that the user needs. */
+export class Failure extends Error {}
+
+/**
+ * Runs a command to its end, and throws unless it succeeds.
+ * @param {string[]} command
+ * @param {{ env?: Env, held?: boolean }} [options] `held` keeps the output back until the command ends, so that
+ *   commands that run at once do not mix their lines
+ */
+export async function run([name, ...args], { env = {}, held = false } = {}) {
+  const child = spawn(name, args, {
+    cwd: ROOT,
+    env: { ...process.env, PATH, ...env },
+    stdio: held ? ["ignore", "pipe", "pipe"] : "inherit",
+  });
+  /** @type {Buffer[]} */
+  const chunks = [];
+  for (const stream of [child.stdout, child.stderr]) stream?.on("data", (chunk) => chunks.push(chunk));
+  const forward = () => child.kill("SIGTERM");
+  process.on("SIGTERM", forward);
+  try {
+    const [code, signal] = await once(child, "close").catch((error) => {
+      throw new Failure(`Cannot run ${name}: ${error.message}`);
+    });
+    process.stdout.write(Buffer.concat(chunks));
+    if (code !== 0) throw new Failure(`\`${[name, ...args].join(" ")}\` ended with ${signal ?? `status ${code}`}`);
+  } finally {
+    process.off("SIGTERM", forward);
+  }
+}
+
+/**
+ * What a command prints, or nothing if it is missing or fails.
+ * @param {string[]} command
+ */
+export function ask([name, ...args]) {
+  const { status, stdout } = spawnSync(name, args, { cwd: ROOT, env: { ...process.env, PATH }, encoding: "utf8" });
+  return status === 0 ? stdout.trim() : undefined;
+}
+
+/**
+ * Runs a script's body, reporting a `Failure` with no stack trace.
+ * @param {() => Promise<unknown>} body
+ */
+export async function main(body) {
+  try {
+    await body();
+  } catch (error) {
+    console.error(error instanceof Failure ? `\n${error.message}` : error);
+    process.exitCode = 1;
+  }
+}
