@@ -1,0 +1,106 @@
+/** The page script, `tabwire.js`. It defines one global. */
+declare var tabwire: Tabwire.Api;
+
+declare namespace Tabwire {
+  interface Api {
+    /** True once the worker controls this page; false if it never will, and streams are native. Never rejects. */
+    readonly ready: Promise<boolean>;
+    /** What the gateway is doing, for every tab of the origin. Never rejects. */
+    status(): Promise<Status>;
+    /** Makes every stream of every tab reconnect. Call it after a logout. */
+    reset(): Promise<void>;
+    /** Returns all tabs to native connections, until `enable()`. It outlasts a restart of the browser. */
+    disable(): Promise<void>;
+    /** Undoes `disable()`, and moves open `EventSource`s back to the gateway. */
+    enable(): Promise<void>;
+    /** Opens a stream to a bridge's app, such as `/app/KEY`, whose channels can change while it is open. */
+    connect(appUrl: string | URL, options?: ConnectOptions): Connection;
+  }
+
+  interface Status {
+    /** `updating` lasts for the moment in which one version of the worker gives way to the next. */
+    state: "on" | "disabled" | "updating" | "unavailable";
+    /** Why the gateway is unavailable. */
+    reason?: string;
+    /** The worker's version, if one answered. */
+    version?: string;
+    /** All the connections that the gateway holds. */
+    upstreams: number;
+    /** The size of the gateway's WebAssembly memory. */
+    memoryBytes: number;
+    keys: KeyStatus[];
+  }
+
+  /** Streams with the same URL, credentials and headers; or all the streams on one link. */
+  interface KeyStatus {
+    /** Query values are redacted. */
+    url: string;
+    mode: "share" | "live" | "link";
+    /** Whether cookies are sent. */
+    credentials: boolean;
+    /** The names of the headers that the app set. Their values are never shown. */
+    headers: string[];
+    /** Streams, counting those that wait for a connection. A tab that opens the URL twice counts twice. */
+    tabs: number;
+    upstreams: number;
+    /** Since the oldest of these streams was opened. */
+    ageSeconds: number;
+    /** Why these streams are not on one connection, or not on the same one as others with this URL. */
+    notShared?: string;
+  }
+
+  interface ConnectOptions {
+    /** Sends cookies to a bridge on another origin. */
+    withCredentials?: boolean;
+    /** Signs a subscription to a private or presence channel: usually a POST to the app's Pusher auth endpoint. */
+    authorize?(request: { socket_id: string; channel_name: string }): ChannelAuth | Promise<ChannelAuth>;
+    /** Hears events that belong to no subscribed channel, such as those sent to the signed-in user. */
+    onMessage?(message: Message): void;
+    /** Hears why a subscription or sign-in could not be repeated after a reconnect, or why the stream is over. */
+    onError?(error: BridgeError): void;
+  }
+
+  interface ChannelAuth {
+    auth: string;
+    channel_data?: string;
+  }
+
+  interface UserAuth {
+    auth: string;
+    user_data: string;
+  }
+
+  type Authenticate = (request: { socket_id: string }) => UserAuth | Promise<UserAuth>;
+
+  /** An application's event, or one of the protocol's, such as `pusher:member_added` or `tabwire:gap`. */
+  interface Message {
+    event: string;
+    channel?: string;
+    /** As published. Often JSON. */
+    data: string;
+    user_id?: string;
+  }
+
+  interface BridgeError extends Error {
+    /** The bridge's HTTP status, or 0 if the failure came from elsewhere. */
+    status: number;
+    /** The bridge's name for the error, such as `forbidden`. */
+    code?: string;
+    /** The channel that was refused. */
+    channel?: string;
+  }
+
+  /** Each method waits for the stream to be open, and rejects with a `BridgeError`. */
+  interface Connection {
+    /** For sender exclusion. It changes with each reconnect, and is undefined during one. */
+    readonly socketId: string | undefined;
+    /** Repeated after each reconnect, with the events missed in between. Another call replaces the listener. */
+    subscribe(channel: string, listener: (message: Message) => void): Promise<void>;
+    unsubscribe(channel: string): Promise<void>;
+    /** Sends a client event. It is never repeated. */
+    publish(channel: string, event: string, data: unknown): Promise<void>;
+    /** Repeated after each reconnect. */
+    signin(authenticate: Authenticate): Promise<void>;
+    close(): void;
+  }
+}
