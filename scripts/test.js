@@ -1,0 +1,133 @@
+// `npm test`: every linter and every test. `npm test -- link compat` runs those areas; `npm run setup` only installs.
+import { mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import path from "node:path";
+import { binary, provide, writeDist } from "./needs.js";
+import { program, ROOT, TOOLS } from "./programs.js";
+import { Failure, main, run } from "./run.js";
+
+/** @typedef {import("./needs.js").Need} Need */
+/** @typedef {[name: string, run: () => Promise<unknown>]} Check */
+
+/** Most black-box tests wait more than they compute, so more files run at once than there are cores. */
+const FILES_AT_ONCE = 3;
+const FILE_TIMEOUT_MS = 15 * 60_000;
+
+/** @type {(name: string, line: string) => Check} */
+const command = (name, line) => [name, () => run(line.split(" "))];
+
+/** @type {Record<string, { needs: Need[], checks: Check[] }>} */
+const SOURCE_AREAS = {
+  lint: {
+    needs: ["npm", "linters"],
+    checks: [
+      command("rustfmt", "cargo fmt --all --check"),
+      command("prettier", "npx prettier --check --log-level=warn **/*.{js,ts,css}"),
+      command("oxlint", "npx oxlint --deny-warnings"),
+      ...["worker", "page", "apps"].map((part) =>
+        command(`tsc, ${part}`, `npx tsc --project www/tsconfig/${part}.json`),
+      ),
+      command("clippy", "cargo clippy --locked --workspace --all-targets -- --deny warnings"),
+      command(
+        "clippy, wasm",
+        "cargo clippy --locked -p tabwire-gateway --all-targets --target wasm32-unknown-unknown -- --deny warnings",
+      ),
+    ],
+  },
+  rust: {
+    needs: ["debug", "redis"],
+    checks: [command("cargo test", "cargo test --locked --workspace --no-fail-fast")],
+  },
+  wasm: { needs: ["wasm-pack", "chromium", "chromedriver"], checks: [["wasm-pack test", wasmPackTest]] },
+};
+
+/**
+ * The folders of tests/ that hold black-box tests, with what they need beside the binary and npm's packages.
+ * They start in this order, the longest waits first.
+ * @type {Record<string, Need[]>}
+ */
+const BLACK_BOX_AREAS = {
+  gateway: ["chromium", "firefox"],
+  link: ["chromium", "firefox", "nginx"],
+  compat: ["chromium", "firefox", "nginx"],
+  cluster: ["redis", "nginx", "openssl", "chromium"],
+  webhooks: ["redis", "python"],
+  pusher: ["python", "chromium"],
+  bridge: ["redis", "nginx", "openssl", "chromium"],
+  console: ["chromium", "firefox"],
+  package: ["chromium"],
+};
+
+/** It installs and builds the project again from its package, which takes too long for every run. */
+const ON_REQUEST = ["package"];
+
+async function wasmPackTest() {
+  const { QUIET_FLAGS } = await import("../tests/support/browser/chromium.js");
+  const capabilities = path.join(TOOLS, "webdriver.json");
+  mkdirSync(TOOLS, { recursive: true });
+  writeFileSync(
+    capabilities,
+    JSON.stringify({ "goog:chromeOptions": { binary: program("chromium"), args: QUIET_FLAGS } }),
+  );
+  await run(["wasm-pack", "test", "--headless", "--chrome", "--mode", "no-install", "gateway-wasm"], {
+    env: { WASM_BINDGEN_TEST_WEBDRIVER_JSON: capabilities, WASM_BINDGEN_TEST_TIMEOUT: "180" },
+  });
+}
+
+/** @param {string} area */
+function testFiles(area) {
+  const names = readdirSync(path.join(ROOT, "tests", area), { recursive: true, encoding: "utf8" });
+  return names.filter((name) => name.endsWith(".test.js")).map((name) => path.join("tests", area, name));
+}
+
+/** @param {string[]} areas */
+async function blackBoxTests(areas) {
+  await writeDist(process.env.TABWIRE_BIN ?? binary("debug"));
+  const options = [`--test-concurrency=${FILES_AT_ONCE}`, `--test-timeout=${FILE_TIMEOUT_MS}`, "--test-reporter=spec"];
+  await run([process.execPath, "--test", ...options, ...areas.flatMap(testFiles)]);
+}
+
+/** @param {string[]} requested */
+function plan(requested) {
+  const known = Object.keys({ ...SOURCE_AREAS, ...BLACK_BOX_AREAS });
+  const unknown = requested.find((area) => !known.includes(area));
+  if (unknown) throw new Failure(`There is no area "${unknown}". The areas are: ${known.join(", ")}.`);
+  const areas = known.filter((area) => (requested.length > 0 ? requested.includes(area) : !ON_REQUEST.includes(area)));
+
+  const needs = areas.flatMap((area) => SOURCE_AREAS[area]?.needs ?? BLACK_BOX_AREAS[area]);
+  const checks = areas.flatMap((area) => SOURCE_AREAS[area]?.checks ?? []);
+  const blackBox = areas.filter((area) => area in BLACK_BOX_AREAS);
+  if (blackBox.length > 0) {
+    needs.push("npm");
+    if (!process.env.TABWIRE_BIN) needs.push("debug");
+    checks.push([`tests/{${blackBox}}`, () => blackBoxTests(blackBox)]);
+  }
+  return { needs, checks };
+}
+
+/** @param {Check} check */
+async function attempt([name, check]) {
+  console.log(`\n== ${name}`);
+  const start = performance.now();
+  let passed = true;
+  try {
+    await check();
+  } catch (error) {
+    console.error(error instanceof Failure ? error.message : error);
+    passed = false;
+  }
+  return { name, passed, seconds: Math.round((performance.now() - start) / 1000) };
+}
+
+await main(async () => {
+  const args = process.argv.slice(2);
+  const { needs, checks } = plan(args.filter((arg) => arg !== "--setup-only"));
+  const results = [await attempt(["set-up and build", () => provide(needs)])];
+  if (results[0].passed && !args.includes("--setup-only")) {
+    for (const check of checks) results.push(await attempt(check));
+  }
+  console.log();
+  for (const { name, passed, seconds } of results) {
+    console.log(`${passed ? "ok    " : "FAILED"} ${String(seconds).padStart(4)} s  ${name}`);
+  }
+  if (results.some(({ passed }) => !passed)) process.exitCode = 1;
+});
