@@ -60,10 +60,10 @@ export async function pusherJs(t, bridge, { app = bridge.app, user, build = "pus
   return client;
 }
 
-/** Collects all that a pusher-js channel, user or connection emits, as `{event, data, metadata}`. */
+/** Collects all that a pusher-js channel, user or connection emits, as `{event, data}`. */
 export function heard(emitter) {
   const inbox = new Inbox();
-  emitter.bind_global((event, data, metadata) => inbox.add({ event, data, metadata }));
+  emitter.bind_global((event, data) => inbox.add({ event, data }));
   return inbox;
 }
 

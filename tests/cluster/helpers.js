@@ -1,0 +1,28 @@
+import { startBridge } from "../support/bridge.js";
+import { startRedis } from "../support/redis.js";
+import { until } from "../support/wait.js";
+import { range } from "../bridge/helpers.js";
+
+/** The Redis settings under which a restart loses nothing. */
+export const DURABLE = { appendonly: "yes", appendfsync: "always" };
+
+/** Waits until /readyz answers with `status`, and gives its body. */
+export function readiness(node, status = 200) {
+  return until(async () => {
+    const response = await fetch(`${node.url}/readyz`);
+    const text = await response.text();
+    return response.status === status && { text };
+  }, `/readyz to answer ${status}`);
+}
+
+export async function startNode(t, redis_url, config, options) {
+  const node = await startBridge(t, { redis_url, ...config }, options);
+  await readiness(node);
+  return node;
+}
+
+/** A Redis with `settings`, and `size` ready nodes on it with `config`. */
+export async function startCluster(t, size, config = {}, settings = {}) {
+  const redis = await startRedis(t, settings);
+  return { redis, nodes: await Promise.all(range(size).map(() => startNode(t, redis.url, config))) };
+}

@@ -1,0 +1,159 @@
+import assert from "node:assert/strict";
+import test from "node:test";
+import { startBridge } from "../support/bridge.js";
+import { startProxy } from "../support/proxy.js";
+import { startRedis } from "../support/redis.js";
+import { freePort } from "../support/scope.js";
+import { listen, openStream, streamUrl } from "../support/sse.js";
+import { until } from "../support/wait.js";
+import { askedToRetry, certificate, fence, flood, publishEach, refused } from "../bridge/helpers.js";
+import { ADA, sseJoined } from "../pusher/helpers.js";
+import { DURABLE, readiness, startCluster, startNode } from "./helpers.js";
+import { Subscriber } from "./subscriber.js";
+
+const PASSWORD = "p@ss/word-of-redis";
+const CREDENTIALS = `:${encodeURIComponent(PASSWORD)}@`;
+const EVENT = { channel: "a", name: "e", data: "refused" };
+
+/** A resuming subscriber of "a". `upTo(data)` waits for that event and gives all so far, with "gap" for a gap. */
+async function follow(t, node) {
+  const subscriber = new Subscriber(t, ["a"], () => node);
+  await until(() => subscriber.started);
+  const seen = () => subscriber.log.map(({ data }) => data ?? "gap");
+  const upTo = (data) =>
+    until(
+      () => seen().includes(data) && seen(),
+      () => `${data} after ${seen()}`,
+    );
+  return { upTo };
+}
+
+const publishOnceBack = (node, data) => until(() => node.publish("a", "e", data));
+
+test("Redis's password is used, and never shown", async (t) => {
+  const { port } = await startRedis(t, { requirepass: PASSWORD });
+  const node = await startNode(t, `redis://${CREDENTIALS}127.0.0.1:${port}`);
+  await fence(node, "a", await listen(t, node, ["a"]));
+  const wrong = await startBridge(t, { redis_url: `redis://:wrong-word-of-redis@127.0.0.1:${port}` });
+  await until(() => /auth|password/i.test(wrong.logs), "the cause in the log");
+  const { text } = await readiness(wrong, 503);
+  assert.doesNotMatch(node.logs + wrong.logs + text, /word-of-redis/);
+});
+
+test("rediss:// speaks TLS, to a server whose certificate is trusted and to no other", async (t) => {
+  const [{ cert, key, caFile }, port] = [await certificate(t), await freePort()];
+  const tls = { "tls-port": port, "tls-cert-file": cert, "tls-key-file": key, "tls-auth-clients": "no" };
+  await startRedis(t, { ...tls, requirepass: PASSWORD });
+  const redis_url = `rediss://${CREDENTIALS}127.0.0.1:${port}`;
+  const node = await startNode(t, redis_url, {}, { env: { SSL_CERT_FILE: caFile } });
+  await fence(node, "a", await listen(t, node, ["a"]));
+  const distrustful = await startBridge(t, { redis_url });
+  await until(() => /certificate/i.test(distrustful.logs), "the cause in the log");
+  await readiness(distrustful, 503);
+});
+
+test("every key is under the app's prefix", async (t) => {
+  const { redis, nodes } = await startCluster(t, 1);
+  await sseJoined(t, nodes[0], "presence-a", ADA);
+  await nodes[0].publish(["a", "cache-a"], "e");
+  for (const key of (await redis.command("KEYS", "*")).split("\n")) assert.match(key, /^tabwire:\{?1\}?:/);
+});
+
+test("while Redis is away the node lives but is not ready; a durable Redis comes back with no gap", async (t) => {
+  const { redis, nodes } = await startCluster(t, 1, {}, DURABLE);
+  const [node] = nodes;
+  const { upTo } = await follow(t, node);
+  await node.publish("a", "e", "before");
+  await redis.kill();
+  assert.match((await readiness(node, 503)).text, /redis/i);
+  assert.match(await refused(node.api("POST", "events", EVENT), 503, "unavailable"), /redis/i);
+  await askedToRetry(await openStream(t, streamUrl(node, ["a"])));
+  assert.equal((await fetch(`${node.url}/healthz`)).status, 200);
+
+  await redis.start();
+  await publishOnceBack(node, "after");
+  assert.deepEqual(await upTo("after"), ["before", "after"]);
+  await readiness(node);
+});
+
+test("a node starts while Redis is away, and stops cleanly while it is away", async (t) => {
+  const redis = await startRedis(t);
+  await redis.stop();
+  const node = await startBridge(t, { redis_url: redis.url });
+  await readiness(node, 503);
+  await redis.start();
+  await readiness(node);
+  await fence(node, "a", await listen(t, node, ["a"]));
+  redis.signal("SIGSTOP");
+  const start = performance.now();
+  assert.equal((await node.stop()).code, 0);
+  assert.ok(performance.now() - start < 5000);
+});
+
+for (const [name, lose] of Object.entries({
+  "restarts empty": (redis) => redis.restart(),
+  "is flushed": (redis) => redis.command("FLUSHALL"),
+  "restarts from an older snapshot": async (redis, node, upTo) => {
+    await redis.command("SAVE");
+    await node.publish("a", "e", "unsaved");
+    await upTo("unsaved");
+    await redis.kill();
+    await redis.start();
+  },
+})) {
+  test(`when Redis ${name}, open and resumed streams get a gap, and go on`, async (t) => {
+    const { redis, nodes } = await startCluster(t, 2);
+    const [writer, reader] = nodes;
+    const [{ upTo }, away] = [await follow(t, reader), await listen(t, reader, ["a"])];
+    const member = await sseJoined(t, reader, "presence-a", ADA);
+    await writer.publish("a", "e", "before");
+    await upTo("before");
+    await lose(redis, writer, upTo);
+    await upTo("gap");
+    await publishOnceBack(writer, "1");
+    await publishEach(writer, "a", [2, 3]);
+    assert.deepEqual((await upTo("3")).slice(-4), ["gap", "1", "2", "3"]);
+
+    const resumed = await listen(t, writer, ["a"], { cursor: away.named("e").at(-1).id });
+    assert.equal((await resumed.next()).event, "tabwire:gap");
+    const listed = async () => (await writer.call("GET", "channels/presence-a/users")).users.length === 1;
+    await until(async () => member.ended !== (await listed()), "the roster to match who is connected");
+  });
+}
+
+test("a node cut off from Redis catches up, however far behind, with no loss", async (t) => {
+  const { redis, nodes } = await startCluster(t, 1);
+  const [writer] = nodes;
+  const proxy = await startProxy(t, redis.port);
+  const reader = await startNode(t, `redis://127.0.0.1:${proxy.port}`);
+  const { upTo } = await follow(t, reader);
+  const expected = [];
+  for (const megabytes of [0, 5]) {
+    proxy.refusing = true;
+    proxy.cut();
+    expected.push(`during ${megabytes}`, `after ${megabytes}`);
+    await writer.publish("a", "e", expected.at(-2));
+    await flood(writer, "noise", megabytes);
+    proxy.refusing = false;
+    await writer.publish("a", "e", expected.at(-1));
+    assert.deepEqual(await upTo(expected.at(-1)), expected);
+  }
+});
+
+test("a Redis that hangs or is out of memory gets publishers a 503, not a wait", async (t) => {
+  const { redis, nodes } = await startCluster(t, 1);
+  const [node] = nodes;
+  const { upTo } = await follow(t, node);
+  await redis.command("CONFIG", "SET", "maxmemory", "1");
+  await refused(node.api("POST", "events", EVENT), 503, "unavailable");
+  await redis.command("CONFIG", "SET", "maxmemory", "0");
+  await publishOnceBack(node, "roomy");
+  assert.deepEqual(await upTo("roomy"), ["roomy"]);
+
+  redis.signal("SIGSTOP");
+  await refused(node.api("POST", "events", EVENT), 503, "unavailable");
+  await readiness(node, 503);
+  redis.signal("SIGCONT");
+  await publishOnceBack(node, "awake");
+  await upTo("awake");
+});
