@@ -54,6 +54,8 @@ const BLACK_BOX_AREAS = {
   pusher: ["python", "chromium"],
   bridge: ["redis", "nginx", "openssl", "chromium"],
   console: ["chromium", "firefox"],
+  examples: ["chromium", "nginx"],
+  openapi: [],
   package: ["chromium"],
 };
 

@@ -75,9 +75,9 @@ class Browser {
     return this.#driver.quit();
   }
 
-  /** A raw DevTools or BiDi command. */
-  send(method, params) {
-    return this.#driver.send(method, params);
+  /** A raw DevTools or BiDi command, for the browser or a DevTools session. */
+  send(method, params, sessionId) {
+    return this.#driver.send(method, params, sessionId);
   }
 }
 

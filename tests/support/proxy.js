@@ -49,10 +49,10 @@ class TcpProxy {
     return [...this.#pairs].filter((pair) => pair.streaming).length;
   }
 
-  /** Resets every open connection, or with `streamsOnly` those that carry an event stream. */
-  cut({ streamsOnly = false } = {}) {
+  /** Resets every open connection, or only those that carry an event stream, or only the others. */
+  cut({ streamsOnly = false, idleOnly = false } = {}) {
     for (const pair of this.#pairs) {
-      if (streamsOnly && !pair.streaming) continue;
+      if (pair.streaming ? idleOnly : streamsOnly) continue;
       this.#pairs.delete(pair);
       pair.client.resetAndDestroy();
       pair.server.destroy();

@@ -89,7 +89,7 @@ export async function startChromium(t, profile, { args = [] }) {
       await until(() => !child.running, "Chromium to quit");
     },
 
-    send: (method, params) => remote.send(method, params),
+    send: (...command) => remote.send(...command),
   };
 }
 
