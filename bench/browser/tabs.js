@@ -1,0 +1,89 @@
+// Many tabs on one busy stream: is anything lost, and does the worker grow?
+import { readFile } from "node:fs/promises";
+import path from "node:path";
+import { startBridge } from "../../tests/support/bridge.js";
+import { launch } from "../../tests/support/browser.js";
+import { Remote } from "../../tests/support/browser/remote.js";
+import { tempDir, withScope } from "../../tests/support/scope.js";
+import { until } from "../../tests/support/wait.js";
+import { format } from "../figures.js";
+import { countLosses, numbered, opened, read } from "./reader.js";
+import { openTabs, pace, startBroadcast, startSite } from "./site.js";
+
+const TABS = 50;
+const PER_SECOND = 200;
+const SECONDS = 60;
+
+/** @type {import("../figures.js").Workload} */
+export const tabs = {
+  title: "Many tabs: 50 on one stream, 200 events a second for a minute",
+  servers: ["tabwire"],
+  runs: 1,
+  figures: {
+    deliveries: { label: "Deliveries", format: format.count },
+    lost: { label: "Lost", format: format.count },
+    lag: { label: "Behind at the end", format: format.millis },
+    atStart: { label: "Worker memory at 0 s", format: format.bytes },
+    halfway: { label: "30 s", format: format.bytes },
+    atEnd: { label: "60 s", format: format.bytes },
+  },
+  measure: (_, scale) => withScope((t) => measure(t, scale)),
+};
+
+/**
+ * @param {import("../servers.js").Scope} t
+ * @param {number} scale
+ */
+async function measure(t, scale) {
+  const source = await startBroadcast(t);
+  const profile = await tempDir(t);
+  const browser = await launch(t, "chromium", { profile });
+  const readers = await openTabs(browser, TABS * scale, await startSite(t, await startBridge(t)));
+  await Promise.all(readers.map((tab) => read(tab, [source.url])));
+  await opened(readers);
+  await until(() => source.readers.size === 1, "the tabs to share one connection");
+
+  const worker = await attachToWorker(browser, profile);
+  const half = Math.ceil((PER_SECOND * SECONDS * scale) / 2);
+  const atStart = await memory(worker);
+  await pace(half, PER_SECOND, (index) => source.send(numbered(index)));
+  const [halfway] = await Promise.all([
+    memory(worker),
+    pace(half, PER_SECOND, (index) => source.send(numbered(half + index))),
+  ]);
+  const sent = performance.now();
+  const lost = await countLosses(readers, 2 * half);
+  const lag = performance.now() - sent;
+  return { deliveries: 2 * half * readers.length - lost, lost, lag, atStart, halfway, atEnd: await memory(worker) };
+}
+
+/**
+ * @param {any} browser
+ * @param {string} profile
+ */
+async function attachToWorker(browser, profile) {
+  const [port] = (await readFile(path.join(profile, "DevToolsActivePort"), "utf8")).split("\n");
+  /** @type {{ targetInfos: { type: string, url: string, targetId: string }[] }} */
+  const { targetInfos } = await browser.send("Target.getTargets");
+  const target = targetInfos.find(({ type, url }) => type === "service_worker" && url.endsWith("/worker.js"));
+  if (!target) throw new Error("the worker is not running");
+  return Remote.connect(`ws://127.0.0.1:${port}/devtools/page/${target.targetId}`);
+}
+
+/**
+ * The bytes that the worker holds after a collection: JavaScript and DOM objects, buffers, and WebAssembly's memory.
+ * @param {Remote} worker
+ * @returns {Promise<number>}
+ */
+async function memory(worker) {
+  const { result: prototype } = await worker.send("Runtime.evaluate", { expression: "WebAssembly.Memory.prototype" });
+  const { objects } = await worker.send("Runtime.queryObjects", { prototypeObjectId: prototype.objectId });
+  const { result: wasm } = await worker.send("Runtime.callFunctionOn", {
+    objectId: objects.objectId,
+    functionDeclaration: "function () { return this.reduce((sum, memory) => sum + memory.buffer.byteLength, 0); }",
+  });
+  if (!wasm.value) throw new Error("the worker has no WebAssembly memory");
+  await worker.send("HeapProfiler.collectGarbage");
+  const { usedSize, embedderHeapUsedSize, backingStorageSize } = await worker.send("Runtime.getHeapUsage");
+  return usedSize + embedderHeapUsedSize + backingStorageSize + wasm.value;
+}

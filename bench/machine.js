@@ -1,0 +1,29 @@
+// The machine that the figures come from.
+import { readFileSync } from "node:fs";
+import os from "node:os";
+import { findProgram } from "../scripts/programs.js";
+import { ask, Failure } from "../scripts/run.js";
+
+/** The first two cores that this process may use: one for the server and one for the generator. */
+export function cores() {
+  if (process.platform !== "linux") throw new Failure("The benchmarks need Linux, for its process accounting.");
+  const list = /^Cpus_allowed_list:\s*(\S+)/m.exec(readFileSync("/proc/self/status", "utf8"))?.[1] ?? "";
+  const [server, generator] = list.split(",").flatMap((range) => {
+    const [first, last = first] = range.split("-").map(Number);
+    return last > first ? [first, first + 1] : [first];
+  });
+  if (generator === undefined) throw new Failure("The benchmarks need two cores.");
+  return { server: String(server), generator: String(generator), both: `${server},${generator}` };
+}
+
+export function describeMachine() {
+  const memory = `${Math.round(os.totalmem() / 2 ** 30)} GiB`;
+  const versions = [
+    ["Linux", os.release()],
+    ["nginx", ask(["sh", "-c", "nginx -v 2>&1"])],
+    ["Nchan", ask(["dpkg-query", "--show", "--showformat=${Version}", "libnginx-mod-nchan"])],
+    ["Redis", ask(["redis-server", "--version"])],
+    ["Chromium", ask([findProgram("chromium") ?? "chromium", "--version"])],
+  ].flatMap(([name, text]) => /\d+(?:\.\d+)+/.exec(text ?? "")?.map((version) => `${name} ${version}`) ?? []);
+  return [`${os.availableParallelism()} cores of ${os.cpus()[0].model.trim()}`, memory, ...versions].join(", ");
+}
