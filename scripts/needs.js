@@ -64,9 +64,7 @@ async function npmPackages() {
 
 async function pythonSdk() {
   if (ask([PYTHON, "-c", "import pusher"]) !== undefined) return;
-  await run(["python3", "-m", "venv", "--clear", path.join(TOOLS, "python")], { held: true }).catch(() => {
-    throw new Failure("Python cannot make a virtual environment. On Debian or Ubuntu: sudo apt install python3-venv");
-  });
+  await run(["python3", "-m", "venv", "--clear", path.join(TOOLS, "python")], { held: true });
   await run([PYTHON, "-m", "pip", "install", "--quiet", PYTHON_SDK], { held: true });
 }
 

@@ -5,8 +5,9 @@ import { findProgram, TOOLS } from "./programs.js";
 import { ask, Failure, run } from "./run.js";
 
 /**
- * Each program's package, by package manager. `file` is where Debian's package puts the program itself.
- * @type {Record<string, { apt: string, file: string, brew: string, dnf: string, snap?: string }>}
+ * Each program's package, by package manager. `file` is where Debian's package puts a program that also runs
+ * from another folder.
+ * @type {Record<string, { apt: string, file?: string, brew: string, dnf: string, snap?: string }>}
  */
 const PACKAGES = {
   chromium: {
@@ -34,7 +35,7 @@ const PACKAGES = {
   "redis-server": { apt: "redis-server", file: "bin/redis-server", brew: "redis", dnf: "redis" },
   "redis-cli": { apt: "redis-tools", file: "bin/redis-cli", brew: "redis", dnf: "redis" },
   openssl: { apt: "openssl", file: "bin/openssl", brew: "openssl", dnf: "openssl" },
-  python3: { apt: "python3-venv", file: "bin/python3", brew: "python", dnf: "python3" },
+  python3: { apt: "python3-venv", brew: "python", dnf: "python3" },
 };
 
 export const SYSTEM_PROGRAMS = Object.keys(PACKAGES);
@@ -44,13 +45,19 @@ export const SYSTEM_PROGRAMS = Object.keys(PACKAGES);
  * @param {string[]} names
  */
 export async function installPrograms(names) {
-  const missing = names.filter((name) => !findProgram(name));
+  const missing = names.filter((name) => !isInstalled(name));
   if (missing.length > 0) await install(missing);
 
   if (names.includes("redis-server")) {
     const major = Number(/v=(\d+)/.exec(ask(["redis-server", "--version"]) ?? "")?.[1]);
     if (!(major >= 7)) throw new Failure("The tests need redis-server 7 or later: put one first on PATH.");
   }
+}
+
+/** @param {string} name */
+function isInstalled(name) {
+  // Debian ships Python without the part that makes virtual environments.
+  return name === "python3" ? ask([name, "-c", "import ensurepip"]) !== undefined : findProgram(name) !== undefined;
 }
 
 /** @param {string[]} missing */
@@ -66,9 +73,14 @@ async function install(missing) {
     // Ubuntu's browser packages only point at snaps.
     const isUbuntu = /^ID=ubuntu$/m.test(readFileSync("/etc/os-release", "utf8"));
     if (isUbuntu && packages("snap").length > 0) throw byHand(`sudo snap install ${packages("snap").join(" ")}`);
-    if (!isRoot) return unpackDebs(missing, packages("apt"));
-    await apt(["update"]);
-    await apt(["install", ...packages("apt")]);
+    if (isRoot) {
+      await apt(["update"]);
+      await apt(["install", ...packages("apt")]);
+    } else if (missing.every((name) => PACKAGES[name].file)) {
+      await unpackDebs(missing, packages("apt"));
+    } else {
+      throw byHand(`sudo apt install ${packages("apt").join(" ")}`);
+    }
   } else if (process.platform === "darwin" && findProgram("brew")) {
     await run(["brew", "install", ...packages("brew")]);
   } else if (findProgram("dnf")) {
@@ -113,7 +125,7 @@ async function unpackDebs(names, packages) {
   for (const name of names) {
     const launcher = `#!/bin/sh
 export LD_LIBRARY_PATH=${quote(libraries.join(":"))} FONTCONFIG_FILE=${quote(fonts)}
-exec ${quote(path.join(root, "usr", PACKAGES[name].file))} "$@"
+exec ${quote(`${root}/usr/${PACKAGES[name].file}`)} "$@"
 `;
     writeFileSync(path.join(bin, name), launcher, { mode: 0o755 });
   }
