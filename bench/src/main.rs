@@ -12,6 +12,8 @@ mod usage;
 mod wire;
 mod workload;
 
+use std::process::ExitCode;
+
 use clap::{Parser, Subcommand};
 
 use crate::target::Target;
@@ -34,12 +36,22 @@ enum Workload {
     Resume(Resume),
 }
 
-fn main() -> anyhow::Result<()> {
-    let Arguments { target, workload } = Arguments::parse();
-    let report = match workload {
-        Workload::FanOut(workload) => serde_json::to_string(&workload.run(&target)?),
-        Workload::Resume(workload) => serde_json::to_string(&workload.run(&target)?),
-    };
-    println!("{}", report?);
-    Ok(())
+fn main() -> ExitCode {
+    match run(Arguments::parse()) {
+        Ok(report) => {
+            println!("{report}");
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("{error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(Arguments { target, workload }: Arguments) -> anyhow::Result<String> {
+    Ok(match workload {
+        Workload::FanOut(workload) => serde_json::to_string(&workload.run(&target)?)?,
+        Workload::Resume(workload) => serde_json::to_string(&workload.run(&target)?)?,
+    })
 }

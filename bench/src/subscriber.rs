@@ -128,11 +128,11 @@ impl<'a> Message<'a> {
             (Transport::Websocket, Dialect::Tabwire) => Fields::of_frame(bytes).context("not a Pusher frame")?,
             (Transport::Websocket, Dialect::Nchan) => Fields { data: Some(bytes), ..Fields::default() },
         };
-        let expected = if target.dialect == Dialect::Tabwire { EVENT } else { "" };
+        let expected = (target.dialect == Dialect::Tabwire).then_some(EVENT.as_bytes());
         Ok(match (name, data) {
-            (_, Some(data)) if name == expected.as_bytes() => Self::Event { id, data },
-            (b"pusher:subscription_succeeded" | b"pusher_internal:subscription_succeeded", _) => Self::Subscribed,
-            (b"pusher:connection_established", _) | (b"", None) => Self::Idle,
+            (_, Some(data)) if name == expected => Self::Event { id, data },
+            (Some(b"pusher:subscription_succeeded" | b"pusher_internal:subscription_succeeded"), _) => Self::Subscribed,
+            (Some(b"pusher:connection_established"), _) | (None, None) => Self::Idle,
             _ => bail!("unexpected message \"{}\"", bytes.escape_ascii()),
         })
     }
@@ -140,7 +140,7 @@ impl<'a> Message<'a> {
 
 #[derive(Default)]
 struct Fields<'a> {
-    name: &'a [u8],
+    name: Option<&'a [u8]>,
     id: &'a [u8],
     data: Option<&'a [u8]>,
 }
@@ -157,7 +157,7 @@ impl<'a> Fields<'a> {
             } else if let Some(id) = value(b"id:") {
                 fields.id = id;
             } else if let Some(name) = value(b"event:") {
-                fields.name = name;
+                fields.name = Some(name);
             }
             start = end + 1;
         }
@@ -172,13 +172,13 @@ impl<'a> Fields<'a> {
         while let Some((key, after)) = string(rest) {
             let Some((value, after)) = after.strip_prefix(b":").and_then(string) else { break };
             match key {
-                b"event" => fields.name = value,
+                b"event" => fields.name = Some(value),
                 b"data" => fields.data = Some(value),
                 _ => {}
             }
             rest = after.get(1..)?;
         }
-        (!fields.name.is_empty()).then_some(fields)
+        fields.name.is_some().then_some(fields)
     }
 }
 
