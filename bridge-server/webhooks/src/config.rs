@@ -1,0 +1,96 @@
+//! The `[webhooks]` table.
+
+use std::{fmt::Display, ops::RangeInclusive, time::Duration};
+
+use serde::Deserialize;
+
+const DAY: u64 = 24 * 60 * 60;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// Permits plain HTTP, and addresses that are not public.
+    pub allow_private_targets: bool,
+    /// The wait after each failed attempt. A delivery that fails once more than this is long is given up.
+    pub retry_seconds: Vec<f64>,
+    /// The time that one attempt may take, from the DNS query to the reply.
+    pub timeout_seconds: f64,
+    /// Endpoints per app.
+    pub max_endpoints: usize,
+    /// Events that may wait for one endpoint.
+    pub max_backlog: u32,
+    /// Attempts kept in one endpoint's log.
+    pub log_entries: u32,
+    /// How long attempts and finished deliveries are kept.
+    pub log_seconds: u64,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            allow_private_targets: false,
+            retry_seconds: vec![60.0, 300.0, 1800.0, 7200.0, 21600.0],
+            timeout_seconds: 15.0,
+            max_endpoints: 100,
+            max_backlog: 100_000,
+            log_entries: 10_000,
+            log_seconds: 7 * DAY,
+        }
+    }
+}
+
+impl Config {
+    /// Names the first key that is out of range.
+    pub fn validate(&self) -> Result<(), String> {
+        check("retry_seconds' length", self.retry_seconds.len(), 0..=100)?;
+        for &wait in &self.retry_seconds {
+            check("retry_seconds", wait, 0.0..=(7 * DAY) as f64)?;
+        }
+        check("timeout_seconds", self.timeout_seconds, 0.1..=120.0)?;
+        check("max_endpoints", self.max_endpoints, 1..=1000)?;
+        check("max_backlog", self.max_backlog, 1..=100_000_000)?;
+        check("log_entries", self.log_entries, 1..=10_000_000)?;
+        check("log_seconds", self.log_seconds, 1..=365 * DAY)
+    }
+
+    pub(crate) fn timeout(&self) -> Duration {
+        Duration::from_secs_f64(self.timeout_seconds)
+    }
+
+    /// The wait after a delivery's `attempt`th failure, give or take a tenth so that retries spread out.
+    pub(crate) fn retry_after(&self, attempt: u32) -> Option<Duration> {
+        let seconds = self.retry_seconds.get(attempt as usize - 1)?;
+        Some(Duration::from_secs_f64(seconds * rand::random_range(0.9..=1.1)))
+    }
+}
+
+fn check<T: PartialOrd + Display>(key: &str, value: T, range: RangeInclusive<T>) -> Result<(), String> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    Err(format!("webhooks.{key} must be from {} to {}, not {value}", range.start(), range.end()))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_value_out_of_range_is_named() {
+        assert_eq!(Config::default().validate(), Ok(()));
+        for (key, value) in [
+            ("retry_seconds", json!([60, -1])),
+            ("timeout_seconds", json!(0)),
+            ("max_endpoints", json!(0)),
+            ("max_backlog", json!(0)),
+            ("log_entries", json!(0)),
+            ("log_seconds", json!(u64::MAX)),
+        ] {
+            let config: Config = serde_json::from_value(json!({ key: value })).unwrap();
+            assert!(config.validate().unwrap_err().starts_with(&format!("webhooks.{key} must be from")));
+        }
+        assert!(Config { timeout_seconds: f64::NAN, ..Config::default() }.validate().is_err());
+    }
+}

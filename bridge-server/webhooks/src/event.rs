@@ -1,0 +1,89 @@
+//! An event as the outbox keeps it, before any endpoint's format.
+
+use std::sync::{
+    LazyLock,
+    atomic::{AtomicU64, Ordering},
+};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::time::Time;
+
+pub const CHANNEL_OCCUPIED: &str = "channel_occupied";
+pub const CHANNEL_VACATED: &str = "channel_vacated";
+pub const MEMBER_ADDED: &str = "member_added";
+pub const MEMBER_REMOVED: &str = "member_removed";
+pub const CLIENT_EVENT: &str = "client_event";
+pub const CACHE_MISS: &str = "cache_miss";
+pub const SUBSCRIPTION_COUNT: &str = "subscription_count";
+pub const ENDPOINT_DISABLED: &str = "endpoint.disabled";
+pub const ENDPOINT_PING: &str = "endpoint.ping";
+
+pub const CHANNEL_EVENTS: [&str; 7] =
+    [CHANNEL_OCCUPIED, CHANNEL_VACATED, MEMBER_ADDED, MEMBER_REMOVED, CLIENT_EVENT, CACHE_MISS, SUBSCRIPTION_COUNT];
+
+pub fn is_built_in(name: &str) -> bool {
+    CHANNEL_EVENTS.contains(&name) || name == ENDPOINT_DISABLED || name == ENDPOINT_PING
+}
+
+/// The departure that goes with an arrival, and the other way round.
+pub fn counterpart(name: &str) -> Option<&'static str> {
+    match name {
+        CHANNEL_OCCUPIED => Some(CHANNEL_VACATED),
+        CHANNEL_VACATED => Some(CHANNEL_OCCUPIED),
+        MEMBER_ADDED => Some(MEMBER_REMOVED),
+        MEMBER_REMOVED => Some(MEMBER_ADDED),
+        _ => None,
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub sequence: u64,
+    pub name: String,
+    /// `None` for an event about an endpoint.
+    pub channel: Option<String>,
+    /// The fields of a built-in event, or the published text of an application event.
+    pub data: Value,
+}
+
+impl Event {
+    pub fn about_endpoint(name: &str, data: Value, now: Time) -> Self {
+        Self { sequence: now.sequence(), name: name.to_owned(), channel: None, data }
+    }
+
+    /// Who arrives or departs, if anyone does.
+    ///
+    /// Departures that fall due together leave in the order of their subjects, and "member" sorts before "occupancy":
+    /// a channel is vacated after its last member is removed.
+    pub fn subject(&self) -> Option<String> {
+        let channel = self.channel.as_deref()?;
+        match self.name.as_str() {
+            MEMBER_ADDED | MEMBER_REMOVED => Some(format!("member {channel} {}", self.data["user_id"].as_str()?)),
+            CHANNEL_OCCUPIED | CHANNEL_VACATED => Some(format!("occupancy {channel}")),
+            _ => None,
+        }
+    }
+
+    pub fn departure_of(subject: &str, now: Time) -> Option<Self> {
+        let (name, channel, data) = match subject.split_once(' ')? {
+            ("member", member) => {
+                let (channel, user_id) = member.split_once(' ')?;
+                (MEMBER_REMOVED, channel, json!({ "user_id": user_id }))
+            }
+            (_, channel) => (CHANNEL_VACATED, channel, json!({})),
+        };
+        Some(Self { sequence: now.sequence(), name: name.to_owned(), channel: Some(channel.to_owned()), data })
+    }
+
+    pub fn is_departure(&self) -> bool {
+        self.name == MEMBER_REMOVED || self.name == CHANNEL_VACATED
+    }
+
+    /// A fresh delivery id. Ids sort as their events do, so deliveries that fall due together leave in order.
+    pub fn delivery_id(&self) -> String {
+        static COUNTER: LazyLock<AtomicU64> = LazyLock::new(|| AtomicU64::new(rand::random::<u64>() >> 1));
+        format!("msg_{:014x}{:016x}", self.sequence, COUNTER.fetch_add(1, Ordering::Relaxed))
+    }
+}

@@ -1,0 +1,119 @@
+//! Where webhooks may go. Without `allow_private_targets` that is HTTPS on public addresses, so that whoever manages
+//! endpoints cannot make the bridge call into its own network.
+
+use std::{
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    time::Duration,
+};
+
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use url::{Host, Url};
+
+const MAX_URL_BYTES: usize = 2048;
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
+const REMEDY: &str = "set webhooks.allow_private_targets to permit it";
+
+/// Checks the URL of a new or edited endpoint.
+///
+/// A name that does not resolve yet is accepted. Its addresses can change at any time, so the check that counts is
+/// [`PublicResolver`]'s; this one only gives an earlier answer.
+pub async fn admit(text: &str, allow_private: bool) -> Result<Url, String> {
+    let url = parse(text)?;
+    if !allow_private {
+        check(&url)?;
+        if let Some(name) = url.domain()
+            && let Ok(Ok(addresses)) = tokio::time::timeout(LOOKUP_TIMEOUT, tokio::net::lookup_host((name, 0))).await
+        {
+            all_public(name, addresses.collect())?;
+        }
+    }
+    Ok(url)
+}
+
+pub fn parse(text: &str) -> Result<Url, String> {
+    if text.len() > MAX_URL_BYTES {
+        return Err(format!("url has {} bytes; the limit is {MAX_URL_BYTES}", text.len()));
+    }
+    let url = Url::parse(text).map_err(|error| format!("url is not valid: {error}"))?;
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err(format!("url must be HTTP or HTTPS, not {}", url.scheme()));
+    }
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err("url may not hold a user name or password: verify the signature instead".to_owned());
+    }
+    Ok(url)
+}
+
+/// Refuses what the URL alone shows to be private. A literal address never reaches the resolver.
+pub fn check(url: &Url) -> Result<(), String> {
+    if url.scheme() != "https" {
+        return Err(format!("url is not HTTPS; {REMEDY}"));
+    }
+    let public = match url.host() {
+        Some(Host::Ipv4(address)) => is_public_v4(address),
+        Some(Host::Ipv6(address)) => is_public_v6(address),
+        Some(Host::Domain(name)) => name.trim_end_matches('.').rsplit('.').next() != Some("localhost"),
+        None => false,
+    };
+    if public { Ok(()) } else { Err(format!("{} is not a public address; {REMEDY}", url.host_str().unwrap_or("url"))) }
+}
+
+/// Hands the HTTP client only public addresses, so the address checked is the address connected to.
+pub struct PublicResolver;
+
+impl Resolve for PublicResolver {
+    fn resolve(&self, name: Name) -> Resolving {
+        Box::pin(async move {
+            let addresses = tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
+            Ok(Box::new(all_public(name.as_str(), addresses)?.into_iter()) as Addrs)
+        })
+    }
+}
+
+/// The refusal leaves the address out, which would tell the caller how the network is laid out.
+pub fn all_public(name: &str, addresses: Vec<SocketAddr>) -> Result<Vec<SocketAddr>, String> {
+    if addresses.iter().all(|address| is_public(address.ip())) {
+        return Ok(addresses);
+    }
+    Err(format!("{name} resolves to an address that is not public; {REMEDY}"))
+}
+
+pub fn is_public(address: IpAddr) -> bool {
+    match address {
+        IpAddr::V4(address) => is_public_v4(address),
+        IpAddr::V6(address) => is_public_v6(address),
+    }
+}
+
+fn is_public_v4(address: Ipv4Addr) -> bool {
+    const SPECIAL: [([u8; 4], u32); 15] = [
+        ([0, 0, 0, 0], 8),        // this network
+        ([10, 0, 0, 0], 8),       // private
+        ([100, 64, 0, 0], 10),    // carrier-grade NAT
+        ([127, 0, 0, 0], 8),      // loopback
+        ([168, 63, 129, 16], 32), // Azure's host services
+        ([169, 254, 0, 0], 16),   // link-local, cloud metadata
+        ([172, 16, 0, 0], 12),    // private
+        ([192, 0, 0, 0], 24),     // protocol assignments
+        ([192, 0, 2, 0], 24),     // documentation
+        ([192, 88, 99, 0], 24),   // 6to4 relays
+        ([192, 168, 0, 0], 16),   // private
+        ([198, 18, 0, 0], 15),    // benchmarking
+        ([198, 51, 100, 0], 24),  // documentation
+        ([203, 0, 113, 0], 24),   // documentation
+        ([224, 0, 0, 0], 3),      // multicast, reserved, broadcast
+    ];
+    !SPECIAL.iter().any(|&(network, bits)| (address.to_bits() ^ u32::from_be_bytes(network)).leading_zeros() >= bits)
+}
+
+fn is_public_v6(address: Ipv6Addr) -> bool {
+    match address.segments() {
+        // IPv4-mapped and NAT64 addresses lead to the IPv4 address that they end in.
+        [0, 0, 0, 0, 0, 0xffff, _, _] | [0x64, 0xff9b, 0, 0, 0, 0, _, _] => {
+            is_public_v4(Ipv4Addr::from_bits(address.to_bits() as u32))
+        }
+        // Protocol assignments (Teredo among them), documentation and 6to4.
+        [0x2001, 0..0x200 | 0xdb8, ..] | [0x3fff, 0..0x1000, ..] | [0x2002, ..] => false,
+        [first, ..] => (0x2000..0x4000).contains(&first),
+    }
+}

@@ -1,0 +1,86 @@
+//! What only a shared outbox has to do.
+
+use super::{
+    START, added, at,
+    engines::{Engine, ID},
+    event, published, removed,
+};
+use crate::{Config, Kind, endpoint::Format, outbox::Entry};
+
+const LEASE_KEY: &str = "tabwire:{1}:webhooks:lease";
+
+#[tokio::test]
+async fn an_event_that_every_node_reports_is_taken_once() {
+    let engine = Engine::redis();
+    let [one, two] = [engine.queue(Format::Pusher).await, engine.queue(Format::Pusher).await];
+    let base = START.sequence();
+    let on = |offset, kind| event(base + offset, "presence-a", kind);
+    let events = [
+        on(1, Kind::ChannelOccupied),
+        on(1, added("7")),
+        on(1, Kind::SubscriptionCount(1)),
+        on(2, added("8")),
+        on(2, Kind::SubscriptionCount(2)),
+        on(3, removed("8")),
+        on(4, added("8")),
+    ];
+    one.put(START, events[..2].to_vec()).await;
+    two.put(START, events.clone()).await;
+    one.put(START, events[2..].to_vec()).await;
+    assert_eq!(one.sequences(at(9000)).await, [[1, 1, 1, 2, 2].map(|offset| base + offset)]);
+    assert_eq!(two.backlog().await, 5);
+}
+
+#[tokio::test]
+async fn a_node_that_missed_a_departure_still_cancels_it() {
+    let engine = Engine::redis();
+    let [old, new] = [engine.queue(Format::Envelope).await, engine.queue(Format::Envelope).await];
+    old.put(START, [event(1, "a", Kind::ChannelVacated)]).await;
+    new.put(at(1000), [event(2, "a", Kind::ChannelOccupied)]).await;
+    old.put(at(1000), [event(2, "a", Kind::ChannelOccupied)]).await;
+    assert_eq!(old.ready(at(9000)).await, []);
+}
+
+#[tokio::test]
+async fn a_write_whose_answer_was_lost_can_be_repeated() {
+    let engine = Engine::redis();
+    let queue = engine.queue(Format::Envelope).await;
+    let entry = Entry::new(&queue.endpoint, &event(1, "a", published("order", "")));
+    for _ in 0..2 {
+        assert!(queue.save(&queue.endpoint).await.unwrap());
+        queue.enqueue(vec![entry.clone()], START).await.unwrap();
+    }
+    assert_eq!(queue.backlog().await, 1);
+}
+
+#[tokio::test]
+async fn one_node_holds_the_lease_until_it_lets_go_or_the_lease_expires() {
+    let engine = Engine::redis();
+    let [one, two] = [engine.queue(Format::Pusher).await, engine.queue(Format::Pusher).await];
+    assert!(one.hold_lease().await.unwrap());
+    two.release_lease().await.unwrap();
+    assert!(!two.hold_lease().await.unwrap());
+    assert!(one.hold_lease().await.unwrap());
+
+    one.release_lease().await.unwrap();
+    assert!(two.hold_lease().await.unwrap());
+    assert!((1..=5000).contains(&engine.command::<i64>(&["PTTL", LEASE_KEY])));
+    engine.command::<()>(&["PEXPIRE", LEASE_KEY, "0"]);
+    assert!(one.hold_lease().await.unwrap());
+    assert!(!two.hold_lease().await.unwrap());
+}
+
+#[tokio::test]
+async fn the_outbox_opens_without_redis_and_works_as_soon_as_redis_is_back() {
+    let mut engine = Engine::redis();
+    let queue = engine.queue(Format::Envelope).await;
+    queue.put(START, [event(1, "a", published("order", ""))]).await;
+    engine.command::<()>(&["SAVE"]);
+    engine.kill_redis();
+
+    let late = engine.open("1", &Config::default()).await.unwrap();
+    assert!(late.endpoints().await.is_err());
+    engine.start_redis();
+    assert_eq!(late.status(ID).await.unwrap().backlog, 1);
+    assert_eq!(queue.backlog().await, 1);
+}

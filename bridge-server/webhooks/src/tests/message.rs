@@ -1,0 +1,101 @@
+//! Bodies, headers and signatures.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{START, added, at, endpoint, event, published, signer};
+use crate::{
+    Kind,
+    endpoint::{Endpoint, Format},
+    event::Event,
+    message::Message,
+    outbox::Delivery,
+    secret::{Secret, hmac_sha256},
+    time::Time,
+};
+
+fn message(endpoint: &Endpoint, events: Vec<Event>, now: Time) -> Message {
+    Message::new(&Delivery { id: "msg_1".into(), attempts: 0, events }, endpoint, &signer(), now)
+}
+
+fn header<'a>(message: &'a Message, name: &str) -> &'a str {
+    &message.headers.iter().find(|header| header.0 == name).unwrap().1
+}
+
+fn envelope(name: &str, data: &str) -> Message {
+    message(&endpoint("a", Format::Envelope), vec![event(START.sequence(), "users", published(name, data))], START)
+}
+
+#[test]
+fn pushers_signature_matches_a_known_value() {
+    let body = r#"{"time_ms":1327078148132,"events":[{"name":"channel_occupied","channel":"my-channel"}]}"#;
+    let signature = hex::encode(hmac_sha256(signer().secret.as_bytes(), body));
+    assert_eq!(signature, "c19001ae3963ccb13bf618e5b16ba9848e7e74df0993aa0689168e341c6833cf");
+}
+
+#[test]
+fn a_batch_has_pushers_fields() {
+    let typing = |user_id: Option<&str>| Kind::ClientEvent {
+        event: "client-typing".into(),
+        data: "{}".into(),
+        socket_id: "1.2".into(),
+        user_id: user_id.map(String::from),
+    };
+    let kinds = [Kind::ChannelOccupied, added("7"), Kind::SubscriptionCount(2), typing(None), typing(Some("7"))];
+    let events = (1..).zip(kinds).map(|(sequence, kind)| event(sequence, "a", kind)).collect();
+    let body = message(&endpoint("a", Format::Pusher), events, at(5)).body;
+    let expected = json!({
+        "time_ms": at(5).0,
+        "events": [
+            { "name": "channel_occupied", "channel": "a" },
+            { "name": "member_added", "channel": "a", "user_id": "7" },
+            { "name": "subscription_count", "channel": "a", "subscription_count": 2 },
+            { "name": "client_event", "channel": "a", "event": "client-typing", "data": "{}", "socket_id": "1.2" },
+            {
+                "name": "client_event", "channel": "a", "event": "client-typing", "data": "{}", "socket_id": "1.2",
+                "user_id": "7",
+            },
+        ],
+        "sequences": [1, 2, 3, 4, 5],
+    });
+    assert_eq!(serde_json::from_str::<Value>(&body).unwrap(), expected);
+}
+
+#[test]
+fn an_envelope_embeds_objects_and_arrays_verbatim_and_quotes_all_else() {
+    let head = r#"{"id":"msg_1","type":"x","created_at":"2026-01-01T00:00:00.000000Z","channel":"users","data":"#;
+    for (published, sent) in [
+        (r#" {"id": 12345678901234567890123} "#, r#"{"id": 12345678901234567890123}"#),
+        ("[1]", "[1]"),
+        ("", r#""""#),
+        ("7", r#""7""#),
+        ("null", r#""null""#),
+        (r#"{},"type":"y""#, r#""{},\"type\":\"y\"""#),
+    ] {
+        assert_eq!(envelope("x", published).body, format!("{head}{sent}}}"));
+    }
+}
+
+#[test]
+fn any_type_fits_in_its_header() {
+    assert_eq!(header(&envelope("App\\Events:user.banned", ""), "webhook-type"), "App\\Events:user.banned");
+    assert_eq!(header(&envelope("é 5%\t", ""), "webhook-type"), "%C3%A9%205%25%09");
+}
+
+#[test]
+fn the_previous_secret_signs_too_until_its_overlap_ends() {
+    let mut endpoint = endpoint("a", Format::Envelope);
+    let old = endpoint.secret.clone();
+    endpoint.rotate_secret(Duration::from_secs(10), START);
+    for (now, secrets) in [(at(9999), vec![&endpoint.secret, &old]), (at(10_000), vec![&endpoint.secret])] {
+        let message = message(&endpoint, vec![event(1, "a", Kind::CacheMiss)], now);
+        let expected: Vec<_> = secrets.iter().map(|secret| secret.sign("msg_1", now.0 / 1000, &message.body)).collect();
+        assert_eq!(header(&message, "webhook-signature"), expected.join(" "));
+    }
+}
+
+#[test]
+fn a_secret_is_not_printed() {
+    assert_eq!(format!("{:?}", Secret::generate()), "Secret(..)");
+}

@@ -1,0 +1,73 @@
+//! Tests that need the crate's parts together. `tests/webhooks` at the repository's root drives the real binary.
+
+mod cluster;
+mod delivery;
+mod engines;
+mod formats;
+mod message;
+mod outbox_log;
+mod outbox_queue;
+mod presence;
+mod rig;
+mod sender;
+mod target;
+
+use std::time::Duration;
+
+use crate::{
+    Kind, Notice, Signer,
+    endpoint::{Endpoint, Format},
+    event::Event,
+    outbox::{Attempt, Delivery, Outcome},
+    time::Time,
+};
+
+/// 2026-01-01T00:00:00Z.
+const START: Time = Time(1_767_225_600_000);
+
+fn at(millis: u64) -> Time {
+    START + Duration::from_millis(millis)
+}
+
+fn signer() -> Signer {
+    Signer { app_id: "1".into(), key: "278d425bdf160c739803".into(), secret: "7ad3773142a6692b25b8".into() }
+}
+
+/// An endpoint that wants everything. Nothing is ever sent to its URL.
+fn endpoint(id: &str, format: Format) -> Endpoint {
+    let url = format!("https://receiver.invalid/{id}").parse().unwrap();
+    Endpoint { id: id.into(), events: vec!["*".into()], ..Endpoint::new(url, format, START) }
+}
+
+fn event(sequence: u64, channel: &str, kind: Kind) -> Event {
+    Notice { sequence, channel: channel.into(), kind }.into_event().unwrap()
+}
+
+fn published(name: &str, data: &str) -> Kind {
+    Kind::Application { event: name.into(), data: data.into() }
+}
+
+fn added(user_id: &str) -> Kind {
+    Kind::MemberAdded { user_id: user_id.into() }
+}
+
+fn removed(user_id: &str) -> Kind {
+    Kind::MemberRemoved { user_id: user_id.into() }
+}
+
+/// The delivery's next attempt. One that is retried falls due a minute later.
+fn attempt(delivery: &Delivery, outcome: Outcome, time: Time) -> Attempt {
+    Attempt {
+        id: delivery.id.clone(),
+        r#type: delivery.first().name.clone(),
+        events: delivery.events.len(),
+        attempt: delivery.attempts + 1,
+        time,
+        outcome,
+        status: Some(if outcome == Outcome::Delivered { 200 } else { 500 }),
+        error: None,
+        response: "a \"reply\"\n".into(),
+        duration_ms: 7,
+        next_attempt_at: (outcome == Outcome::Retrying).then(|| time + Duration::from_secs(60)),
+    }
+}

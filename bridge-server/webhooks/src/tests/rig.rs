@@ -1,0 +1,144 @@
+//! A running app on SQLite whose receivers are scripted, for tests under a paused clock.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::task::JoinSet;
+use url::Url;
+
+use super::{START, endpoint, engines::Engine, published, signer};
+use crate::{
+    Config, Kind, Notice,
+    app::{App, Context},
+    endpoint::{Endpoint, Format},
+    intake,
+    message::Message,
+    sender::{Response, Sender},
+    time::{Clock, Time},
+};
+
+/// In place of a status: the receiver never answers.
+pub const SILENCE: u16 = 0;
+
+pub struct Rig {
+    pub app: Arc<App>,
+    context: Context,
+    receivers: Arc<Receivers>,
+    tasks: JoinSet<()>,
+    engine: Engine,
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub time: Time,
+    pub headers: HashMap<&'static str, String>,
+    pub body: Value,
+}
+
+impl Rig {
+    pub async fn new(config: Config) -> Self {
+        let (clock, engine, mut tasks) = (Clock::starting_at(START), Engine::sqlite(), JoinSet::new());
+        let receivers = Arc::new(Receivers { clock: clock.clone(), by_id: Mutex::default() });
+        let outbox = engine.open("1", &config).await.unwrap();
+        let (metrics, stopping) = Default::default();
+        let context = Context { config, clock, sender: receivers.clone(), metrics, stopping };
+        let app = App::start(context.clone(), signer(), outbox, &mut tasks).await.unwrap();
+        Self { app, context, receivers, tasks, engine }
+    }
+
+    /// Ends the app's tasks wherever they are, and starts another on the same folder.
+    pub async fn crash(&mut self) {
+        self.tasks.shutdown().await;
+        self.context.stopping = Default::default();
+        let outbox = self.engine.open("1", &self.context.config).await.unwrap();
+        self.app = App::start(self.context.clone(), signer(), outbox, &mut self.tasks).await.unwrap();
+    }
+
+    pub async fn stop(&mut self) {
+        self.app.stopping.cancel();
+        std::mem::take(&mut self.tasks).join_all().await;
+    }
+
+    /// Adds an endpoint that wants everything.
+    pub async fn add(&self, id: &str, format: Format, status: u16) {
+        self.add_endpoint(endpoint(id, format), status).await;
+    }
+
+    pub async fn add_endpoint(&self, endpoint: Endpoint, status: u16) {
+        self.answer(&endpoint.id, status);
+        assert!(self.app.create(&endpoint).await.unwrap());
+    }
+
+    pub fn answer(&self, id: &str, status: u16) {
+        self.receivers.by_id.lock().entry(id.into()).or_default().status = status;
+    }
+
+    pub fn notice(&self, channel: &str, kind: Kind) -> Notice {
+        Notice { sequence: self.app.now().sequence(), channel: channel.into(), kind }
+    }
+
+    pub fn observe(&self, channel: &str, kind: Kind) {
+        intake::observe(&self.app, self.notice(channel, kind));
+    }
+
+    pub async fn publish(&self, channel: &str, name: &str) {
+        intake::record(&self.app, vec![self.notice(channel, published(name, "{}"))]).await.unwrap();
+    }
+
+    pub fn requests(&self, id: &str) -> Vec<Request> {
+        self.receivers.by_id.lock()[id].requests.clone()
+    }
+
+    /// Each event that was sent, as `type channel`.
+    pub fn events(&self, id: &str) -> Vec<String> {
+        let line = |name: &Value, channel: &Value| format!("{} {}", text(name), text(channel)).trim_end().to_owned();
+        let lines = |Request { body, .. }| match body["events"].as_array() {
+            Some(batch) => batch.iter().map(|event| line(&event["name"], &event["channel"])).collect(),
+            None => vec![line(&body["type"], &body["channel"])],
+        };
+        self.requests(id).into_iter().flat_map(lines).collect()
+    }
+
+    pub async fn endpoint(&self, id: &str) -> Endpoint {
+        self.app.endpoint(id).await.unwrap().unwrap()
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// Lets the paused clock run. Everything that was ready has happened by the time this returns.
+pub async fn pass(seconds: f64) {
+    tokio::time::sleep(Duration::from_secs_f64(seconds)).await;
+}
+
+struct Receivers {
+    clock: Clock,
+    by_id: Mutex<HashMap<String, Receiver>>,
+}
+
+#[derive(Default)]
+struct Receiver {
+    status: u16,
+    requests: Vec<Request>,
+}
+
+impl Sender for Receivers {
+    fn send(&self, url: Url, message: Message, timeout: Duration) -> BoxFuture<'_, Result<Response, String>> {
+        let mut by_id = self.by_id.lock();
+        let receiver = by_id.get_mut(&url.path()[1..]).unwrap();
+        let (headers, body) = (message.headers.into_iter().collect(), serde_json::from_str(&message.body).unwrap());
+        receiver.requests.push(Request { time: self.clock.now(), headers, body });
+        let status = receiver.status;
+        Box::pin(async move {
+            if status == SILENCE {
+                tokio::time::sleep(timeout).await;
+                return Err("no response".into());
+            }
+            Ok(Response { status, excerpt: String::new() })
+        })
+    }
+}
