@@ -1,7 +1,29 @@
 /** The page script, `tabwire.js`. It defines one global. */
 declare var tabwire: Tabwire.Api;
 
+/** The gateway's settings. A worker sets `self.tabwireConfig` before it imports `sw.js`. */
+declare var tabwireConfig: Tabwire.Config | undefined;
+
 declare namespace Tabwire {
+  type Mode = "share" | "live" | "direct";
+
+  interface Config {
+    /** For streams that no rule gives a mode. The default is `share`. */
+    mode?: Mode;
+    /** The first rule that matches decides. */
+    rules?: Rule[];
+  }
+
+  interface Rule {
+    /** A path on any origin, or an origin and a path. `*` stands for any text. */
+    path: string;
+    mode?: Mode;
+    /** Query parameters that do not tell streams apart, such as a cache-buster. */
+    ignoreParams?: string[];
+    /** Takes matching GET requests whatever their `Accept` says. */
+    claim?: boolean;
+  }
+
   interface Api {
     /** True once the worker controls this page; false if it never will, and streams are native. Never rejects. */
     readonly ready: Promise<boolean>;
@@ -35,7 +57,8 @@ declare namespace Tabwire {
   interface KeyStatus {
     /** Query values are redacted. */
     url: string;
-    mode: "share" | "live" | "link";
+    /** `direct` lists a URL that was recently left to the browser. The gateway cannot count its tabs or upstreams. */
+    mode: Mode | "link";
     /** Whether cookies are sent. */
     credentials: boolean;
     /** The names of the headers that the app set. Their values are never shown. */

@@ -1,0 +1,61 @@
+// Starts the gateway and hands it the worker's events. Nothing here may throw: that would fail the registration, and
+// with it any worker that imports this one.
+
+const worker = /** @type {ServiceWorkerGlobalScope & { tabwireConfig?: unknown }} */ (/** @type {unknown} */ (self));
+
+/** @type {wasm_bindgen.Gateway | undefined} */
+let gateway;
+let reason = "";
+
+/** @param {string} why */
+function stepAside(why) {
+  gateway = undefined;
+  reason = why;
+  console.error(`Tabwire: ${why}. Streams use the browser's own connections.`);
+}
+
+function boot() {
+  try {
+    wasm_bindgen.initSync({ module: WASM });
+  } catch (error) {
+    const hint = "a Content-Security-Policy on the worker's script must allow 'wasm-unsafe-eval'";
+    return stepAside(`WebAssembly did not start (${error}); ${hint}`);
+  }
+  try {
+    gateway = new wasm_bindgen.Gateway(worker.tabwireConfig);
+  } catch (error) {
+    stepAside(String(error));
+  }
+}
+
+/** @param {{ tabwire: string }} message */
+async function answer(message) {
+  if (message.tabwire === "claim") return worker.clients.claim().then(() => true);
+  if (gateway) return gateway.command(message);
+  if (message.tabwire === "status") return { state: "unavailable", reason, upstreams: 0, memoryBytes: 0, keys: [] };
+  throw reason;
+}
+
+boot();
+
+worker.addEventListener("install", () => void worker.skipWaiting());
+
+worker.addEventListener("activate", (event) => event.waitUntil(worker.clients.claim()));
+
+worker.addEventListener("fetch", (event) => {
+  try {
+    gateway?.fetch(event);
+  } catch (error) {
+    stepAside(`the gateway failed (${error})`);
+  }
+});
+
+worker.addEventListener("message", (event) => {
+  if (typeof event.data?.tabwire !== "string") return;
+  event.stopImmediatePropagation();
+  const reply = answer(event.data).then(
+    (value) => ({ value }),
+    (error) => ({ error: String(error) }),
+  );
+  event.waitUntil(reply.then((message) => event.ports[0]?.postMessage(message)));
+});
