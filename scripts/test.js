@@ -10,7 +10,7 @@ import { Failure, main, run } from "./run.js";
 
 /** Most black-box tests wait more than they compute, so more files run at once than there are cores. */
 const FILES_AT_ONCE = 3;
-const FILE_TIMEOUT_MS = 15 * 60_000;
+const FILE_TIMEOUT_MS = 10 * 60_000;
 
 /** @type {(name: string, line: string) => Check} */
 const command = (name, line) => [name, () => run(line.split(" "))];
@@ -53,7 +53,7 @@ const BLACK_BOX_AREAS = {
   webhooks: ["redis", "python"],
   pusher: ["python", "chromium"],
   bridge: ["redis", "nginx", "openssl", "chromium"],
-  console: ["chromium", "firefox"],
+  console: ["chromium", "firefox", "nginx"],
   examples: ["chromium", "nginx"],
   openapi: [],
   package: ["chromium"],
@@ -84,7 +84,8 @@ function testFiles(area) {
 /** @param {string[]} areas */
 async function blackBoxTests(areas) {
   await writeDist(process.env.TABWIRE_BIN ?? binary("debug"));
-  const options = [`--test-concurrency=${FILES_AT_ONCE}`, `--test-timeout=${FILE_TIMEOUT_MS}`, "--test-reporter=spec"];
+  const options = [`--test-concurrency=${FILES_AT_ONCE}`, "--test-reporter=spec"];
+  if (!areas.some((area) => ON_REQUEST.includes(area))) options.push(`--test-timeout=${FILE_TIMEOUT_MS}`);
   await run([process.execPath, "--test", ...options, ...areas.flatMap(testFiles)]);
 }
 
