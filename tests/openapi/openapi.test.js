@@ -1,0 +1,125 @@
+// Holds docs/openapi.json against the bridge. A router cannot list its paths, so those come from its source; methods,
+// statuses and bodies come from the running binary.
+import assert from "node:assert/strict";
+import { createServer } from "node:http";
+import { after, test } from "node:test";
+import { startBridge } from "../support/bridge.js";
+import { listen as serve } from "../support/scope.js";
+import { connect } from "../support/socket.js";
+import { listen } from "../support/sse.js";
+import { assertDocumented, assertFits, METHODS, operations, read, spec } from "./spec.js";
+
+const METRICS_TOKEN = "test-metrics-token-0123456789abcdef";
+const config = {
+  metrics_token: METRICS_TOKEN,
+  app: { client_events: true },
+  webhooks: { allow_private_targets: true },
+};
+const bridge = await startBridge({ after }, config, { args: ["--demo"] });
+const { id, key, api_token: apiToken } = bridge.app;
+const SEGMENTS = { id, key, channel: "presence-desk", user: "7", file: "main.js", endpoint: "none", delivery: "none" };
+
+function send({ route, method }, { segments, query, body, token } = {}) {
+  const filled = route.replace(/{(\w+)}/g, (_, name) => ({ ...SEGMENTS, ...segments })[name]);
+  return fetch(`${bridge.url}${filled}?${new URLSearchParams({ auth_key: key, ...query })}`, {
+    method: method.toUpperCase(),
+    headers: token ? { authorization: `Bearer ${token}` } : {},
+    body: JSON.stringify(body),
+    redirect: "manual",
+  });
+}
+
+function declaredIn(file) {
+  const calls = [...read(file).matchAll(/\.route\(\s*("([^"]+)")?/g)];
+  assert.ok(calls.length > 0 && calls.every((call) => call[2]), `${file} should declare its paths as literals`);
+  return calls.map((call) => call[2].replace("{*", "{"));
+}
+
+test("it has exactly the paths that the routers declare, and the product's version", () => {
+  const webhooks = declaredIn("bridge-server/webhooks/src/api/mod.rs");
+  const declared = [
+    ...declaredIn("bridge-server/src/http/routes.rs"),
+    ...webhooks.map((route) => `/apps/{id}/webhooks${route}`.replace(/\/$/, "")),
+  ];
+  assert.deepEqual(Object.keys(spec.paths).toSorted(), declared.toSorted());
+  assert.equal(spec.info.version, JSON.parse(read("package.json")).version);
+});
+
+test("each path takes exactly the methods that it lists", async () => {
+  for (const [route, item] of Object.entries(spec.paths)) {
+    for (const method of METHODS) {
+      const response = await send({ route, method }, { token: apiToken });
+      await response.body?.cancel();
+      assert.equal(response.status !== 405, method in item, `${method} ${route} answered ${response.status}`);
+    }
+  }
+});
+
+test("without credentials, exactly the operations that list some are refused", async () => {
+  for (const operation of operations) {
+    const response = await send(operation);
+    await assertDocumented(operation, response);
+    assert.equal([401, 403].includes(response.status), operation.security.length > 0, operation.operationId);
+  }
+});
+
+test("every operation succeeds with a request and an answer that fit its schemas", async (t) => {
+  const untried = new Map(operations.map((operation) => [operation.operationId, operation]));
+  async function call(operationId, request = {}) {
+    const operation = operations.find((candidate) => candidate.operationId === operationId);
+    const schema = operation.requestBody?.content["application/json"].schema;
+    if (request.body) assertFits(schema, request.body, `the request of ${operationId}`);
+    for (const name of Object.keys(request.query ?? {})) assert.ok(operation.parameters.some((p) => p.name === name));
+    const response = await send(operation, { token: operation.security.length > 0 && apiToken, ...request });
+    const answer = await assertDocumented(operation, response);
+    assert.ok(response.status < 400, `${operationId}: ${JSON.stringify(answer)}`);
+    untried.delete(operationId);
+    return answer;
+  }
+
+  const { token, socket_id } = (await listen(t, bridge, [])).greeting.json;
+  const { channel } = SEGMENTS;
+  const [member, user] = [{ channel, channel_data: '{"user_id":"7"}' }, { user_data: '{"id":"7"}' }];
+  const signed = async (body) => ({ token, ...body, ...(await call("authorize", { body: { socket_id, ...body } })) });
+  await call("subscribe", { body: await signed(member) });
+  await call("signIn", { body: await signed(user) });
+  await call("publishClientEvent", { body: { token, channel, event: "client-typing", data: {} } });
+
+  const info = "subscription_count,user_count";
+  await call("publish", { body: { channels: [channel, "cache-rates"], name: "changed", data: "1", info } });
+  await call("publishBatch", { body: { batch: [{ channel, name: "changed", data: "2", info }] } });
+  await call("listChannels", { query: { filter_by_prefix: "presence-", info } });
+  await call("getChannel", { query: { info } });
+  await call("getChannel", { segments: { channel: "cache-rates" }, query: { info: "cache" } });
+  await call("listMembers");
+  await call("unsubscribe", { body: { token, channel } });
+  await call("openStream", { query: { channel: "orders", format: "envelope", last_event_id: "unknown" } });
+
+  const link = await fetch(bridge.url + bridge.ssePath(), { headers: { accept: "application/vnd.tabwire.link;v=1" } });
+  const reader = link.body.pipeThrough(new TextDecoderStream()).getReader();
+  const [, secret] = /^link: 1 (\S+)/.exec((await reader.read()).value);
+  const { refused } = await call("changeLink", {
+    body: { secret, attach: [{ stream: 1, query: "channel=private-a" }] },
+  });
+  assert.equal(refused.length, 1);
+  await reader.cancel();
+
+  const url = await serve(
+    t,
+    createServer((_, response) => response.end("ok")),
+  );
+  const endpoint = await call("createEndpoint", { body: { url, format: "envelope", events: ["user.*"] } });
+  const segments = { endpoint: endpoint.id };
+  segments.delivery = (await call("pingEndpoint", { segments })).id;
+  await call("listEndpoints");
+  await call("rotateSecret", { segments, body: { overlap_seconds: 60 } });
+  await call("editEndpoint", { segments, body: { enabled: false } });
+  await call("listDeliveries", { segments, query: { limit: 1 } });
+  for (const name of ["getEndpoint", "redeliver", "redeliverFailed", "deleteEndpoint"]) await call(name, { segments });
+
+  await call("getMetrics", { token: METRICS_TOKEN });
+  await connect(t, bridge);
+  untried.delete("openWebSocket");
+  // The rest need no input.
+  for (const operationId of untried.keys()) await call(operationId);
+});
