@@ -70,7 +70,6 @@ function offerCommand(id) {
   const command = [
     `curl ${new URL(`apps/${encodeURIComponent(id)}/events`, BRIDGE)}`,
     `-H "Authorization: Bearer $TOKEN"`,
-    `-H "Content-Type: application/json"`,
     `-d '{"channel":"demo","name":"message","data":"Hello"}'`,
   ].join(" \\\n  ");
   write("curl", command);

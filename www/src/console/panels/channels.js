@@ -53,7 +53,7 @@ export function channelCards(api) {
     drawList();
     fill(heading, name);
     fill(details);
-    loadDetails().catch((error) => fill(details, h("p", { class: "empty" }, reason(error))));
+    loadDetails();
   }
 
   /** @param {string} text */
@@ -81,11 +81,14 @@ export function channelCards(api) {
     const name = chosen;
     const route = `channels/${encodeURIComponent(name)}`;
     const info = CACHED.test(name) ? "subscription_count,cache" : "subscription_count";
-    const [state, roster] = await Promise.all([
+    const content = await Promise.all([
       api.call("GET", `${route}?info=${info}`),
       kindOf(name) === "presence" ? api.call("GET", `${route}/users`) : undefined,
-    ]);
-    if (name === chosen) fill(details, describe(state, roster?.users));
+    ]).then(
+      ([state, roster]) => describe(state, roster?.users),
+      (error) => h("p", { class: "empty" }, reason(error)),
+    );
+    if (name === chosen) fill(details, content);
   }
 
   return {

@@ -109,8 +109,9 @@ function tailCard(api) {
       opened = true;
       fill(state, badge("Listening", "good"));
       for await (const block of blocks(response)) {
-        const data = fieldOf(block, "data");
-        if (data) add(entryOf(JSON.parse(data)));
+        const envelope = JSON.parse(fieldOf(block, "data") ?? "{}");
+        // Heartbeats and the greeting belong to no channel.
+        if (envelope.channel) add(entryOf(envelope));
       }
     } catch (error) {
       if (!opened) cause = reason(error);
@@ -132,9 +133,9 @@ function tailCard(api) {
 }
 
 /**
- * @param {{ event: string, channel?: string, data: string, user_id?: string }} envelope
+ * @param {{ event: string, channel: string, data: string, user_id?: string }} envelope
  * @returns {Entry}
  */
-function entryOf({ event, channel = "bridge", data, user_id: user }) {
+function entryOf({ event, channel, data, user_id: user }) {
   return { time: new Date(), label: channel, tone: "accent", title: event, note: user && `from ${user}`, body: data };
 }

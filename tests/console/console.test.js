@@ -1,0 +1,111 @@
+// The console as a whole: signing in, the keyboard, small screens, proxies and outages.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { startBridge } from "../support/bridge.js";
+import { startNginx } from "../support/nginx.js";
+import { listen } from "../support/sse.js";
+import { until } from "../support/wait.js";
+import { fillIn, go, openConsole, openPage, press, shows } from "./setup.js";
+
+test("a wrong token is refused, and the right one lasts until signing out", async (t) => {
+  const bridge = await startBridge(t);
+  const page = await openPage(t, `${bridge.url}/console`);
+  await fillIn(page, { "App ID": bridge.app.id, "API token": "wrong" });
+  await press(page, "Sign in");
+  await shows(page.getByRole("status"), /token/i);
+  assert.equal(await page.getByRole("navigation").count(), 0);
+
+  await fillIn(page, { "API token": bridge.app.api_token });
+  await press(page, "Sign in");
+  await go(page, "Tester");
+  await page.reload();
+  await shows(page.locator("h1"), "Tester");
+
+  await press(page, "Sign out");
+  await shows(page.locator("h1"), "Sign in");
+  assert.equal(await page.evaluate(() => sessionStorage.length + localStorage.length), 0);
+});
+
+test("a link's token leaves the address bar, and an event can be published by keyboard alone", async (t) => {
+  const bridge = await startBridge(t);
+  const subscriber = await listen(t, bridge, ["orders"]);
+  const page = await openPage(t, `${bridge.url}/console/#app=1&token=${bridge.app.api_token}`);
+  await shows(page.locator("h1"), "Overview");
+  assert.equal(page.url(), `${bridge.url}/console/`);
+
+  for (const key of ["Tab", "Tab", "Enter"]) await page.keyboard.press(key);
+  await shows(page.locator(":focus"), /^Events$/);
+  await shows(page.locator("h1"), "Events");
+  for (const text of ["orders", "shipped", "by keyboard"]) {
+    await page.keyboard.press("Tab");
+    await page.keyboard.type(text);
+  }
+  for (const key of ["Tab", "Enter"]) await page.keyboard.press(key);
+  assert.equal((await subscriber.next("shipped")).data, "by keyboard");
+});
+
+test("every panel fits a narrow screen, and the colours follow the system", async (t) => {
+  const bridge = await startBridge(t, { webhooks: { allow_private_targets: true } });
+  const long = "x".repeat(150);
+  await listen(t, bridge, [long]);
+  await bridge.call("POST", "webhooks", { url: `${bridge.url}/${long}`, format: "envelope", events: ["unused"] });
+  const page = await openConsole(t, bridge, "Events", { viewport: { width: 320, height: 640 } });
+  await shows(page.getByRole("main"), "Listening");
+  await bridge.publish(long, long, long);
+
+  const contents = { Events: long, Overview: long, Tester: "Frames", Webhooks: long, Gateway: "Origin" };
+  for (const [panel, content] of Object.entries(contents)) {
+    await go(page, panel);
+    await shows(page.getByRole("main"), content);
+    assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 320, panel);
+  }
+
+  const brightness = () => page.evaluate(() => Number(/\d+/.exec(getComputedStyle(document.body).backgroundColor)));
+  assert.ok((await brightness()) > 200);
+  await page.emulateMedia({ colorScheme: "dark" });
+  assert.ok((await brightness()) < 50);
+});
+
+test("the console and the demo work under a proxy's prefix", async (t) => {
+  const bridge = await startBridge(t, {}, { args: ["--demo"] });
+  const nginx = await startNginx(
+    t,
+    `location / { return 404; }
+     location /rt/ {
+       proxy_pass ${bridge.url}/;
+       proxy_http_version 1.1;
+       proxy_set_header Host $http_host;
+       proxy_set_header Upgrade $http_upgrade;
+       proxy_set_header Connection $http_connection;
+     }`,
+  );
+  const page = await openPage(t, `${nginx.url}/rt/`);
+  await shows(page.locator("#verdict"), "3 streams on 1 connection");
+  await shows(page.locator("#curl"), `${nginx.url}/rt/apps/1/events`);
+
+  await page.getByRole("link", { name: "Console" }).click();
+  await fillIn(page, { "App ID": bridge.app.id, "API token": bridge.app.api_token });
+  await press(page, "Sign in");
+  await go(page, "Events");
+  await shows(page.getByRole("log"), "demo-clock");
+  await go(page, "Tester");
+  await press(page, "Connect");
+  await shows(page.getByRole("log"), "pusher:connection_established");
+});
+
+test("an outage is shown and recovered from, and a revoked token signs out", async (t) => {
+  const bridge = await startBridge(t);
+  const page = await openConsole(t, bridge, "Events");
+  await shows(page.getByRole("main"), "Listening");
+  await bridge.kill();
+  await shows(page.getByRole("main"), /Offline[^]*The bridge did not answer/);
+
+  await bridge.start();
+  await shows(page.getByRole("main"), /Live[^]*Listening/);
+  await bridge.publish("orders", "after-the-outage");
+  await shows(page.getByRole("log"), /Events may be missing here[^]*after-the-outage/);
+
+  await bridge.kill();
+  await bridge.start({ app: { api_token: "another-api-token-0123456789abcdef" } });
+  await until(() => page.getByRole("button", { name: "Sign in" }).isVisible(), "the sign-in form");
+});
