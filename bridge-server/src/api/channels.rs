@@ -1,0 +1,66 @@
+//! Questions about channels. The answers cover the whole cluster.
+
+use axum::{Extension, Json, extract::Request, middleware::Next, response::Response};
+use serde_json::{Value, json};
+use tabwire_protocol::channel::ChannelName;
+
+use super::{Caller, Params, info::Info};
+use crate::refusal::{Cause, Result};
+
+/// In relay mode the upstream knows the whole audience, and the bridge only its own viewers.
+pub async fn ask_upstream(
+    Extension(Caller { app, .. }): Extension<Caller>,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
+    match app.relay.as_ref().and_then(|relay| relay.api.as_ref()) {
+        Some(upstream) => upstream.get(request.uri()).await,
+        None => Ok(next.run(request).await),
+    }
+}
+
+pub async fn list(Extension(Caller { app, .. }): Extension<Caller>, params: Params) -> Result<Json<Value>> {
+    let (prefix, info) = (params.get("filter_by_prefix"), Info::parse(params.get("info"))?);
+    if info.cache || (info.user_count && !prefix.starts_with("presence-")) {
+        let rule = "a list offers subscription_count, and user_count with filter_by_prefix=presence-";
+        return Err(Cause::BadRequest.because(rule));
+    }
+    app.history.sync().await?;
+    let channels: Value = app.hub.with(|hub| {
+        let chosen = hub.census().occupied().filter(|channel| channel.starts_with(prefix));
+        chosen.map(|channel| (&**channel, info.counts(hub.census(), channel))).collect()
+    });
+    Ok(Json(json!({ "channels": channels })))
+}
+
+pub async fn show(Extension(Caller { app, .. }): Extension<Caller>, params: Params) -> Result<Json<Value>> {
+    let (channel, info) = (params.get("channel").parse::<ChannelName>()?, Info::parse(params.get("info"))?);
+    if (info.user_count && !channel.is_presence()) || (info.cache && !channel.is_cached()) {
+        return Err(Cause::BadRequest.because("user_count is for presence channels, and cache for cache channels"));
+    }
+    app.history.sync().await?;
+    let mut answer = app.hub.with(|hub| {
+        let mut answer = info.counts(hub.census(), &channel);
+        answer.insert("occupied".into(), (hub.census().subscribers(&channel) > 0).into());
+        answer
+    });
+    if info.cache {
+        let cached = app.history.cached(&channel).await?;
+        answer.insert(
+            "cache".into(),
+            cached.map(|c| json!({ "data": c.event.data, "ttl": c.time_left.as_secs() })).into(),
+        );
+    }
+    Ok(Json(answer.into()))
+}
+
+pub async fn users(Extension(Caller { app, .. }): Extension<Caller>, params: Params) -> Result<Json<Value>> {
+    let channel: ChannelName = params.get("channel").parse()?;
+    if !channel.is_presence() {
+        return Err(Cause::BadRequest.because("only a presence channel has users"));
+    }
+    app.history.sync().await?;
+    let users: Value =
+        app.hub.with(|hub| hub.census().members(&channel).map(|user| json!({ "id": user.id })).collect());
+    Ok(Json(json!({ "users": users })))
+}

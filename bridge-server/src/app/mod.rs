@@ -1,0 +1,174 @@
+//! One app on one node. It does the waiting that the hub cannot: for auth endpoints, storage and slow readers.
+//! Apps share no state, so none can see another's events.
+
+mod catch_up;
+mod links;
+mod posts;
+mod sessions;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Context;
+use parking_lot::Mutex;
+pub use posts::{Action, Post};
+use serde_json::{Value, json};
+pub use sessions::StreamRequest;
+use slab::Slab;
+use tabwire_webhooks::{AppWebhooks, Kind, Notice, Webhooks};
+use tokio::sync::{broadcast, mpsc};
+
+use crate::{
+    auth::{AuthEndpoint, Signer},
+    cluster::{Cluster, Wiring},
+    config::{AppConfig, Config, Limits},
+    event::Event,
+    history::{DataDir, Embedded, History},
+    hub::{Hub, Rules, Stored},
+    ids::NodeId,
+    metrics::Metrics,
+    refusal::{Cause, Result},
+    relay::Relay,
+    shared_hub::SharedHub,
+    transport::{Link, Outside, Pool, Transport, Wire},
+};
+
+pub enum Storage {
+    Folder(DataDir),
+    Redis(redis::Client),
+}
+
+/// What the apps of one process share.
+pub struct Node {
+    pub id: NodeId,
+    pub config: Config,
+    pub storage: Storage,
+    pub webhooks: Webhooks,
+    pub outside: Arc<Outside>,
+    pub metrics: Metrics,
+}
+
+pub struct App {
+    pub config: AppConfig,
+    pub limits: Limits,
+    pub signer: Signer,
+    pub hub: Arc<SharedHub>,
+    pub history: Arc<dyn History>,
+    pub webhooks: AppWebhooks,
+    pub relay: Option<Relay>,
+    node: NodeId,
+    cluster: Option<Arc<Cluster>>,
+    auth_endpoint: Option<AuthEndpoint>,
+    pools: [Arc<Pool>; 3],
+    links: Mutex<Slab<Arc<Link>>>,
+    metrics: Metrics,
+}
+
+impl App {
+    pub async fn start(config: AppConfig, node: &Node) -> anyhow::Result<Arc<Self>> {
+        let Config { limits, history: retention, activity_timeout, heartbeat_seconds, .. } = node.config;
+        let AppConfig { client_events, subscription_count, watchlists, .. } = config;
+        let rules = Rules { limits, activity_timeout, client_events, subscription_count, watchlists };
+        let webhooks = node.webhooks.app(&config.id).context("webhooks know every app")?;
+        let applied = config.upstream.as_ref().map(|_| broadcast::Sender::new(4096));
+        let share = |signals| {
+            let (hub, streams) = (Hub::new(node.id, rules), node.metrics.streams.clone());
+            Arc::new(SharedHub::new(hub, webhooks.clone(), streams, signals, applied.clone()))
+        };
+        let (calls, incoming_calls) = mpsc::channel(256);
+        let (hub, history, cluster): (_, Arc<dyn History>, _) = match &node.storage {
+            Storage::Folder(dir) => {
+                let hub = share(None);
+                (hub.clone(), Arc::new(Embedded::open(dir, &config.id, retention, hub)?), None)
+            }
+            Storage::Redis(client) => {
+                let (sender, signals) = mpsc::unbounded_channel();
+                let hub = share(Some(sender));
+                let wiring = Wiring { hub: hub.clone(), signals, calls };
+                let cluster = Arc::new(Cluster::join(client.clone(), &config.id, node.id, retention, wiring).await?);
+                (hub, cluster.clone(), Some(cluster))
+            }
+        };
+        let relay = applied.map(|applied| Relay::start(&config, &node.config, &hub, &history, applied.subscribe()));
+        let app = Arc::new(Self {
+            signer: Signer::new(&config.key, &config.secret),
+            auth_endpoint: config.auth_endpoint.clone().map(AuthEndpoint::new).transpose()?,
+            relay: relay.transpose()?,
+            pools: Transport::ALL.map(|transport| Pool::new(&node.outside, transport)),
+            links: Mutex::default(),
+            metrics: node.metrics.clone(),
+            node: node.id,
+            config,
+            limits,
+            hub,
+            history,
+            webhooks,
+            cluster,
+        });
+        tokio::spawn(app.clone().keep_time(heartbeat_seconds));
+        tokio::spawn(app.clone().answer_calls(incoming_calls));
+        Ok(app)
+    }
+
+    /// Returns once the events are in the history and their webhooks in the outbox.
+    pub async fn publish(self: &Arc<Self>, events: Vec<Event>) -> Result<()> {
+        let app = self.clone();
+        // A publisher that hangs up must not leave events that subscribers got and webhooks did not.
+        uninterrupted(async move {
+            let stamps = app.history.append(events.iter().cloned().map(Stored::Event).collect()).await?;
+            app.metrics.published.inc_by(stamps.len() as u64);
+            let notices = events.into_iter().zip(stamps).map(|(Event { channel, name, data, .. }, sequence)| Notice {
+                sequence,
+                channel: channel.to_string(),
+                kind: Kind::Application { event: name, data },
+            });
+            app.webhooks.record(notices.collect()).await.map_err(|error| {
+                Cause::Unavailable
+                    .because(format!("subscribers have the event, but its webhooks were not stored: {error}"))
+            })
+        })
+        .await
+    }
+
+    pub fn wire(&self, transport: Transport) -> Result<Arc<Wire>> {
+        self.pools[transport as usize].open()
+    }
+
+    pub fn ready(&self) -> Result<()> {
+        self.history.ready()?;
+        self.relay.as_ref().map_or(Ok(()), Relay::ready)
+    }
+
+    pub fn stats(&self) -> Value {
+        let connections: Value = Transport::ALL.iter().map(|t| (t.name(), self.pools[*t as usize].count())).collect();
+        self.hub.with(|hub| {
+            json!({
+                "key": self.config.key,
+                "connections": connections,
+                "streams": hub.session_count(),
+                "channels": hub.census().occupied().count(),
+                "events": hub.head().unwrap_or_default().seq,
+            })
+        })
+    }
+
+    pub fn send_clients_away(&self) {
+        self.hub.with(Hub::shut_down);
+        self.links.lock().iter().for_each(|(_, link)| link.wire().end());
+    }
+
+    async fn keep_time(self: Arc<Self>, heartbeat_seconds: u64) {
+        for second in 1u64.. {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            self.hub.with(Hub::tick);
+            if second.is_multiple_of(heartbeat_seconds) {
+                self.hub.with(|hub| hub.heartbeat());
+                self.links.lock().iter().for_each(|(_, link)| link.heartbeat());
+            }
+        }
+    }
+}
+
+/// Runs work to its end even if the request that started it is dropped.
+async fn uninterrupted<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+    tokio::spawn(work).await.unwrap_or_else(|_| Err(Cause::Unavailable.because("the request was interrupted")))
+}

@@ -1,0 +1,105 @@
+//! Calls a running bridge's API, for the commands that manage one.
+
+use std::{net::Ipv4Addr, time::Duration};
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use reqwest::{Method, Response};
+use serde_json::Value;
+use url::Url;
+
+use super::Source;
+use crate::{
+    auth::{ApiRequest, Signer},
+    clock,
+    config::{Config, ConfigError},
+};
+
+#[derive(Args)]
+pub struct Target {
+    /// The app's id [default: the first in the configuration, or 1 with --token]
+    #[arg(long, global = true, value_name = "ID")]
+    app: Option<String>,
+    /// The bridge's address [default: from the configuration]
+    #[arg(long, global = true, env = "TABWIRE_URL")]
+    url: Option<Url>,
+    /// The app's api_token. With it no configuration is read
+    #[arg(long, global = true, env = "TABWIRE_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+}
+
+enum Credential {
+    Token(String),
+    Signer(Box<Signer>),
+}
+
+pub struct Client {
+    http: reqwest::Client,
+    base: String,
+    app: String,
+    credential: Credential,
+}
+
+impl Client {
+    pub(super) fn new(Target { app, url, token }: Target, source: &Source) -> Result<Self> {
+        let (config, app, credential) = match token {
+            Some(token) => (Config::default(), app.unwrap_or("1".into()), Credential::Token(token)),
+            None => {
+                let config = source.load(Vec::new())?;
+                let found = config.apps.iter().find(|candidate| app.as_ref().is_none_or(|id| *id == candidate.id));
+                let found =
+                    found.ok_or_else(|| ConfigError(format!("no app has the id {:?}", app.unwrap_or_default())))?;
+                let (id, signer) = (found.id.clone(), Signer::new(&found.key, &found.secret));
+                (config, id, Credential::Signer(signer.into()))
+            }
+        };
+        let base = url.map_or_else(|| own_url(&config), |url| url.as_str().trim_end_matches('/').into());
+        let http = reqwest::Client::builder().no_proxy().connect_timeout(Duration::from_secs(10)).build()?;
+        Ok(Self { http, base, app, credential })
+    }
+
+    /// `route` is what follows `/apps/{id}/`, with any query.
+    pub async fn call(&self, method: Method, route: &str, body: Option<Value>) -> Result<Value> {
+        let answer = async { anyhow::Ok(self.send(method, route, body).await?.bytes().await?) };
+        let answer =
+            tokio::time::timeout(Duration::from_secs(30), answer).await.context("the bridge did not answer")??;
+        if answer.is_empty() {
+            Ok(Value::Null)
+        } else {
+            serde_json::from_slice(&answer).context("the answer is not JSON")
+        }
+    }
+
+    /// Fails with the bridge's own message unless the status is a success.
+    pub(super) async fn send(&self, method: Method, route: &str, body: Option<Value>) -> Result<Response> {
+        let (route, query) = route.split_once('?').unwrap_or((route, ""));
+        let (path, body) =
+            (format!("/apps/{}/{route}", self.app), body.map(|body| body.to_string()).unwrap_or_default());
+        let request = |query: &str| self.http.request(method.clone(), format!("{}{path}?{query}", self.base));
+        let request = match &self.credential {
+            Credential::Token(token) => request(query).bearer_auth(token),
+            Credential::Signer(signer) => {
+                let unsigned = ApiRequest { method: method.as_str(), path: &path, query, body: body.as_bytes() };
+                request(&signer.sign_request(unsigned, clock::now().as_secs()))
+            }
+        };
+        let response = request.header("content-type", "application/json").body(body).send().await;
+        let response = response
+            .map_err(reqwest::Error::without_url)
+            .with_context(|| format!("cannot reach a bridge at {}", self.base))?;
+        let status = response.status();
+        if !status.is_success() {
+            let refusal: Value = response.json().await.unwrap_or_default();
+            bail!("{status}: {}", refusal["message"].as_str().unwrap_or("the answer gives no reason"));
+        }
+        Ok(response)
+    }
+}
+
+fn own_url(config: &Config) -> String {
+    let mut address = config.listen;
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    format!("{}://{address}", if config.tls.is_some() { "https" } else { "http" })
+}

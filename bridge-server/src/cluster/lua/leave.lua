@@ -1,0 +1,5 @@
+-- ARGV: epoch, node.
+
+check_epoch()
+retire(ARGV[2])
+save()

@@ -1,0 +1,122 @@
+//! An app's history and log in Redis, shared by any number of nodes.
+
+mod calls;
+mod follower;
+mod store;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+pub use calls::Call;
+use calls::Calls;
+use follower::{Follower, Status};
+use store::{Seat, Store, TIMEOUT};
+use tabwire_protocol::channel::ChannelName;
+use tokio::{
+    sync::{mpsc, watch},
+    task::JoinHandle,
+    time::timeout,
+};
+
+use crate::{
+    config::Retention,
+    history::{Cached, History, Range, Slice},
+    hub::{Signal, Stored},
+    ids::NodeId,
+    refusal::{Cause, Refusal, Result},
+    shared_hub::SharedHub,
+};
+
+pub struct Cluster {
+    status: watch::Receiver<Status>,
+    calls: Arc<Calls>,
+    follower: JoinHandle<()>,
+}
+
+/// What a cluster connects to on this node.
+pub struct Wiring {
+    pub hub: Arc<SharedHub>,
+    /// The hub's signals.
+    pub signals: mpsc::UnboundedReceiver<Signal>,
+    /// Takes the calls that other nodes make to this one.
+    pub calls: mpsc::Sender<Call>,
+}
+
+impl Cluster {
+    /// Waits for the first attempt to join. If Redis is away it goes on trying in the background.
+    pub async fn join(
+        client: redis::Client,
+        app_id: &str,
+        node: NodeId,
+        retention: Retention,
+        wiring: Wiring,
+    ) -> anyhow::Result<Self> {
+        let seat = Seat { client, prefix: format!("tabwire:{{{app_id}}}:"), node, retention };
+        let calls = Arc::new(Calls::new(seat.clone(), wiring.calls));
+        let (follower, status) = Follower::new(seat, wiring.hub, calls.clone());
+        let follower = follower.start(wiring.signals).await?;
+        Ok(Self { status, calls, follower })
+    }
+
+    /// Has another node answer a request. None means that there is no such node.
+    pub async fn call(&self, node: NodeId, request: String) -> Result<Option<String>> {
+        self.calls.call(self.store()?, node, request).await.map_err(away)
+    }
+
+    fn store(&self) -> Result<Store> {
+        self.status.borrow().store.clone()
+    }
+
+    async fn applied(&self, position: u64) -> Result<()> {
+        let mut status = self.status.clone();
+        let reached = status.wait_for(|status| status.position >= position || status.store.is_err());
+        timeout(TIMEOUT, reached).await.map_err(|_| away("this node is too far behind the log"))?.ok();
+        self.ready()
+    }
+}
+
+#[async_trait]
+impl History for Cluster {
+    async fn append(&self, batch: Vec<Stored>) -> Result<Vec<u64>> {
+        let (position, stamps) = self.store()?.append(&batch).await.map_err(away)?;
+        // The batch is stored either way. Waiting keeps publishers from outrunning the tail that this node reads.
+        self.applied(position).await.ok();
+        Ok(stamps)
+    }
+
+    async fn signal(&self, signal: Signal) -> Result<()> {
+        self.store()?.signal(&[signal]).await.map_err(away)
+    }
+
+    async fn read(&self, range: Range) -> Result<Vec<Slice>> {
+        self.store()?.read(range).await.map_err(away)
+    }
+
+    async fn cached(&self, channel: &ChannelName) -> Result<Option<Cached>> {
+        self.store()?.cached(channel).await.map_err(away)
+    }
+
+    async fn sync(&self) -> Result<()> {
+        self.applied(self.store()?.position().await.map_err(away)?).await
+    }
+
+    fn ready(&self) -> Result<()> {
+        self.store().map(drop)
+    }
+
+    fn leads(&self) -> bool {
+        self.status.borrow().leads
+    }
+
+    async fn close(&self) {
+        self.follower.abort();
+        // If this fails, the lease runs out instead.
+        if let Ok(store) = self.store() {
+            store.leave().await.ok();
+        }
+    }
+}
+
+fn away(error: impl std::fmt::Display) -> Refusal {
+    Cause::Unavailable.because(format!("Redis is not available: {error}"))
+}

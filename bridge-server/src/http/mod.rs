@@ -1,0 +1,38 @@
+//! The HTTP server, and the routes that browsers and operators use. The Pusher API's routes are in `api`.
+
+mod assets;
+mod body;
+mod operations;
+mod routes;
+mod server;
+mod streams;
+mod takeover;
+mod visit;
+mod websocket;
+
+use axum::{
+    Json,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
+pub use body::read_body;
+pub use routes::router;
+pub use server::Server;
+pub use streams::event_stream;
+
+use crate::refusal::Refusal;
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (status(self.cause.status()), Json(self)).into_response()
+    }
+}
+
+fn status(code: u16) -> StatusCode {
+    StatusCode::from_u16(code).expect("we use only standard statuses")
+}
+
+/// The app's key or id: the second segment of `/app/{key}/…` and `/apps/{id}/…`.
+pub fn app_segment(path: &str) -> &str {
+    path.split('/').nth(2).unwrap_or_default()
+}

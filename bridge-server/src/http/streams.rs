@@ -1,0 +1,61 @@
+//! `GET /app/{key}/sse`, and the POSTs that act on what it opened.
+
+use std::sync::Arc;
+
+use axum::{
+    Extension, Json,
+    body::Body,
+    extract::{RawQuery, State},
+    http::{HeaderMap, header},
+    response::{IntoResponse, Response},
+    routing::{MethodRouter, post},
+};
+use tabwire_protocol::link;
+
+use super::{read_body, status, takeover::Takeover, visit::Visit};
+use crate::{
+    app::{Action, Post, StreamRequest},
+    bridge::Bridge,
+    refusal::{Cause, Refusal},
+    transport::{EVENT_STREAM, Wire, refused_stream},
+};
+
+/// Asks caches, compressors and nginx to pass the bytes on as they come.
+const UNBUFFERED: [(&str, &str); 3] = [
+    ("cache-control", "no-cache, no-store, no-transform"),
+    ("x-accel-buffering", "no"),
+    ("x-content-type-options", "nosniff"),
+];
+
+pub async fn open(
+    State(bridge): State<Arc<Bridge>>,
+    Extension(Visit { app, viewer }): Extension<Visit>,
+    RawQuery(query): RawQuery,
+    headers: HeaderMap,
+) -> Response {
+    let text = |name| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
+    let opened = async {
+        if bridge.config().link && text("accept").is_some_and(|accept| link::is_offered(&accept)) {
+            return Ok(([(link::HEADER, link::VERSION.to_string())], event_stream(app.open_link()?)).into_response());
+        }
+        let request = StreamRequest::parse(&query.unwrap_or_default(), text("last-event-id").as_deref())?;
+        app.open_stream(request, &viewer).await.map(event_stream)
+    };
+    opened.await.unwrap_or_else(|refusal| {
+        let (code, content_type, body) = refused_stream(&refusal);
+        (status(code), UNBUFFERED, [(header::CONTENT_TYPE, content_type)], body).into_response()
+    })
+}
+
+pub fn event_stream(wire: Arc<Wire>) -> Response {
+    (UNBUFFERED, [(header::CONTENT_TYPE, EVENT_STREAM)], Extension(Takeover::new(wire))).into_response()
+}
+
+/// The body is JSON whatever its content type, so that a page can send `text/plain` and spare a preflight.
+pub fn action(action: Action) -> MethodRouter<Arc<Bridge>> {
+    post(async move |Extension(Visit { app, viewer }): Extension<Visit>, body: Body| {
+        let body = String::from_utf8(read_body(body, &app.limits).await?.into());
+        let body = body.map_err(|_| Cause::BadRequest.because("the body is not UTF-8"))?;
+        Ok::<_, Refusal>(Json(app.post(Post { action, viewer, body }).await?))
+    })
+}

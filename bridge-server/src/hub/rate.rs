@@ -1,0 +1,34 @@
+//! A rate limit that takes the time as an argument.
+
+use std::time::{Duration, Instant};
+
+use crate::refusal::{Cause, Result};
+
+/// Allows a second's worth at once, and then a steady rate. It keeps only the time at which it is full again.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rate(Option<Instant>);
+
+impl Rate {
+    pub fn take(&mut self, per_second: u32, what: &str, now: Instant) -> Result<()> {
+        const SECOND: Duration = Duration::from_secs(1);
+        let full_at = self.0.map_or(now, |at| at.max(now)) + SECOND / per_second;
+        if full_at > now + SECOND {
+            return Err(Cause::RateLimited.because(format!("the rate limit is {per_second} {what} per second")));
+        }
+        self.0 = Some(full_at);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_burst_is_followed_by_the_steady_rate() {
+        let (mut rate, start) = (Rate::default(), Instant::now());
+        let mut allowed_at =
+            |ms| (0..50).filter(|_| rate.take(10, "events", start + Duration::from_millis(ms)).is_ok()).count();
+        assert_eq!([allowed_at(0), allowed_at(50), allowed_at(300), allowed_at(60_000)], [10, 0, 3, 10]);
+    }
+}

@@ -1,0 +1,81 @@
+//! An app's one ordered log. Every node's hub applies the same records in the same order, and so agrees on events,
+//! rosters and counts. Their JSON is part of the format stored in Redis.
+
+use serde::{Deserialize, Serialize};
+use tabwire_protocol::channel::ChannelName;
+
+use crate::{
+    auth::{Info, UserId},
+    event::Event,
+    ids::NodeId,
+};
+
+pub struct Record {
+    /// Microseconds since 1970. It rises strictly along the log.
+    pub stamp: u64,
+    pub entry: Entry,
+}
+
+pub enum Entry {
+    /// With its `seq` in the history.
+    Stored(u64, Stored),
+    Signal(Signal),
+}
+
+/// What takes a place in the history.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stored {
+    Event(Event),
+    /// The channel may have missed events before this point, because a relay was not listening.
+    Gap(ChannelName),
+}
+
+impl Stored {
+    pub fn channel(&self) -> &ChannelName {
+        match self {
+            Self::Event(event) => &event.channel,
+            Self::Gap(channel) => channel,
+        }
+    }
+}
+
+/// What matters only to those connected now, and is never replayed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Signal {
+    Claim(Claim),
+    /// The node's lease ran out, and its claims with it.
+    NodeGone(NodeId),
+    /// `except` is its sender, or none if it came from a relay's upstream.
+    ClientEvent(Event),
+    Terminate(UserId),
+    /// This event is on its way through a relay's upstream, which will not say whom it excludes.
+    Passing(Event),
+}
+
+/// How many of something one node holds now. It is absolute, so repeating it is harmless.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Claim {
+    pub node: NodeId,
+    pub key: Key,
+    pub count: usize,
+    pub info: Info,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Key {
+    /// Subscriptions to a channel.
+    Channel(ChannelName),
+    /// One user's subscriptions to a presence channel.
+    Member(ChannelName, UserId),
+    /// Connections signed in as a user.
+    User(UserId),
+    /// Subscribers who wait for the relay to listen to a channel.
+    Wanted(ChannelName, Option<UserId>),
+    /// The relay is listening to a channel.
+    Relayed(ChannelName),
+    /// A member on the roster of the relay's upstream.
+    UpstreamMember(ChannelName, UserId),
+}

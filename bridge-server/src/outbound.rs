@@ -1,0 +1,23 @@
+//! HTTP requests that the bridge makes to servers named in its configuration.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Follows no redirect and uses no proxy, since its requests carry credentials.
+pub fn client() -> Result<reqwest::Client> {
+    Ok(reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).no_proxy().timeout(TIMEOUT).build()?)
+}
+
+/// Gives the status and the body. An error never holds the URL, whose query may be signed.
+pub async fn fetch(request: reqwest::RequestBuilder, max_bytes: usize) -> Result<(reqwest::StatusCode, Vec<u8>)> {
+    let mut response = request.send().await.map_err(reqwest::Error::without_url)?;
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
+        body.extend_from_slice(&chunk);
+        ensure!(body.len() <= max_bytes, "the answer is larger than {max_bytes} bytes");
+    }
+    Ok((response.status(), body))
+}

@@ -1,0 +1,144 @@
+//! One channel's events, taken once although several sockets receive them.
+//!
+//! A presence channel is heard on a socket per user. The oldest listener leads; each of the others keeps the
+//! difference between what it has heard and what was taken, so that it can lead next with nothing lost or repeated.
+
+use std::collections::VecDeque;
+
+use super::{frames::Roster, socket::Serial};
+use crate::event::Event;
+
+/// How far two sockets may drift apart, in events.
+const MAX_DRIFT: usize = 256;
+
+#[derive(Default)]
+pub struct Feed {
+    /// Those that are subscribed come first, oldest first.
+    listeners: Vec<Listener>,
+}
+
+#[derive(Default)]
+struct Listener {
+    serial: Serial,
+    is_subscribed: bool,
+    roster: Roster,
+    /// Heard, and not yet taken.
+    ahead: VecDeque<Event>,
+    /// Taken, and not yet heard.
+    behind: VecDeque<Event>,
+}
+
+impl Feed {
+    pub fn is_empty(&self) -> bool {
+        self.listeners.is_empty()
+    }
+
+    pub fn has(&self, serial: Serial) -> bool {
+        self.listeners.iter().any(|listener| listener.serial == serial)
+    }
+
+    pub fn lead(&self) -> Option<Serial> {
+        self.listeners.first().filter(|first| first.is_subscribed).map(|lead| lead.serial)
+    }
+
+    /// The roster as the lead knows it.
+    pub fn roster(&self) -> Option<&Roster> {
+        self.lead().map(|_| &self.listeners[0].roster)
+    }
+
+    /// A socket is about to subscribe. What is taken from now on may reach it too.
+    pub fn add(&mut self, serial: Serial) {
+        self.listeners.push(Listener { serial, ..Listener::default() });
+    }
+
+    pub fn subscribed(&mut self, serial: Serial) {
+        if let Some(listener) = self.find(serial) {
+            listener.is_subscribed = true;
+            self.listeners.sort_by_key(|listener| !listener.is_subscribed);
+        }
+    }
+
+    pub fn set_roster(&mut self, serial: Serial, roster: Roster) {
+        if let Some(listener) = self.find(serial) {
+            listener.roster = roster;
+        }
+    }
+
+    /// Returns the events that the next lead had heard already.
+    pub fn remove(&mut self, serial: Serial) -> Vec<Event> {
+        self.listeners.retain(|listener| listener.serial != serial);
+        let Some(lead) = self.listeners.first_mut() else { return Vec::new() };
+        let events = Vec::from(std::mem::take(&mut lead.ahead));
+        events.iter().for_each(|event| self.take(event));
+        events
+    }
+
+    /// Returns the event if it is to be taken now.
+    pub fn hear(&mut self, serial: Serial, event: Event) -> Option<Event> {
+        let leads = self.lead() == Some(serial);
+        let listener = self.find(serial).filter(|listener| listener.is_subscribed)?;
+        if pass(&mut listener.behind, &event) {
+            return None;
+        }
+        listener.behind.clear();
+        if !leads {
+            push(&mut listener.ahead, event);
+            return None;
+        }
+        self.take(&event);
+        Some(event)
+    }
+
+    fn take(&mut self, event: &Event) {
+        for follower in self.listeners.iter_mut().skip(1) {
+            if !pass(&mut follower.ahead, event) {
+                push(&mut follower.behind, event.clone());
+            }
+        }
+    }
+
+    fn find(&mut self, serial: Serial) -> Option<&mut Listener> {
+        self.listeners.iter_mut().find(|listener| listener.serial == serial)
+    }
+}
+
+/// If the queue has the event, drops it and all before it.
+fn pass(queue: &mut VecDeque<Event>, event: &Event) -> bool {
+    queue.iter().position(|other| other == event).map(|index| queue.drain(..=index)).is_some()
+}
+
+fn push(queue: &mut VecDeque<Event>, event: Event) {
+    if queue.len() == MAX_DRIFT {
+        queue.pop_front();
+    }
+    queue.push_back(event);
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn the_lead_may_leave_at_any_skew(data in vec(0..3u8, 1..30), turns in vec(0..3usize, 0..60)) {
+            let events: Vec<Event> = data.iter().map(|n| Event::new("c".parse().unwrap(), "e", n.to_string())).collect();
+            let (mut feed, mut heard, mut taken) = (Feed::default(), [0; 3], Vec::new());
+            for serial in 0..3 {
+                feed.add(serial);
+                feed.subscribed(serial);
+            }
+            let mut hear = |feed: &mut Feed, socket: usize| {
+                heard[socket] += 1;
+                feed.hear(socket as Serial, events.get(heard[socket] - 1)?.clone())
+            };
+            taken.extend(turns.iter().filter_map(|socket| hear(&mut feed, *socket)));
+            taken.extend([feed.remove(0), feed.remove(1)].concat());
+            taken.extend(events.iter().filter_map(|_| hear(&mut feed, 2)));
+            prop_assert_eq!(&taken, &events);
+        }
+    }
+}

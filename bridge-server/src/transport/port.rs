@@ -1,0 +1,84 @@
+//! The hub's [`Outlet`]: where one session's messages go, and in which encoding.
+
+use std::{collections::HashMap, sync::Arc};
+
+use bytes::Bytes;
+use tabwire_protocol::link::StreamId;
+
+use super::{
+    Format, Link, Wire,
+    encode::{self, pusher, sse},
+};
+use crate::hub::{Ending, Message, Outlet};
+
+const TERMINATED: &str = "the app ended this user's connections";
+
+#[derive(Clone)]
+pub enum Port {
+    Stream(Arc<Wire>, Format),
+    Linked(Arc<Link>, StreamId, Format),
+    WebSocket(Arc<Wire>),
+}
+
+impl Port {
+    pub fn wire(&self) -> &Arc<Wire> {
+        match self {
+            Self::Stream(wire, _) | Self::WebSocket(wire) => wire,
+            Self::Linked(link, ..) => link.wire(),
+        }
+    }
+}
+
+impl Outlet for Port {
+    fn deliver<'a>(message: &Message, recipients: impl Iterator<Item = &'a Self>) {
+        let (mut blocks, mut frame) = ([None, None], None);
+        let mut block = |format: Format| -> Bytes {
+            blocks[format as usize].get_or_insert_with(|| Bytes::from(sse::encode(message, format))).clone()
+        };
+        let mut links: HashMap<_, (&Link, Vec<StreamId>)> = HashMap::new();
+        let (mut count, mut metrics) = (0, None);
+        for port in recipients {
+            match port {
+                Self::Stream(wire, format) => wire.send([block(*format)]),
+                Self::Linked(link, stream, format) => {
+                    links.entry((Arc::as_ptr(link), *format)).or_insert((link, Vec::new())).1.push(*stream);
+                }
+                Self::WebSocket(wire) => {
+                    if let Some(frame) = frame.get_or_insert_with(|| pusher::encode(message)) {
+                        wire.send([frame.clone()]);
+                    }
+                }
+            }
+            count += 1;
+            metrics.get_or_insert_with(|| port.wire().metrics());
+        }
+        for ((_, format), (link, streams)) in links {
+            link.send(streams, block(format));
+        }
+        match (message, metrics) {
+            (Message::Event { .. }, Some(metrics)) => drop(metrics.deliveries.inc_by(count)),
+            (Message::Gap(_), Some(metrics)) => drop(metrics.gaps.inc_by(count)),
+            _ => {}
+        }
+    }
+
+    fn end(&self, ending: Ending) {
+        if ending == Ending::Terminated {
+            let error = Message::Error { code: Some(pusher::UNAUTHORIZED), message: TERMINATED.into() };
+            Self::deliver(&error, std::iter::once(self));
+        }
+        match (self, ending) {
+            (_, Ending::TooSlow) => self.wire().close_slow_reader(),
+            (Self::Stream(wire, _), _) => {
+                wire.send([encode::jittered_retry().into()]);
+                wire.end();
+            }
+            (Self::Linked(link, stream, _), _) => {
+                link.send(vec![*stream], encode::jittered_retry().into());
+                link.end(*stream);
+            }
+            (Self::WebSocket(wire), Ending::Terminated) => pusher::close(wire, pusher::UNAUTHORIZED, TERMINATED),
+            (Self::WebSocket(wire), Ending::Reconnect) => pusher::close(wire, pusher::RESTARTING, "reconnect"),
+        }
+    }
+}
