@@ -49,16 +49,19 @@ function burst(title, transport, servers) {
       perCpuSecond: { label: "Deliveries per CPU-second", format: format.rate },
       perSecond: { label: "Per second", format: format.rate },
       p99: { label: "p99", format: format.millis },
+      perRead: { label: "Events per read", format: format.rate },
       serverLoad: { label: "Server CPU", format: format.percent },
       generatorLoad: { label: "Generator CPU", format: format.percent },
     },
     async measure(server, scale) {
       const size = { subscribers: 1000, events: 2000 * scale };
-      const { deliveries, publishing, p99Ms } = await generate(server, [`--transport=${transport}`, "fan-out"], size);
+      const command = [`--transport=${transport}`, "fan-out"];
+      const { deliveries, reads, publishing, p99Ms } = await generate(server, command, size);
       return {
         perCpuSecond: deliveries / publishing.serverCpu,
         perSecond: deliveries / publishing.seconds,
         p99: p99Ms,
+        perRead: deliveries / reads,
         serverLoad: publishing.serverCpu / publishing.seconds,
         generatorLoad: publishing.generatorCpu / publishing.seconds,
       };

@@ -47,10 +47,10 @@ async function measure(t, scale) {
   const half = Math.ceil((PER_SECOND * SECONDS * scale) / 2);
   const atStart = await memory(worker);
   await pace(half, PER_SECOND, (index) => source.send(numbered(index)));
-  const [halfway] = await Promise.all([
-    memory(worker),
-    pace(half, PER_SECOND, (index) => source.send(numbered(half + index))),
-  ]);
+  // Events in flight would count as memory here, and so hide growth in the second half.
+  await countLosses(readers, half);
+  const halfway = await memory(worker);
+  await pace(half, PER_SECOND, (index) => source.send(numbered(half + index)));
   const sent = performance.now();
   const lost = await countLosses(readers, 2 * half);
   const lag = performance.now() - sent;

@@ -27,7 +27,7 @@ pub struct Crowd<'a> {
 impl<'a> Crowd<'a> {
     pub fn new(target: &'a Target, payloads: &'a Payloads, channels: usize) -> Result<Self> {
         Ok(Self {
-            common: Common { target, payloads, subscribed: 0, latencies: Vec::new(), last_id: Vec::new() },
+            common: Common { target, payloads, subscribed: 0, latencies: Vec::new(), reads: 0, last_id: Vec::new() },
             channels,
             subscribers: Vec::new(),
             poll: Poll::new()?,

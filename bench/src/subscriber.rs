@@ -20,6 +20,8 @@ pub struct Common<'a> {
     pub subscribed: usize,
     /// For each delivery, the microseconds since its publish began.
     pub latencies: Vec<u32>,
+    /// How many reads brought at least one event.
+    pub reads: usize,
     /// The SSE id of the latest delivery.
     pub last_id: Vec<u8>,
 }
@@ -71,7 +73,7 @@ impl Subscriber {
 
     fn receive(&mut self, common: &mut Common, input: &[u8]) -> Result<()> {
         let Some(body) = &mut self.body else { return self.receive_head(common, input) };
-        let now = payload::now();
+        let (now, before) = (payload::now(), self.ledger.tally.count);
         body.feed(input, |bytes| {
             match Message::parse(common.target, bytes)? {
                 Message::Event { id, data } => {
@@ -85,6 +87,7 @@ impl Subscriber {
             }
             Ok(())
         })?;
+        common.reads += usize::from(self.ledger.tally.count > before);
         self.closed = body.ended;
         Ok(())
     }

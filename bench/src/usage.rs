@@ -44,14 +44,16 @@ fn cpu_clock(_: i32) -> nix::Result<ClockId> {
     Err(nix::Error::ENOSYS)
 }
 
-/// The proportional set size in bytes. Socket buffers are the kernel's, and not part of it.
+/// The proportional set size in bytes, less mapped files, whose share moves whenever another process maps them.
 pub fn memory(pids: &[i32]) -> Result<i64> {
-    pids.iter()
-        .map(|pid| {
-            let path = format!("/proc/{pid}/smaps_rollup");
-            let text = std::fs::read_to_string(&path).with_context(|| format!("reading {path}"))?;
-            let size = text.lines().find_map(|line| line.strip_prefix("Pss:")?.strip_suffix("kB"));
-            Ok(size.with_context(|| format!("no Pss in {path}"))?.trim().parse::<i64>()? * 1024)
-        })
-        .sum()
+    let mut kilobytes = 0;
+    for pid in pids {
+        let path = format!("/proc/{pid}/smaps_rollup");
+        let text = std::fs::read_to_string(&path).with_context(|| format!("reading {path}"))?;
+        for field in ["Pss_Anon:", "Pss_Shmem:"] {
+            let size = text.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
+            kilobytes += size.with_context(|| format!("{path} lacks {field}"))?.trim().parse::<i64>()?;
+        }
+    }
+    Ok(kilobytes * 1024)
 }
