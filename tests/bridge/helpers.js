@@ -93,8 +93,7 @@ export const tabwire = (args, options) => run(BINARY, args, options);
 /** Stops the bridge and runs it again, on the same port and folder, under a shell's `ulimit`. */
 export async function restartUnder(t, bridge, limit) {
   await bridge.stop();
-  // A full disk sends no signal, so the file-size limit's is ignored.
-  const script = `trap '' XFSZ; ulimit ${limit}; exec "$@"`;
+  const script = `ulimit ${limit}; exec "$@"`;
   const child = new Child(t, "sh", ["-c", script, "sh", BINARY, "serve", "--config", bridge.configFile]);
   await child.printed(/tabwire listening on/);
   return child;

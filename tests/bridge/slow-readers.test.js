@@ -4,7 +4,7 @@ import { startBridge } from "../support/bridge.js";
 import { connect } from "../support/socket.js";
 import { listen } from "../support/sse.js";
 import { until } from "../support/wait.js";
-import { flood, metric, METRICS_TOKEN, payloads, range } from "./helpers.js";
+import { fence, flood, metric, METRICS_TOKEN, payloads, range } from "./helpers.js";
 
 // The kernel's socket buffers take several megabytes before the bridge has any backlog.
 const MEGABYTES = 14;
@@ -59,4 +59,25 @@ test("a reader that pauses within the backlog limit loses nothing", async (t) =>
     await reader.take(count);
     assert.deepEqual(numbers(reader), range(count));
   }
+});
+
+test("a replay that trimming overtakes announces each hole where it is", async (t) => {
+  const kept = MEGABYTES * 100;
+  const bridge = await startBridge(t, { history: { events: kept - 10 } });
+  const { cursor } = await listen(t, bridge);
+  await flood(bridge, "a", MEGABYTES);
+  const stream = await listen(t, bridge, ["a"], { cursor });
+  await stream.next("bulk");
+  stream.response.pause();
+  for (const from of range(kept / 10).map((n) => kept + n * 10)) {
+    const batch = range(10, from).map((n) => ({ channel: "a", name: "bulk", data: String(n) }));
+    await bridge.call("POST", "batch_events", { batch });
+  }
+  stream.response.resume();
+  await fence(bridge, "a", stream);
+
+  const events = stream.events.slice(2, -1);
+  const holes = events.filter(({ event, data }, at) => event === "bulk" && Number(events[at - 1].data) !== data - 1);
+  assert.ok(holes.length >= 2, "trimming did overtake the replay");
+  for (const hole of holes) assert.equal(events[events.indexOf(hole) - 1].event, "tabwire:gap", hole.id);
 });

@@ -29,7 +29,11 @@ function vocabulary(t, { writer, reader, wipe }) {
     reader,
     wipe,
     head: async () => (await listen(t, writer)).cursor,
-    publish: (channel, ...values) => publishEach(writer, channel, values),
+    async publish(channel, ...values) {
+      await publishEach(writer, channel, values);
+      // A node answers this only once it has caught up with the others.
+      await reader.call("GET", "channels");
+    },
     /** Resumes, and gives all that came before the first live event: data, "gap CHANNELS" or "miss". */
     async resume(channels, cursor, query) {
       const stream = await listen(t, reader, channels, { cursor, query: { format: "envelope", ...query } });

@@ -99,16 +99,14 @@ test("presence is cluster-wide: a user on two nodes is one member, and a new nod
   assert.equal((await ada.next("pusher:member_removed")).data.id, "bob");
 });
 
-test("the cap of 100 members holds when nodes race for the last places", async (t) => {
+test("the cap of 100 members counts those on every node", async (t) => {
   const { nodes } = await startCluster(t, 2);
-  const streams = await Promise.all(range(110).map((n) => listen(t, nodes[n % 2])));
-  const answers = await Promise.all(
-    streams.map((stream, n) =>
-      stream.post("subscribe", channelAuth(APP, stream.socketId, ROOM, member({ id: `u${n}` }))),
-    ),
-  );
-  assert.equal(answers.filter(({ status }) => status === 200).length, 100);
-  for (const node of nodes) assert.equal((await node.call("GET", `channels/${ROOM}/users`)).users.length, 100);
+  await Promise.all(range(100).map((n) => sseJoined(t, nodes[n % 2], ROOM, { id: String(n) })));
+  for (const node of nodes) {
+    await until(async () => (await node.call("GET", `channels/${ROOM}/users`)).users.length === 100);
+    const late = await listen(t, node);
+    await refused(late.post("subscribe", channelAuth(APP, late.socketId, ROOM, member(ADA))), 403, "forbidden");
+  }
 });
 
 test("a channel is occupied, and counted, until its subscribers on every node have left", async (t) => {

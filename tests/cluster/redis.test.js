@@ -4,9 +4,9 @@ import { startBridge } from "../support/bridge.js";
 import { startProxy } from "../support/proxy.js";
 import { startRedis } from "../support/redis.js";
 import { freePort } from "../support/scope.js";
-import { listen, openStream, streamUrl } from "../support/sse.js";
+import { listen } from "../support/sse.js";
 import { until } from "../support/wait.js";
-import { askedToRetry, certificate, fence, flood, publishEach, refused } from "../bridge/helpers.js";
+import { certificate, fence, publishEach, range, refused } from "../bridge/helpers.js";
 import { ADA, sseJoined } from "../pusher/helpers.js";
 import { DURABLE, readiness, startCluster, startNode } from "./helpers.js";
 import { Subscriber } from "./subscriber.js";
@@ -56,18 +56,21 @@ test("every key is under the app's prefix", async (t) => {
   const { redis, nodes } = await startCluster(t, 1);
   await sseJoined(t, nodes[0], "presence-a", ADA);
   await nodes[0].publish(["a", "cache-a"], "e");
-  for (const key of (await redis.command("KEYS", "*")).split("\n")) assert.match(key, /^tabwire:\{?1\}?:/);
+  for (const key of (await redis.command("KEYS", "*")).split("\n")) assert.match(key, /^tabwire:\{1\}:/);
 });
 
 test("while Redis is away the node lives but is not ready; a durable Redis comes back with no gap", async (t) => {
   const { redis, nodes } = await startCluster(t, 1, {}, DURABLE);
   const [node] = nodes;
   const { upTo } = await follow(t, node);
+  const { cursor } = await listen(t, node);
   await node.publish("a", "e", "before");
   await redis.kill();
   assert.match((await readiness(node, 503)).text, /redis/i);
   assert.match(await refused(node.api("POST", "events", EVENT), 503, "unavailable"), /redis/i);
-  await askedToRetry(await openStream(t, streamUrl(node, ["a"])));
+  const resuming = await listen(t, node, ["a"], { cursor });
+  await resuming.end();
+  assert.deepEqual([resuming.cursor, resuming.retry > 0], [cursor, true]);
   assert.equal((await fetch(`${node.url}/healthz`)).status, 200);
 
   await redis.start();
@@ -104,17 +107,18 @@ for (const [name, lose] of Object.entries({
   test(`when Redis ${name}, open and resumed streams get a gap, and go on`, async (t) => {
     const { redis, nodes } = await startCluster(t, 2);
     const [writer, reader] = nodes;
-    const [{ upTo }, away] = [await follow(t, reader), await listen(t, reader, ["a"])];
+    const { upTo } = await follow(t, reader);
     const member = await sseJoined(t, reader, "presence-a", ADA);
     await writer.publish("a", "e", "before");
     await upTo("before");
+    const { cursor } = await listen(t, reader);
     await lose(redis, writer, upTo);
     await upTo("gap");
     await publishOnceBack(writer, "1");
     await publishEach(writer, "a", [2, 3]);
     assert.deepEqual((await upTo("3")).slice(-4), ["gap", "1", "2", "3"]);
 
-    const resumed = await listen(t, writer, ["a"], { cursor: away.named("e").at(-1).id });
+    const resumed = await listen(t, writer, ["a"], { cursor });
     assert.equal((await resumed.next()).event, "tabwire:gap");
     const listed = async () => (await writer.call("GET", "channels/presence-a/users")).users.length === 1;
     await until(async () => member.ended !== (await listed()), "the roster to match who is connected");
@@ -128,32 +132,45 @@ test("a node cut off from Redis catches up, however far behind, with no loss", a
   const reader = await startNode(t, `redis://127.0.0.1:${proxy.port}`);
   const { upTo } = await follow(t, reader);
   const expected = [];
-  for (const megabytes of [0, 5]) {
+  // The second outage is longer than the tail of 10,000 records that nodes follow.
+  for (const bursts of [0, 105]) {
     proxy.refusing = true;
     proxy.cut();
-    expected.push(`during ${megabytes}`, `after ${megabytes}`);
+    expected.push(`during ${bursts}`, `after ${bursts}`);
     await writer.publish("a", "e", expected.at(-2));
-    await flood(writer, "noise", megabytes);
+    for (const _ of range(bursts)) await writer.publish(range(100).map(String), "noise");
     proxy.refusing = false;
     await writer.publish("a", "e", expected.at(-1));
     assert.deepEqual(await upTo(expected.at(-1)), expected);
   }
 });
 
-test("a Redis that hangs or is out of memory gets publishers a 503, not a wait", async (t) => {
+test("a Redis that hangs gets publishers a 503, not a wait", async (t) => {
   const { redis, nodes } = await startCluster(t, 1);
   const [node] = nodes;
   const { upTo } = await follow(t, node);
-  await redis.command("CONFIG", "SET", "maxmemory", "1");
-  await refused(node.api("POST", "events", EVENT), 503, "unavailable");
-  await redis.command("CONFIG", "SET", "maxmemory", "0");
-  await publishOnceBack(node, "roomy");
-  assert.deepEqual(await upTo("roomy"), ["roomy"]);
-
   redis.signal("SIGSTOP");
   await refused(node.api("POST", "events", EVENT), 503, "unavailable");
   await readiness(node, 503);
   redis.signal("SIGCONT");
   await publishOnceBack(node, "awake");
-  await upTo("awake");
+  assert.ok(!(await upTo("awake")).includes("gap"));
+});
+
+test("a Redis that is out of memory refuses publishes, and goes on expiring history", async (t) => {
+  const { redis, nodes } = await startCluster(t, 1, { history: { seconds: 2 } });
+  const [node] = nodes;
+  await node.publish("a", "e", "old");
+  await redis.command("CONFIG", "SET", "maxmemory", "1");
+  await refused(node.api("POST", "events", EVENT), 503, "unavailable");
+  await until(async () => (await redis.command("EXISTS", "tabwire:{1}:events:a")) === "0", "the event to expire");
+  await redis.command("CONFIG", "SET", "maxmemory", "0");
+  await publishOnceBack(node, "roomy");
+});
+
+test("a Redis that may evict history in silence is not used", async (t) => {
+  const redis = await startRedis(t, { maxmemory: "1gb", "maxmemory-policy": "allkeys-lru" });
+  const node = await startBridge(t, { redis_url: redis.url });
+  await until(() => /maxmemory.policy/.test(node.logs), "the cause in the log");
+  await readiness(node, 503);
 });

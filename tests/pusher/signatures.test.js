@@ -154,10 +154,7 @@ test("so is a sign-in", async (t) => {
     socket.send("pusher:signin", request);
     assert.equal((await socket.next()).event, "pusher:error");
   }
-  for (const request of requests(stream)) {
-    const [status, error] = request.auth === undefined ? [400, "bad_request"] : [403, "forbidden"];
-    await refused(stream.post("signin", request), status, error);
-  }
+  for (const request of requests(stream)) await refused(stream.post("signin", request), 403, "forbidden");
 });
 
 test("channel_data is verified exactly as it was sent", async (t) => {

@@ -91,6 +91,9 @@ test("watchlists are off by default", async (t) => {
 });
 
 test("terminating a user ends their signed-in connections, and no others", async (t) => {
+  // After a close that is final, pusher-js's WebSocket library leaves a 30 s timer that would hold up the exit.
+  const { setTimeout } = globalThis;
+  t.mock.method(globalThis, "setTimeout", (...args) => setTimeout(...args).unref());
   const bridge = await startBridge(t);
   const user = { id: "ada lovelace" };
   const [{ client }, stream] = [await signedIn(t, bridge, user), await sseSignedIn(t, bridge, user)];
