@@ -21,12 +21,14 @@ const SOURCE_AREAS = {
     needs: ["npm", "linters"],
     checks: [
       command("rustfmt", "cargo fmt --all --check"),
+      command("rustfmt, fuzz", "cargo fmt --check --manifest-path fuzz/Cargo.toml"),
       command("prettier", "npx prettier --check --log-level=warn **/*.{js,ts,css}"),
       command("oxlint", "npx oxlint --deny-warnings"),
       ...["worker", "page", "apps"].map((part) =>
         command(`tsc, ${part}`, `npx tsc --project www/tsconfig/${part}.json`),
       ),
       command("clippy", "cargo clippy --locked --workspace --all-targets -- --deny warnings"),
+      command("clippy, fuzz", "cargo clippy --locked --manifest-path fuzz/Cargo.toml -- --deny warnings"),
       command(
         "clippy, wasm",
         "cargo clippy --locked -p tabwire-gateway --all-targets --target wasm32-unknown-unknown -- --deny warnings",
@@ -51,6 +53,7 @@ const BLACK_BOX_AREAS = {
   compat: ["chromium", "firefox", "nginx"],
   cluster: ["redis", "nginx", "openssl", "chromium"],
   webhooks: ["redis", "python"],
+  relay: ["redis", "openssl"],
   pusher: ["python", "chromium"],
   bridge: ["redis", "nginx", "openssl", "chromium"],
   console: ["chromium", "firefox", "nginx"],

@@ -22,8 +22,8 @@ fn main() -> Result<()> {
     fs::write(out.join("sw.js"), worker(&source, &out)?)?;
     fs::write(out.join("tabwire.js"), classic_script("page script", &concatenate(&source.join("page"))?))?;
 
-    let mut assets = vec![(&out, out.join("sw.js")), (&out, out.join("tabwire.js"))];
-    assets.extend(Some((&source, source.join("tombstone.js"))).filter(|(_, file)| file.exists()));
+    let mut assets =
+        vec![(&out, out.join("sw.js")), (&out, out.join("tabwire.js")), (&source, source.join("tombstone.js"))];
     for folder in ["console", "demo"] {
         assets.extend(files(&source.join(folder))?.into_iter().map(|file| (&source, file)));
     }
@@ -63,9 +63,6 @@ fn concatenate(folder: &Path) -> Result<String> {
 /// The files under a folder in name order, less hidden ones and type declarations.
 fn files(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
-    if !folder.exists() {
-        return Ok(found);
-    }
     for entry in fs::read_dir(folder).with_context(|| format!("cannot list {}", folder.display()))? {
         let entry = entry?;
         let name = entry.file_name().to_string_lossy().into_owned();

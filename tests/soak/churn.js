@@ -1,0 +1,114 @@
+// Hidden tabs that join, leave and lose their connections at random, while numbered events flow.
+import assert from "node:assert/strict";
+import { Feed } from "../compat/feed.js";
+import { page, register, startSite } from "../compat/site.js";
+import { startBridge } from "../support/bridge.js";
+import { startProxy } from "../support/proxy.js";
+import { defer } from "../support/scope.js";
+import { sleep, until } from "../support/wait.js";
+
+const EVENTS_PER_SECOND = 10;
+const [FEWEST_TABS, MOST_TABS] = [2, 7];
+
+/** Runs in the page. It keeps counts and no events, so the page itself does not grow. */
+function follow(urls) {
+  window.tallies = urls.map((url) => {
+    const tally = { last: 0, received: 0, faults: [], source: new EventSource(url) };
+    tally.source.addEventListener("tabwire:gap", () => tally.faults.push("a gap"));
+    tally.source.onmessage = ({ data }) => {
+      if (tally.last > 0 && Number(data) !== tally.last + 1) tally.faults.push(`${url}: ${data} after ${tally.last}`);
+      tally.last = Number(data);
+      tally.received += 1;
+    };
+    return tally;
+  });
+}
+
+/** One origin. Each tab reads a plain server's stream, which is shared, and a bridge's, which is linked. */
+export class Churn {
+  counts = { joins: 0, leaves: 0, cuts: 0, deliveries: 0 };
+  faults = [];
+  #tabs = [];
+  #feed = new Feed();
+  #publishing = true;
+
+  constructor(browser, setup, random) {
+    Object.assign(this, { browser, setup, random });
+  }
+
+  async start(t) {
+    const site = await startSite(t);
+    site.serve("/", page(this.setup.head));
+    site.serve("/status", page('<script src="/tabwire.js"></script>'));
+    site.app.get("/events", (request, response) => this.#feed.stream(request, response));
+    this.bridge = await startBridge(t);
+    this.proxies = [await startProxy(t, site.url), await startProxy(t, this.bridge.url)];
+    this.origin = this.proxies[0].url;
+
+    const traffic = this.#publish();
+    defer(t, () => {
+      this.#publishing = false;
+      return traffic;
+    });
+    const installer = await this.browser.open(this.origin);
+    await register(installer);
+    await installer.close();
+  }
+
+  async #publish() {
+    while (this.#publishing) {
+      await this.bridge.publish("numbers", "message", String(this.#feed.head + 1));
+      this.#feed.publish(this.#feed.head + 1);
+      await sleep(1000 / EVENTS_PER_SECOND);
+    }
+  }
+
+  async step() {
+    const { chance, pick } = this.random;
+    if (this.#tabs.length < FEWEST_TABS) return this.#join();
+    if (chance(0.2)) {
+      this.counts.cuts += 1;
+      return pick(this.proxies).cut({ streamsOnly: true });
+    }
+    return this.#tabs.length < MOST_TABS && chance(0.55) ? this.#join() : this.#leave(pick(this.#tabs));
+  }
+
+  async #join() {
+    const tab = await this.browser.open(this.origin);
+    await this.browser.tabs[0].activate();
+    const own = `tab-${++this.counts.joins}`;
+    await tab.evaluate(follow, ["/events", this.proxies[1].url + this.bridge.ssePath("numbers", own)]);
+    await tab.until(() => tallies.every(({ received }) => received > 0));
+    this.#tabs.push(tab);
+  }
+
+  /** A tab has to catch up before it goes, so a stream that has gone silent fails too. */
+  async #leave(tab) {
+    await tab.until((head) => tallies.every(({ last }) => last >= head), this.#feed.head);
+    assert.equal(await tab.evaluate(() => document.visibilityState), "hidden");
+    for (const { received, faults } of await tab.evaluate(() => tallies)) {
+      this.counts.deliveries += received;
+      this.faults.push(...faults);
+    }
+    const way = this.random.pick(["close the streams", "navigate", "close the tab"]);
+    if (way === "close the streams") await tab.evaluate(() => tallies.forEach(({ source }) => source.close()));
+    if (way === "navigate") await tab.navigate("about:blank");
+    await tab.close();
+    this.#tabs = this.#tabs.filter((other) => other !== tab);
+    this.counts.leaves += 1;
+  }
+
+  #upstreams(count) {
+    const found = () => this.proxies.map((proxy) => proxy.streams);
+    const what = () => `${count} upstream to each server, not ${found()}`;
+    return until(() => found().every((streams) => streams === count), what, { timeout: 60_000 });
+  }
+
+  /** All tabs must be on one upstream per server, and leave nothing behind. */
+  async finish() {
+    if (this.#tabs.length === 0) await this.#join();
+    await this.#upstreams(1);
+    while (this.#tabs.length > 0) await this.#leave(this.#tabs[0]);
+    await this.#upstreams(0);
+  }
+}
