@@ -44,20 +44,23 @@ test("a link's token leaves the address bar, and an event can be published by ke
   assert.equal((await subscriber.next("shipped")).data, "by keyboard");
 });
 
-test("every panel fits a narrow screen, and the colours follow the system", async (t) => {
+test("every panel fits a phone, a tablet and a laptop, and the colours follow the system", async (t) => {
   const bridge = await startBridge(t, { webhooks: { allow_private_targets: true } });
   const long = "x".repeat(150);
   await listen(t, bridge, [long]);
-  await bridge.call("POST", "webhooks", { url: `${bridge.url}/${long}`, format: "envelope", events: ["unused"] });
-  const page = await openConsole(t, bridge, "Events", { viewport: { width: 320, height: 640 } });
+  await bridge.call("POST", "webhooks", { url: `${bridge.url}/${long}`, format: "envelope", events: [long] });
+  const page = await openConsole(t, bridge, "Events");
   await shows(page.getByRole("main"), "Listening");
   await bridge.publish(long, long, long);
 
-  const contents = { Events: long, Overview: long, Tester: "Frames", Webhooks: long, Gateway: "Origin" };
+  const contents = { Events: long, Overview: long, Tester: "Frames", Webhooks: "Attempt 1", Gateway: "Origin" };
   for (const [panel, content] of Object.entries(contents)) {
     await go(page, panel);
     await shows(page.getByRole("main"), content);
-    assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 320, panel);
+    for (const width of [320, 800, 1200]) {
+      await page.setViewportSize({ width, height: 640 });
+      assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), width, panel);
+    }
   }
 
   const brightness = () => page.evaluate(() => Number(/\d+/.exec(getComputedStyle(document.body).backgroundColor)));

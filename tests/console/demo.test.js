@@ -70,7 +70,7 @@ test("the buttons open and close tabs, and a blocked pop-up is explained", async
     tab.send("Runtime.evaluate", { expression: `document.getElementById("${id}").click()`, userGesture: true });
   await shows(tab, "verdict", /on: 3 streams/);
   await clickAsUser("open-many");
-  await shows(tab, "hint", /opened 1 of 10/);
+  await shows(tab, "hint", /allow pop-ups/);
   await clickAsUser("open-one");
   await tab.activate();
   await shows(tab, "verdict", /on: 9 streams on 1 connection/);

@@ -13,7 +13,7 @@ else write("verdict", "Service workers need HTTPS or localhost. Open this page a
 async function start() {
   /** @type {{ id: string, key: string }} */
   const app = await (await fetch("app.json")).json();
-  /** @type {Pick<import("./view.js").State, "server" | "probe" | "gateway">} */
+  /** @type {Pick<import("./view.js").State, "server" | "probe" | "gateway" | "expectedTabs">} */
   const readings = {};
   const tabs = new Tabs(update);
   const streams = openStreams(app.key, tabs.own.id, {
@@ -30,6 +30,7 @@ async function start() {
     Object.assign(readings, latest);
     tabs.own.streams = streams.map((stream) => stream.open);
     tabs.announce();
+    if (tabs.all.length >= (readings.expectedTabs ?? 0)) readings.expectedTabs = 0;
     if (!document.hidden) draw({ ...readings, tabs: tabs.all, ownId: tabs.own.id, streams });
   }
 
@@ -38,16 +39,26 @@ async function start() {
   }
 
   async function switchGateway() {
-    write("hint", "");
+    write("failure", "");
     const switching = readings.gateway?.state === "disabled" ? tabwire.enable() : tabwire.disable();
-    await switching.catch((error) => write("hint", reason(error)));
+    await switching.catch((error) => write("failure", reason(error)));
     await readGateway();
+  }
+
+  /** @param {number} wanted */
+  function openTabs(wanted) {
+    // These tabs get processes of their own, at the price of not being told when a pop-up is blocked.
+    for (let opened = 0; opened < wanted; opened++) open(location.href, "_blank", "noopener");
+    update({ expectedTabs: wanted > 1 ? tabs.all.length + wanted : 0 });
   }
 
   byId("gateway").onclick = switchGateway;
   byId("open-one").onclick = () => openTabs(1);
   byId("open-many").onclick = () => openTabs(10);
-  byId("close-others").onclick = () => tabs.closeOthers();
+  byId("close-others").onclick = () => {
+    tabs.closeOthers();
+    update({ expectedTabs: 0 });
+  };
   offerCommand(app.id);
 
   watchServer(app.key, (server) => update({ server }));
@@ -56,13 +67,6 @@ async function start() {
   readGateway();
   setInterval(readGateway, STATUS_MS);
   document.addEventListener("visibilitychange", readGateway);
-}
-
-/** @param {number} wanted */
-function openTabs(wanted) {
-  let opened = 0;
-  while (opened < wanted && open(location.href)) opened += 1;
-  write("hint", opened < wanted ? `Your browser opened ${opened} of ${wanted}. Allow pop-ups to get them all.` : "");
 }
 
 /** @param {string} id the app's */

@@ -17,6 +17,7 @@ import { badge } from "../console/widgets.js";
  * @property {Stats} [server]
  * @property {Probe} [probe]
  * @property {Tabwire.Status} [gateway]
+ * @property {number} [expectedTabs] while some that were asked for have not appeared
  */
 
 /** How many connections a browser gives one site over HTTP/1.1. */
@@ -52,12 +53,14 @@ const showTiles = keyedList(
 
 /** @param {State} state */
 export function draw(state) {
-  const { tabs, ownId, streams, server, probe, gateway } = state;
+  const { tabs, ownId, streams, server, probe, gateway, expectedTabs } = state;
   const wanted = tabs.flatMap((tab) => tab.streams);
   const held = server && server.connections.sse + server.connections.link;
-  const full = held !== undefined && held >= POOL;
+  // With the gateway on, a high count is other visitors'.
+  const full = gateway?.state !== "on" && held !== undefined && held >= POOL;
 
   write("verdict", ...verdict(state, held));
+  write("hint", expectedTabs ? "If only one new tab appears, allow pop-ups for this site." : "");
   write("tabs", number(tabs.length));
   write("tabs-note", `${number(wanted.filter(Boolean).length)} of ${count(wanted.length, "stream")} open`);
   write("connections", held === undefined ? "–" : number(held), full ? "bad" : "accent");
