@@ -101,6 +101,7 @@ for (const [who, allowed_origins, headers, forwarded] of [
   ["a sibling subdomain", undefined, { origin: LISTED, "sec-fetch-site": "same-site" }, false],
   ["an opaque origin", undefined, { origin: "null" }, false],
   ["a cross-site tag, which sends no Origin", undefined, { "sec-fetch-site": "cross-site" }, false],
+  ["the same on plain HTTP, where only the Referer tells", undefined, {}, false],
 ]) {
   test(`the viewer's credentials are ${forwarded ? "forwarded" : "withheld"} for ${who}`, async (t) => {
     const { app, bridge } = await start(t, allowed_origins && { allowed_origins });

@@ -81,6 +81,16 @@ test("every API route refuses a missing, stale, truncated or borrowed signature"
   assert.equal(witness.named("e").length, 2);
 });
 
+test("the holder of a signed URL cannot shed its filter by respelling the query", async (t) => {
+  const bridge = await startBridge(t);
+  await listen(t, bridge, ["mine", "theirs"]);
+  const path = "/apps/1/channels";
+  const query = String(new URLSearchParams(signed("GET", path, { filter_by_prefix: "mine" })));
+  for (const respelt of [query.replace("filter", "Filter"), query.replace(/&(filter\w+)=/, "%26$1%3D")]) {
+    assert.doesNotMatch(await (await fetch(`${bridge.url}${path}?${respelt}`)).text(), /theirs/, respelt);
+  }
+});
+
 test("with no api_token there is no bearer access, and an unknown app is 404", async (t) => {
   const bridge = await startBridge(t, { app: { api_token: undefined } });
   for (const authorization of ["Bearer ", "Bearer undefined"]) {

@@ -101,12 +101,14 @@ test("a malformed frame gets an error and leaves the socket open", async (t) => 
   await fence(bridge, "a", socket);
 });
 
-test("a silent client is pinged, and one that answers stays", async (t) => {
-  const bridge = await startBridge(t, { activity_timeout: 1, heartbeat_seconds: 1 });
+test("a silent client is pinged: one that answers stays, and one that does not gets 4201", async (t) => {
+  const bridge = await startBridge(t, { activity_timeout: 2 });
   const socket = await connect(t, bridge, ["a"]);
+  const dead = await connect(t, bridge, [], { autoPong: false });
   let pings = 0;
   socket.ws.on("ping", () => pings++);
   await until(() => pings >= 2, "two pings");
+  assert.equal(await dead.closed(), 4201);
   await fence(bridge, "a", socket);
 });
 
