@@ -30,11 +30,11 @@ impl Bridge {
         let mut registry = Registry::default();
         let metrics = Metrics::register(&mut registry);
         let storage = match &config.redis_url {
-            Some(url) => Storage::Redis(redis::Client::open(url.expose())?),
+            Some(url) => Storage::Redis(redis::Client::open(url.expose())?.into()),
             None => Storage::Folder(DataDir::lock(&config.data_dir)?),
         };
         let outbox = match &storage {
-            Storage::Redis(client) => tabwire_webhooks::Storage::Redis(client.clone()),
+            Storage::Redis(client) => tabwire_webhooks::Storage::Redis(*client.clone()),
             Storage::Folder(dir) => tabwire_webhooks::Storage::Folder(dir.path().into()),
         };
         let signers = config.apps.iter().map(|app| tabwire_webhooks::Signer {

@@ -20,6 +20,7 @@ mod ids;
 mod json;
 mod metrics;
 mod outbound;
+mod publisher;
 mod refusal;
 mod relay;
 mod secret;

@@ -62,7 +62,7 @@ pub async fn guard(
     Ok(next.run(Request::from_parts(parts, body.into())).await)
 }
 
-/// A request's query and path parameters, decoded.
+/// A request's query and path parameters, decoded. Names are in lower case, as a signature reads them.
 pub struct Params(HashMap<String, String>);
 
 impl Params {
@@ -78,6 +78,6 @@ impl<S: Send + Sync> FromRequestParts<S> for Params {
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
         let path = RawPathParams::from_request_parts(parts, state).await.map_err(|e| Cause::BadRequest.because(e))?;
         let query = SignedQuery::parse(parts.uri.query().unwrap_or_default());
-        Ok(Self(query.pairs().chain(&path).map(|(name, value)| (name.into(), value.into())).collect()))
+        Ok(Self(query.pairs().chain(&path).map(|(name, value)| (name.to_ascii_lowercase(), value.into())).collect()))
     }
 }

@@ -1,6 +1,6 @@
 //! Sends sessions what the history holds for them: the gap, the replay, and cached events.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
 use tabwire_webhooks::{Kind, Notice};
@@ -49,11 +49,15 @@ impl Replay<'_> {
     /// Returns the channels whose latest event the sessions may lack: those with a gap and nothing after it.
     async fn events_after(&self, mut after: u64) -> Result<Vec<ChannelName>> {
         let CatchUp { channels, until, with_ids, .. } = self.plan;
-        let (mut announced, mut unknown) = (HashSet::new(), Vec::new());
+        let (mut announced, mut unknown) = (HashMap::new(), Vec::new());
         while after < until.seq && self.app.hub.with(|hub| self.sessions.iter().any(|id| hub.outlet(*id).is_ok())) {
-            let Page { mut gaps, events, through } = Page::read(&*self.app.history, channels, after, until.seq).await?;
-            gaps.retain(|channel| announced.insert(channel.clone()));
+            let Page { gaps, events, through } = Page::read(&*self.app.history, channels, after, until.seq).await?;
+            // Trimming can overtake a slow replay, and each new loss is a new gap.
+            let new =
+                gaps.into_iter().filter(|(channel, lost)| announced.insert(channel.clone(), *lost) != Some(*lost));
+            let gaps: Vec<ChannelName> = new.map(|(channel, _)| channel).collect();
             if !gaps.is_empty() {
+                unknown.retain(|channel| !gaps.contains(channel));
                 unknown.extend_from_slice(&gaps);
                 self.send(Message::Gap(gaps)).await;
             }

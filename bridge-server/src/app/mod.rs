@@ -14,7 +14,7 @@ pub use posts::{Action, Post};
 use serde_json::{Value, json};
 pub use sessions::StreamRequest;
 use slab::Slab;
-use tabwire_webhooks::{AppWebhooks, Kind, Notice, Webhooks};
+use tabwire_webhooks::{AppWebhooks, Webhooks};
 use tokio::sync::{broadcast, mpsc};
 
 use crate::{
@@ -26,6 +26,7 @@ use crate::{
     hub::{Hub, Rules, Stored},
     ids::NodeId,
     metrics::Metrics,
+    publisher::Publisher,
     refusal::{Cause, Result},
     relay::Relay,
     shared_hub::SharedHub,
@@ -34,7 +35,7 @@ use crate::{
 
 pub enum Storage {
     Folder(DataDir),
-    Redis(redis::Client),
+    Redis(Box<redis::Client>),
 }
 
 /// What the apps of one process share.
@@ -60,7 +61,7 @@ pub struct App {
     auth_endpoint: Option<AuthEndpoint>,
     pools: [Arc<Pool>; 3],
     links: Mutex<Slab<Arc<Link>>>,
-    metrics: Metrics,
+    publisher: Publisher,
 }
 
 impl App {
@@ -83,19 +84,21 @@ impl App {
             Storage::Redis(client) => {
                 let (sender, signals) = mpsc::unbounded_channel();
                 let hub = share(Some(sender));
-                let wiring = Wiring { hub: hub.clone(), signals, calls };
-                let cluster = Arc::new(Cluster::join(client.clone(), &config.id, node.id, retention, wiring).await?);
+                let wiring = Wiring { hub: hub.clone(), traffic: node.outside.traffic.clone(), signals, calls };
+                let cluster = Arc::new(Cluster::join(*client.clone(), &config.id, node.id, retention, wiring).await?);
                 (hub, cluster.clone(), Some(cluster))
             }
         };
-        let relay = applied.map(|applied| Relay::start(&config, &node.config, &hub, &history, applied.subscribe()));
+        let (traffic, published) = (node.outside.traffic.clone(), node.metrics.published.clone());
+        let publisher = Publisher { history: history.clone(), webhooks: webhooks.clone(), traffic, published };
+        let relay = applied.map(|applied| Relay::start(&config, &node.config, &hub, &publisher, applied.subscribe()));
         let app = Arc::new(Self {
             signer: Signer::new(&config.key, &config.secret),
             auth_endpoint: config.auth_endpoint.clone().map(AuthEndpoint::new).transpose()?,
             relay: relay.transpose()?,
             pools: Transport::ALL.map(|transport| Pool::new(&node.outside, transport)),
             links: Mutex::default(),
-            metrics: node.metrics.clone(),
+            publisher,
             node: node.id,
             config,
             limits,
@@ -109,24 +112,10 @@ impl App {
         Ok(app)
     }
 
-    /// Returns once the events are in the history and their webhooks in the outbox.
-    pub async fn publish(self: &Arc<Self>, events: Vec<Event>) -> Result<()> {
-        let app = self.clone();
-        // A publisher that hangs up must not leave events that subscribers got and webhooks did not.
-        uninterrupted(async move {
-            let stamps = app.history.append(events.iter().cloned().map(Stored::Event).collect()).await?;
-            app.metrics.published.inc_by(stamps.len() as u64);
-            let notices = events.into_iter().zip(stamps).map(|(Event { channel, name, data, .. }, sequence)| Notice {
-                sequence,
-                channel: channel.to_string(),
-                kind: Kind::Application { event: name, data },
-            });
-            app.webhooks.record(notices.collect()).await.map_err(|error| {
-                Cause::Unavailable
-                    .because(format!("subscribers have the event, but its webhooks were not stored: {error}"))
-            })
-        })
-        .await
+    /// A publisher that hangs up must not leave events that subscribers got and webhooks did not.
+    pub async fn publish(&self, events: Vec<Event>) -> Result<()> {
+        let (publisher, batch) = (self.publisher.clone(), events.into_iter().map(Stored::Event).collect());
+        uninterrupted(async move { publisher.publish(batch).await }).await
     }
 
     pub fn wire(&self, transport: Transport) -> Result<Arc<Wire>> {

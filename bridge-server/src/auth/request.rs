@@ -34,9 +34,11 @@ impl Signer {
         if query.get("auth_key") != Some(&self.key) {
             return refuse("auth_key is not this app's key".into());
         }
-        // Signed values are not escaped, so without this a signed filter could be folded into the version.
-        if query.get("auth_version") != Some("1.0") {
-            return refuse("auth_version must be 1.0".into());
+        // The signed form is not escaped, so without this a signed filter could be folded into its neighbour.
+        if query.get("auth_version") != Some("1.0")
+            || query.pairs().any(|(k, v)| k.contains(['&', '=']) || v.contains('&'))
+        {
+            return refuse("auth_version must be 1.0, and no parameter may hold an escaped &".into());
         }
         let timestamp = query.get("auth_timestamp").and_then(|text| text.parse::<u64>().ok());
         if timestamp.is_none_or(|timestamp| timestamp.abs_diff(unix_seconds) > MAX_SKEW_SECONDS) {

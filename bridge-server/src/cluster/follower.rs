@@ -18,23 +18,28 @@ use crate::{
     hub::{Entry, Record, Signal},
     refusal::Refusal,
     shared_hub::SharedHub,
+    transport::Traffic,
 };
 
 const RENEWAL_PERIOD: Duration = Duration::from_secs(1);
 /// After an outage of Redis every lease has run out. The other nodes get this long to come back.
 const GRACE: Duration = Duration::from_secs(4);
+/// Shorter than `LEASE_MS` in `lua/log.lua`.
+const LEAD_TIME: Duration = Duration::from_secs(8);
 const BATCH: usize = 512;
 
 pub struct Status {
     pub store: Result<Store, Refusal>,
     /// The last record of the tail that the hub has applied.
     pub position: u64,
-    pub leads: bool,
+    /// A node that was frozen past its lease must not act on it, so leading has an end.
+    pub leads_until: Option<Instant>,
 }
 
 pub struct Follower {
     seat: Seat,
     hub: Arc<SharedHub>,
+    traffic: Arc<Traffic>,
     calls: Arc<Calls>,
     status: watch::Sender<Status>,
     epoch: Option<u32>,
@@ -48,9 +53,15 @@ struct Stay {
 }
 
 impl Follower {
-    pub fn new(seat: Seat, hub: Arc<SharedHub>, calls: Arc<Calls>) -> (Self, watch::Receiver<Status>) {
-        let (status, watcher) = watch::channel(Status { store: Err(away("connecting")), position: 0, leads: false });
-        (Self { seat, hub, calls, status, epoch: None }, watcher)
+    pub fn new(
+        seat: Seat,
+        hub: Arc<SharedHub>,
+        traffic: Arc<Traffic>,
+        calls: Arc<Calls>,
+    ) -> (Self, watch::Receiver<Status>) {
+        let (status, watcher) =
+            watch::channel(Status { store: Err(away("connecting")), position: 0, leads_until: None });
+        (Self { seat, hub, traffic, calls, status, epoch: None }, watcher)
     }
 
     /// Fails only if Redis holds a format that no retry will make readable.
@@ -109,8 +120,9 @@ impl Follower {
         let renew = async {
             let joined = Instant::now();
             loop {
+                let until = Instant::now() + LEAD_TIME;
                 let leads = store.clone().renew(joined.elapsed() > GRACE).await?;
-                self.status.send_modify(|status| status.leads = leads);
+                self.status.send_modify(|status| status.leads_until = leads.then_some(until));
                 sleep(RENEWAL_PERIOD).await;
             }
         };
@@ -135,6 +147,7 @@ impl Follower {
                 0 => Entry::Signal(serde_json::from_str(&json)?),
                 seq => Entry::Stored(seq, serde_json::from_str(&json)?),
             };
+            self.traffic.room().await;
             self.hub.apply(Record { stamp, entry });
             self.status.send_modify(|status| status.position = position);
         }
@@ -152,7 +165,7 @@ impl Follower {
             if status.store.as_ref().err() != Some(&refusal) {
                 tracing::error!(keys = self.seat.prefix, %error, "Redis is away; publishes are refused");
             }
-            (status.store, status.leads) = (Err(refusal), false);
+            (status.store, status.leads_until) = (Err(refusal), None);
         });
     }
 }

@@ -25,6 +25,7 @@ use crate::{
     ids::NodeId,
     refusal::{Cause, Refusal, Result},
     shared_hub::SharedHub,
+    transport::Traffic,
 };
 
 pub struct Cluster {
@@ -36,6 +37,7 @@ pub struct Cluster {
 /// What a cluster connects to on this node.
 pub struct Wiring {
     pub hub: Arc<SharedHub>,
+    pub traffic: Arc<Traffic>,
     /// The hub's signals.
     pub signals: mpsc::UnboundedReceiver<Signal>,
     /// Takes the calls that other nodes make to this one.
@@ -53,7 +55,7 @@ impl Cluster {
     ) -> anyhow::Result<Self> {
         let seat = Seat { client, prefix: format!("tabwire:{{{app_id}}}:"), node, retention };
         let calls = Arc::new(Calls::new(seat.clone(), wiring.calls));
-        let (follower, status) = Follower::new(seat, wiring.hub, calls.clone());
+        let (follower, status) = Follower::new(seat, wiring.hub, wiring.traffic, calls.clone());
         let follower = follower.start(wiring.signals).await?;
         Ok(Self { status, calls, follower })
     }
@@ -105,7 +107,7 @@ impl History for Cluster {
     }
 
     fn leads(&self) -> bool {
-        self.status.borrow().leads
+        self.status.borrow().leads_until.is_some_and(|until| tokio::time::Instant::now() < until)
     }
 
     async fn close(&self) {

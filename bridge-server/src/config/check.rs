@@ -45,7 +45,7 @@ impl Config {
             ("limits.channels_per_stream", limits.channels_per_stream as u64, 1..=10_000),
             ("limits.streams_per_link", limits.streams_per_link as u64, 1..=100_000),
             ("limits.event_bytes", limits.event_bytes as u64, 1..=1 << 20),
-            ("limits.body_bytes", limits.body_bytes as u64, 1..=MANY),
+            ("limits.body_bytes", limits.body_bytes as u64, 1..=64 << 20),
             ("limits.frame_bytes", limits.frame_bytes as u64, 1..=MANY),
             ("limits.url_bytes", limits.url_bytes as u64, 1..=65_000),
             ("limits.posts_per_second", limits.posts_per_second.into(), 1..=1_000_000),

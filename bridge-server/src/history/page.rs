@@ -9,8 +9,8 @@ const PAGE_EVENTS: usize = 256;
 
 #[derive(Debug)]
 pub struct Page {
-    /// The channels that may have lost an event after the page's start.
-    pub gaps: Vec<ChannelName>,
+    /// The channels that may have lost an event after the page's start, each with the last seq that it lost.
+    pub gaps: Vec<(ChannelName, u64)>,
     pub events: Vec<(u64, Event)>,
     /// The page has every retained event up to this seq. The next one starts here.
     pub through: u64,
@@ -27,7 +27,7 @@ impl Page {
         let full_ends = slices.iter().filter_map(|slice| slice.events.get(range.count - 1)).map(|(seq, _)| *seq);
         let through = full_ends.min().unwrap_or(range.until);
         let lossy = range.channels.into_iter().zip(&slices).filter(|(_, slice)| slice.trimmed > range.after);
-        let gaps = lossy.map(|(channel, _)| channel).collect();
+        let gaps = lossy.map(|(channel, slice)| (channel, slice.trimmed)).collect();
         let mut events: Vec<_> = slices.into_iter().flat_map(|s| s.events).filter(|(seq, _)| *seq <= through).collect();
         events.sort_by_key(|(seq, _)| *seq);
         Self { gaps, events, through }
@@ -48,6 +48,6 @@ mod tests {
         let range = Range { channels: channels.clone(), after: 2, until: 20, count: 3 };
         let page = Page::merge(vec![slice(0, 2, &[5, 7, 8]), slice(1, 3, &[6, 12])], range);
         assert_eq!(page.events.iter().map(|(seq, _)| *seq).collect::<Vec<_>>(), [5, 6, 7, 8]);
-        assert_eq!((page.through, page.gaps), (8, vec![channels[1].clone()]));
+        assert_eq!((page.through, page.gaps), (8, vec![(channels[1].clone(), 3)]));
     }
 }

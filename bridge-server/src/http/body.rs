@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
 use futures::StreamExt;
-use tokio::time::timeout;
+use tokio::{sync::Semaphore, time::timeout};
 
 use crate::{
     config::Limits,
@@ -14,14 +14,22 @@ use crate::{
 /// Closing on a client that is still sending would reset the connection before it reads the refusal.
 const DISCARD_TIME: Duration = Duration::from_secs(2);
 
+/// The bytes of all the bodies that are arriving at once. A body is read before anything is known of its sender.
+static ARRIVING: Semaphore = Semaphore::const_new(256 << 20);
+
 pub async fn read_body(body: Body, limits: &Limits) -> Result<Bytes> {
     let (limit, seconds) = (limits.body_bytes, limits.request_seconds);
     let declared = body.size_hint().lower();
     let read = async {
         let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
+        let busy = |_| Cause::Unavailable.because("the bridge is receiving too many large bodies at once");
+        let mut room = ARRIVING.try_acquire().map_err(busy)?;
         while declared <= limit as u64 && bytes.len() <= limit {
             match chunks.next().await {
-                Some(Ok(chunk)) => bytes.extend_from_slice(&chunk),
+                Some(Ok(chunk)) => {
+                    room.merge(ARRIVING.try_acquire_many(chunk.len() as u32).map_err(busy)?);
+                    bytes.extend_from_slice(&chunk);
+                }
                 Some(Err(_)) => return Err(Cause::BadRequest.because("the body was cut off")),
                 None => return Ok(bytes.into()),
             }

@@ -203,12 +203,14 @@ impl Client {
         }
     }
 
-    fn subscribed(&mut self, channel: ChannelName, roster: Roster, now: Instant) {
+    fn subscribed(&mut self, channel: ChannelName, mut roster: Roster, now: Instant) {
         if !matches!(self.steps.get(&channel), Some(Step::Asked { .. })) {
             return;
         }
         self.report(channel.clone(), News::Subscribed);
-        if channel.is_presence() {
+        if let Some(user) = self.user.clone().filter(|_| channel.is_presence()) {
+            let info = roster.entry(user).or_default();
+            *info = info.take().or_else(|| self.wants.get(&channel)?.clone());
             self.rosters.insert(channel.clone(), roster.clone());
             self.report(channel.clone(), News::Roster(roster));
         }

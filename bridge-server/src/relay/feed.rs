@@ -26,6 +26,28 @@ struct Listener {
     ahead: VecDeque<Event>,
     /// Taken, and not yet heard.
     behind: VecDeque<Event>,
+    has_matched: bool,
+    /// A queue has overflowed since the last match.
+    has_drifted: bool,
+}
+
+impl Listener {
+    fn matched(&mut self) {
+        (self.has_matched, self.has_drifted) = (true, false);
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Left,
+    Failed,
+}
+
+pub struct Succession {
+    /// What the next lead had heard already.
+    pub events: Vec<Event>,
+    /// False if events may have fallen between the two leads.
+    pub is_sure: bool,
 }
 
 impl Feed {
@@ -64,13 +86,17 @@ impl Feed {
         }
     }
 
-    /// Returns the events that the next lead had heard already.
-    pub fn remove(&mut self, serial: Serial) -> Vec<Event> {
+    pub fn remove(&mut self, serial: Serial, exit: Exit) -> Succession {
+        let led = self.lead() == Some(serial);
         self.listeners.retain(|listener| listener.serial != serial);
-        let Some(lead) = self.listeners.first_mut() else { return Vec::new() };
-        let events = Vec::from(std::mem::take(&mut lead.ahead));
+        let Some(next) = self.listeners.first_mut().filter(|next| led && next.is_subscribed) else {
+            return Succession { events: Vec::new(), is_sure: true };
+        };
+        // A lead that failed may have fallen silent before the next one subscribed.
+        let is_sure = !next.has_drifted && (exit == Exit::Left || next.has_matched);
+        let events = Vec::from(std::mem::take(&mut next.ahead));
         events.iter().for_each(|event| self.take(event));
-        events
+        Succession { events, is_sure }
     }
 
     /// Returns the event if it is to be taken now.
@@ -78,11 +104,12 @@ impl Feed {
         let leads = self.lead() == Some(serial);
         let listener = self.find(serial).filter(|listener| listener.is_subscribed)?;
         if pass(&mut listener.behind, &event) {
+            listener.matched();
             return None;
         }
         listener.behind.clear();
         if !leads {
-            push(&mut listener.ahead, event);
+            listener.has_drifted |= push(&mut listener.ahead, event);
             return None;
         }
         self.take(&event);
@@ -91,8 +118,10 @@ impl Feed {
 
     fn take(&mut self, event: &Event) {
         for follower in self.listeners.iter_mut().skip(1) {
-            if !pass(&mut follower.ahead, event) {
-                push(&mut follower.behind, event.clone());
+            if pass(&mut follower.ahead, event) {
+                follower.matched();
+            } else {
+                follower.has_drifted |= push(&mut follower.behind, event.clone());
             }
         }
     }
@@ -107,11 +136,10 @@ fn pass(queue: &mut VecDeque<Event>, event: &Event) -> bool {
     queue.iter().position(|other| other == event).map(|index| queue.drain(..=index)).is_some()
 }
 
-fn push(queue: &mut VecDeque<Event>, event: Event) {
-    if queue.len() == MAX_DRIFT {
-        queue.pop_front();
-    }
+/// Returns whether the oldest event had to make room.
+fn push(queue: &mut VecDeque<Event>, event: Event) -> bool {
     queue.push_back(event);
+    queue.len() > MAX_DRIFT && queue.pop_front().is_some()
 }
 
 #[cfg(test)]
@@ -119,6 +147,23 @@ mod tests {
     use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
     use super::*;
+
+    #[test]
+    fn a_successor_that_may_have_missed_something_says_so() {
+        let is_sure = |shared: usize, alone: usize, exit| {
+            let mut feed = Feed::default();
+            for serial in [0, 1] {
+                feed.add(serial);
+                feed.subscribed(serial);
+            }
+            let event = |n: usize| Event::new("c".parse().unwrap(), "e", n.to_string());
+            (0..shared).for_each(|n| drop(feed.hear(0, event(n))));
+            (0..shared + alone).for_each(|n| drop(feed.hear(1, event(n))));
+            feed.remove(0, exit).is_sure
+        };
+        assert!(is_sure(0, 1, Exit::Left) && is_sure(1, MAX_DRIFT, Exit::Failed));
+        assert!(!is_sure(0, 1, Exit::Failed) && !is_sure(1, MAX_DRIFT + 1, Exit::Left));
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
@@ -136,7 +181,7 @@ mod tests {
                 feed.hear(socket as Serial, events.get(heard[socket] - 1)?.clone())
             };
             taken.extend(turns.iter().filter_map(|socket| hear(&mut feed, *socket)));
-            taken.extend([feed.remove(0), feed.remove(1)].concat());
+            taken.extend([0, 1].into_iter().flat_map(|serial| feed.remove(serial, Exit::Left).events));
             taken.extend(events.iter().filter_map(|_| hear(&mut feed, 2)));
             prop_assert_eq!(&taken, &events);
         }

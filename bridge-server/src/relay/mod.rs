@@ -24,6 +24,7 @@ use crate::{
     event::Event,
     history::History,
     hub::{Key, Signal},
+    publisher::Publisher,
     refusal::{Cause, Result},
     shared_hub::SharedHub,
 };
@@ -56,7 +57,7 @@ impl Relay {
         app: &AppConfig,
         config: &Config,
         hub: &Arc<SharedHub>,
-        history: &Arc<dyn History>,
+        publisher: &Publisher,
         signals: broadcast::Receiver<Signal>,
     ) -> anyhow::Result<Self> {
         let upstream = app.upstream.as_ref().expect("only an app with an upstream has a relay");
@@ -64,8 +65,8 @@ impl Relay {
         let api = upstream.api_url.as_ref().map(|url| UpstreamApi::new(url, &app.id, signer.clone())).transpose()?;
         let (report_health, health) = watch::channel(Health::Connecting);
         let dialer = socket::Dialer::new(upstream, app, signer);
-        tokio::spawn(owner::Owner::new(dialer, config, hub.clone(), history.clone(), report_health).run(signals));
-        Ok(Self { api, hub: hub.clone(), history: history.clone(), health })
+        tokio::spawn(owner::Owner::new(dialer, config, hub.clone(), publisher.clone(), report_health).run(signals));
+        Ok(Self { api, hub: hub.clone(), history: publisher.history.clone(), health })
     }
 
     pub fn ready(&self) -> Result<()> {

@@ -13,7 +13,7 @@ use super::{
     Health,
     client::{News, Report, Wants},
     demand::{Demand, Plan},
-    feed::Feed,
+    feed::{Exit, Feed, Succession},
     recent::Recent,
     socket::{Command, Dialer, Serial},
 };
@@ -21,8 +21,8 @@ use crate::{
     auth::UserId,
     config::Config,
     event::Event,
-    history::History,
     hub::{Claim, Key, Signal, Stored},
+    publisher::Publisher,
     shared_hub::SharedHub,
 };
 
@@ -45,7 +45,7 @@ struct Channel {
 pub struct Owner {
     dialer: Arc<Dialer>,
     hub: Arc<SharedHub>,
-    history: Arc<dyn History>,
+    publisher: Publisher,
     health: watch::Sender<Health>,
     demand: Demand,
     recent: Recent,
@@ -62,12 +62,12 @@ impl Owner {
         dialer: Arc<Dialer>,
         config: &Config,
         hub: Arc<SharedHub>,
-        history: Arc<dyn History>,
+        publisher: Publisher,
         health: watch::Sender<Health>,
     ) -> Self {
         let demand = Demand::new(Duration::from_secs(config.history.seconds.into()), config.limits.channels);
         let (recent, sockets, channels, unstored, changed) = Default::default();
-        Self { dialer, hub, history, health, demand, recent, next_serial: 0, sockets, channels, unstored, changed }
+        Self { dialer, hub, publisher, health, demand, recent, next_serial: 0, sockets, channels, unstored, changed }
     }
 
     pub async fn run(mut self, mut signals: broadcast::Receiver<Signal>) {
@@ -87,8 +87,13 @@ impl Owner {
             for (serial, report) in batch {
                 self.report(serial, report);
             }
-            if must_plan {
-                self.plan(&reporter);
+            let leads = self.publisher.history.leads();
+            if must_plan || (!leads && !self.sockets.is_empty()) {
+                self.plan(leads, &reporter);
+            }
+            // Another node may have stored these by now, and whichever leads next begins with a gap.
+            if !leads {
+                self.unstored.clear();
             }
             self.store().await;
             self.claim();
@@ -113,12 +118,12 @@ impl Owner {
         false
     }
 
-    fn plan(&mut self, reporter: &mpsc::Sender<(Serial, Report)>) {
+    fn plan(&mut self, leads: bool, reporter: &mpsc::Sender<(Serial, Report)>) {
         let now = Instant::now();
         self.recent.forget_old(now);
         // Every node keeps track of what lingers, since any may lead next.
         let plan = self.hub.with(|hub| self.demand.plan(hub.census(), now));
-        let mut plan = if self.history.leads() { plan } else { Plan::new() };
+        let mut plan = if leads { plan } else { Plan::new() };
         match (self.sockets.is_empty(), plan.is_empty()) {
             (_, true) => drop(self.health.send_replace(Health::Well)),
             (true, false) => drop(self.health.send_replace(Health::Connecting)),
@@ -143,7 +148,7 @@ impl Owner {
             return;
         }
         for name in socket.wants.keys().filter(|name| !wants.contains_key(*name)) {
-            self.drop_listener(name, socket.serial);
+            self.drop_listener(name, socket.serial, Exit::Left);
         }
         for name in wants.keys().filter(|name| !socket.wants.contains_key(*name)) {
             self.channels.entry(name.clone()).or_default().feed.add(socket.serial);
@@ -209,16 +214,17 @@ impl Owner {
         self.unstored.push(Stored::Event(event));
     }
 
-    fn drop_listener(&mut self, name: &ChannelName, serial: Serial) {
+    fn drop_listener(&mut self, name: &ChannelName, serial: Serial, exit: Exit) {
         let Some(channel) = self.channels.get_mut(name) else { return };
-        let events = channel.feed.remove(serial);
+        let Succession { events, is_sure } = channel.feed.remove(serial, exit);
+        self.unstored.extend((!is_sure).then(|| Stored::Gap(name.clone())));
         channel.is_settled &= channel.feed.lead().is_some();
         events.into_iter().for_each(|event| self.take(event));
         self.changed.insert(name.clone());
     }
 
     fn restart_listener(&mut self, name: &ChannelName, serial: Serial) {
-        self.drop_listener(name, serial);
+        self.drop_listener(name, serial, Exit::Failed);
         self.channels.entry(name.clone()).or_default().feed.add(serial);
     }
 
@@ -226,7 +232,7 @@ impl Owner {
     async fn store(&mut self) {
         let batch = std::mem::take(&mut self.unstored);
         let channels: HashSet<ChannelName> = batch.iter().map(|stored| stored.channel().clone()).collect();
-        if !batch.is_empty() && self.history.append(batch).await.is_err() {
+        if !batch.is_empty() && self.publisher.publish(batch).await.is_err() {
             self.unstored.extend(channels.into_iter().map(Stored::Gap));
         }
     }

@@ -119,7 +119,10 @@ impl Socket {
                         client.want(wants, Instant::now());
                     }
                     Some(Command::ClientEvent(event)) => client.client_event(event),
-                    None => return Ok(drop(timeout(DIAL_TIME, socket.close(None)).await)),
+                    None => {
+                        timeout(DIAL_TIME, socket.close(None)).await.ok();
+                        return Ok(());
+                    }
                 },
                 message = socket.next() => match message {
                     Some(Ok(Message::Text(text))) => client.receive(&text, Instant::now()),

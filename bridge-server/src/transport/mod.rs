@@ -2,8 +2,10 @@
 
 mod encode;
 mod link;
+mod outbox;
 mod port;
 mod sweeper;
+mod traffic;
 mod wire;
 
 use std::sync::Arc;
@@ -14,6 +16,7 @@ pub use port::Port;
 use prometheus_client::metrics::gauge::Gauge;
 use sweeper::Sweeper;
 use tokio::sync::Semaphore;
+pub use traffic::Traffic;
 pub use wire::{Socket, Wire, WireIo};
 
 use crate::{
@@ -39,7 +42,8 @@ impl Transport {
 
 /// What all the long-lived connections of a node share.
 pub struct Outside {
-    sweeper: Arc<Sweeper>,
+    pub traffic: Arc<Traffic>,
+    sweepers: Vec<Arc<Sweeper>>,
     vacancies: Arc<Semaphore>,
     limits: Limits,
     metrics: Metrics,
@@ -48,7 +52,9 @@ pub struct Outside {
 impl Outside {
     pub fn start(limits: Limits, metrics: Metrics) -> Arc<Self> {
         let vacancies = Semaphore::new(limits.connections).into();
-        Arc::new(Self { sweeper: Sweeper::start(), vacancies, limits, metrics })
+        let (traffic, cores) = (Arc::<Traffic>::default(), tokio::runtime::Handle::current().metrics().num_workers());
+        let sweepers = (0..cores).map(|_| Sweeper::start(traffic.clone())).collect();
+        Arc::new(Self { traffic, sweepers, vacancies, limits, metrics })
     }
 
     /// Returns when every connection has closed.
@@ -86,7 +92,8 @@ impl Pool {
         let full = |_| Cause::Unavailable.because(format!("the bridge is at limits.connections, {limit}"));
         self.vacancies.try_acquire().map_err(full)?.forget();
         self.count_by(1);
-        Ok(Wire::new(self.clone()))
+        let sweepers = &self.outside.sweepers;
+        Ok(Wire::new(self.clone(), sweepers[rand::random_range(..sweepers.len())].clone()))
     }
 
     /// Called once for each wire, when it closes.

@@ -36,7 +36,7 @@ impl Outlet for Port {
             blocks[format as usize].get_or_insert_with(|| Bytes::from(sse::encode(message, format))).clone()
         };
         let mut links: HashMap<_, (&Link, Vec<StreamId>)> = HashMap::new();
-        let (mut count, mut metrics) = (0, None);
+        let (mut count, mut outside) = (0, None);
         for port in recipients {
             match port {
                 Self::Stream(wire, format) => wire.send([block(*format)]),
@@ -50,14 +50,17 @@ impl Outlet for Port {
                 }
             }
             count += 1;
-            metrics.get_or_insert_with(|| port.wire().metrics());
+            outside.get_or_insert_with(|| port.wire().outside());
         }
         for ((_, format), (link, streams)) in links {
             link.send(streams, block(format));
         }
-        match (message, metrics) {
-            (Message::Event { .. }, Some(metrics)) => drop(metrics.deliveries.inc_by(count)),
-            (Message::Gap(_), Some(metrics)) => drop(metrics.gaps.inc_by(count)),
+        match (message, outside) {
+            (Message::Event { .. }, Some(outside)) => {
+                outside.traffic.count_event();
+                outside.metrics.deliveries.inc_by(count);
+            }
+            (Message::Gap(_), Some(outside)) => _ = outside.metrics.gaps.inc_by(count),
             _ => {}
         }
     }

@@ -1,18 +1,24 @@
-//! The one task that writes to every long-lived connection.
+//! The tasks that write to long-lived connections: one per core, each with its share of the wires.
 //!
 //! A write costs the kernel about the same for one event as for fifty, so the way to go fast is to write seldom.
 //! While a sweep is under way, new events pile up on the wires behind it, and the next sweep writes each pile with
-//! one call. A quiet channel finds the sweeper idle and waits for nothing.
+//! one call. A quiet channel finds its sweeper idle and waits for nothing.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::Wire;
+use super::{Traffic, Wire};
 
 /// Other tasks, publishes among them, get a turn after this many wires.
 const STRIDE: usize = 32;
+/// A burst is over when no event has come for this long.
+const LULL: Duration = Duration::from_millis(1);
+const MAX_REST: Duration = Duration::from_millis(25);
 
 #[derive(Default)]
 pub struct Sweeper {
@@ -21,9 +27,9 @@ pub struct Sweeper {
 }
 
 impl Sweeper {
-    pub fn start() -> Arc<Self> {
+    pub fn start(traffic: Arc<Traffic>) -> Arc<Self> {
         let sweeper = Arc::new(Self::default());
-        tokio::spawn(sweeper.clone().run());
+        tokio::spawn(sweeper.clone().run(traffic));
         sweeper
     }
 
@@ -35,17 +41,34 @@ impl Sweeper {
         }
     }
 
-    async fn run(self: Arc<Self>) {
+    async fn run(self: Arc<Self>, traffic: Arc<Traffic>) {
         let (mut sweep, mut buffer) = (Vec::new(), Vec::new());
         loop {
             self.woken.notified().await;
             std::mem::swap(&mut sweep, &mut self.due.lock());
+            let (started, events) = (Instant::now(), traffic.events());
             for (index, wire) in (1usize..).zip(sweep.drain(..)) {
                 wire.flush(&mut buffer);
                 if index.is_multiple_of(STRIDE) {
                     tokio::task::yield_now().await;
                 }
             }
+            if traffic.events() > events + 1 {
+                rest(&traffic, (2 * started.elapsed()).min(MAX_REST)).await;
+            }
+        }
+    }
+}
+
+/// Events are coming faster than they can be written one by one. Sweeping again at once would spend the core on
+/// small writes and starve the publishers, so the piles may grow for a while, but no longer than the burst lasts.
+async fn rest(traffic: &Traffic, longest: Duration) {
+    let until = Instant::now() + longest;
+    while Instant::now() + LULL < until && !traffic.is_congested() {
+        let events = traffic.events();
+        tokio::time::sleep(LULL).await;
+        if traffic.events() == events {
+            break;
         }
     }
 }

@@ -7,16 +7,17 @@ if state.format > FORMAT then
   return redis.error_reply('NEWERFORMAT Redis has history format ' .. state.format ..
     ', from a newer tabwire; this one reads format ' .. FORMAT)
 end
-local node, new_epoch, run, is_durable = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4] == '1'
+local node, new_epoch, run, is_durable = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4]
 local known_epoch, known_position = tonumber(ARGV[5]), tonumber(ARGV[6])
 
 -- If writes may have been lost, their seqs will be given out again, and old cursors must not match them.
-local restarted = redis.call('HGET', key('state'), 'run') ~= run
+local last_run, was_durable = unpack(redis.call('HMGET', key('state'), 'run', 'durable'))
+local may_have_lost = last_run ~= run and (was_durable == '0' or is_durable == '0')
 local went_back = state.epoch == known_epoch and state.position < known_position
-if state.format == 0 or (restarted and not is_durable) or went_back then
+if state.format == 0 or may_have_lost or went_back then
   state.format, state.epoch = FORMAT, new_epoch
 end
-redis.call('HSET', key('state'), 'run', run)
+redis.call('HSET', key('state'), 'run', run, 'durable', is_durable)
 redis.call('ZADD', key('nodes'), now_ms + LEASE_MS, node)
 save()
 
