@@ -23,6 +23,9 @@ pub const ENDPOINT_PING: &str = "endpoint.ping";
 pub const CHANNEL_EVENTS: [&str; 7] =
     [CHANNEL_OCCUPIED, CHANNEL_VACATED, MEMBER_ADDED, MEMBER_REMOVED, CLIENT_EVENT, CACHE_MISS, SUBSCRIPTION_COUNT];
 
+/// A channel reports one cache miss in this many microseconds.
+pub const CACHE_MISS_SPACING: u64 = 3_000_000;
+
 pub fn is_built_in(name: &str) -> bool {
     CHANNEL_EVENTS.contains(&name) || name == ENDPOINT_DISABLED || name == ENDPOINT_PING
 }

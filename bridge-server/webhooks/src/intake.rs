@@ -20,8 +20,6 @@ const QUEUE_LENGTH: usize = 200_000;
 const EVENTS_PER_WRITE: usize = 256;
 const RETRY_WRITE_AFTER: Duration = Duration::from_millis(500);
 const ALARM_INTERVAL: Duration = Duration::from_secs(10);
-/// A channel reports one cache miss in this time.
-const CACHE_MISS_WINDOW: Duration = Duration::from_secs(3);
 
 pub struct Intake {
     queue: mpsc::Sender<Event>,
@@ -161,11 +159,10 @@ struct CacheMisses {
 
 impl CacheMisses {
     fn is_repeat(&mut self, notice: &Notice) -> bool {
-        let window = CACHE_MISS_WINDOW.as_micros() as u64;
-        let is_recent = |reported: u64| notice.sequence < reported + window;
+        let is_recent = |reported: u64| notice.sequence < reported + event::CACHE_MISS_SPACING;
         if notice.sequence >= self.next_sweep {
             self.reported.retain(|_, reported| is_recent(*reported));
-            self.next_sweep = notice.sequence + window;
+            self.next_sweep = notice.sequence + event::CACHE_MISS_SPACING;
         }
         let repeat = self.reported.get(&notice.channel).is_some_and(|&reported| is_recent(reported));
         if !repeat {

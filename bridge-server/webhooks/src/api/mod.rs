@@ -32,6 +32,7 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/{endpoint}/deliveries", get(deliveries::list))
         .route("/{endpoint}/deliveries/{delivery}/redeliver", post(deliveries::redeliver))
         .route("/{endpoint}/redeliver", post(deliveries::redeliver_failed))
+        .fallback(|| async { Refusal::no_route() })
         .method_not_allowed_fallback(|| async { Refusal::wrong_method() })
         .layer(middleware::from_fn(run_to_completion))
         .with_state(app)

@@ -25,6 +25,10 @@ impl Refusal {
         Self { status: StatusCode::NOT_FOUND, message }
     }
 
+    pub fn no_route() -> Self {
+        Self { status: StatusCode::NOT_FOUND, message: "there is no such webhook route".to_owned() }
+    }
+
     pub fn wrong_method() -> Self {
         Self { status: StatusCode::METHOD_NOT_ALLOWED, message: "this route does not take that method".to_owned() }
     }

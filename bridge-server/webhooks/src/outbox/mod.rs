@@ -57,7 +57,8 @@ pub trait Outbox: Send + Sync {
     /// Logs attempts, and reschedules or finishes their deliveries.
     fn settle(&self, endpoint: &str, attempts: Vec<Attempt>, health: Option<Health>) -> Reply<'_, ()>;
 
-    /// Keeps a delivery that was sent without queueing, so that it can be redelivered like any other.
+    /// Keeps a delivery that was sent without queueing, so that it can be redelivered like any other. Nothing is owed
+    /// for it, so whatever its outcome it does not count as failed.
     fn archive(&self, endpoint: &str, delivery: &Delivery, attempt: &Attempt) -> Reply<'_, ()>;
 
     /// Up to `limit` attempts from before a position, newest first, each with its own position.

@@ -23,7 +23,7 @@ pub struct Entry {
     pub event: Option<String>,
     #[serde(flatten)]
     pub movement: Option<Movement>,
-    /// Set if every node of a cluster reports this event.
+    /// Set if several nodes of a cluster may report this event.
     #[serde(flatten)]
     pub identity: Option<Identity>,
 }
@@ -36,28 +36,36 @@ pub enum Movement {
     Departure(String),
 }
 
-/// A shared outbox takes an entry only if its sequence is above the last one taken under its key.
+/// A shared outbox takes an entry only if its sequence is at least `spacing` above the last one taken under its key.
 #[derive(Clone, Debug, Serialize)]
 pub struct Identity {
     key: String,
     /// Text, because Lua would print a number this large in rounded form.
     sequence: String,
+    spacing: u64,
+}
+
+impl Identity {
+    fn of(event: &Event) -> Option<Self> {
+        let (name, channel, sequence) = (event.name.as_str(), event.channel.as_deref()?, event.sequence);
+        let (key, spacing) = match name {
+            event::CACHE_MISS => (format!("{name} {channel}"), event::CACHE_MISS_SPACING),
+            event::CLIENT_EVENT | event::SUBSCRIPTION_COUNT => (format!("{name} {channel} {sequence}"), 1),
+            _ => (event.subject()?, 1),
+        };
+        Some(Self { key, sequence: sequence.to_string(), spacing })
+    }
 }
 
 impl Entry {
     pub fn new(endpoint: &Endpoint, event: &Event) -> Self {
-        let (channel, subject) = (event.channel.as_deref(), event.subject());
-        let identity = event::CHANNEL_EVENTS.contains(&event.name.as_str()).then(|| {
-            let occurrence = || format!("{} {} {}", event.name, channel.unwrap_or_default(), event.sequence);
-            Identity { key: subject.clone().unwrap_or_else(occurrence), sequence: event.sequence.to_string() }
-        });
         Self {
             endpoint: endpoint.id.clone(),
             id: event.delivery_id(),
             batched: endpoint.format == Format::Pusher,
-            event: endpoint.wants(&event.name, channel).then(|| to_json(event)),
-            movement: subject.map(if event.is_departure() { Movement::Departure } else { Movement::Arrival }),
-            identity,
+            event: endpoint.wants(&event.name, event.channel.as_deref()).then(|| to_json(event)),
+            movement: event.subject().map(if event.is_departure() { Movement::Departure } else { Movement::Arrival }),
+            identity: Identity::of(event),
         }
     }
 }

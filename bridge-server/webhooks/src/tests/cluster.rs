@@ -42,6 +42,17 @@ async fn a_node_that_missed_a_departure_still_cancels_it() {
 }
 
 #[tokio::test]
+async fn cache_misses_on_different_nodes_are_reported_once_in_three_seconds() {
+    let engine = Engine::redis();
+    let [one, two] = [engine.queue(Format::Envelope).await, engine.queue(Format::Envelope).await];
+    let miss = |sequence| [event(sequence, "cache-a", Kind::CacheMiss)];
+    one.put(START, miss(0)).await;
+    two.put(START, miss(2_999_999)).await;
+    two.put(START, miss(3_000_000)).await;
+    assert_eq!(one.sequences(START).await, [[0], [3_000_000]]);
+}
+
+#[tokio::test]
 async fn a_write_whose_answer_was_lost_can_be_repeated() {
     let engine = Engine::redis();
     let queue = engine.queue(Format::Envelope).await;

@@ -5,12 +5,13 @@ use std::collections::HashSet;
 use serde_json::json;
 
 use super::{
-    START, endpoint,
+    START, endpoint, published,
     rig::{Rig, SILENCE, pass},
 };
 use crate::{
     Config, Kind,
     endpoint::{Endpoint, Format, Reason},
+    intake,
     outbox::Outcome,
 };
 
@@ -187,6 +188,26 @@ async fn stopping_stores_what_was_observed_and_waits_little_for_a_receiver() {
     rig.stop().await;
     assert!(rig.app.now().since(START).as_millis() < 1100);
     assert_eq!(rig.app.outbox.status("silent").await.unwrap().backlog, 1001);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outbox_that_cannot_be_written_refuses_publishes_and_loses_nothing() {
+    let rig = Rig::new(no_retries()).await;
+    rig.add("slow", Format::Envelope, SILENCE).await;
+    publish_every(&rig, 0.0, 1).await;
+
+    rig.tamper("CREATE TRIGGER full BEFORE UPDATE ON endpoints BEGIN SELECT RAISE(ABORT, 'disk is full'); END");
+    let refusal = intake::record(&rig.app, vec![rig.notice("orders", published("refused", ""))]).await.unwrap_err();
+    assert!(refusal.to_string().contains("disk is full"));
+    rig.observe("a", Kind::CacheMiss);
+    pass(60.0).await;
+    assert_eq!(rig.events("slow"), ["order orders"]);
+
+    rig.tamper("DROP TRIGGER full");
+    rig.answer("slow", 200);
+    pass(60.0).await;
+    assert_eq!(rig.events("slow"), ["order orders", "cache_miss a"]);
+    assert_eq!(rig.app.outbox.log("slow", None, 9).await.unwrap().len(), 2);
 }
 
 #[tokio::test(start_paused = true)]

@@ -87,10 +87,10 @@ async fn failed_deliveries_are_revived_while_there_is_room(engine: &Engine) {
 async fn an_archived_delivery_is_logged_and_can_be_redelivered(engine: &Engine) {
     let queue = engine.queue(Format::Envelope).await;
     let delivery = Delivery { id: "msg_1".into(), attempts: 0, events: vec![event(1, "a", published("x", ""))] };
-    let sent = [attempt(&delivery, Delivered, START)];
+    let sent = [attempt(&delivery, Failed, START)];
     queue.archive(ID, &delivery, &sent[0]).await.unwrap();
     assert_eq!(logged(&queue).await, sent);
-    assert_eq!((queue.backlog().await, queue.ready(START).await), (0, vec![]));
+    assert_eq!((queue.status(ID).await.unwrap(), queue.ready(START).await), (Status::default(), vec![]));
     assert_eq!(kept(&queue, &sent).await, [true]);
     assert_eq!(queue.ready(START).await, [delivery]);
 }

@@ -15,6 +15,7 @@ use crate::{
     endpoint::{Endpoint, Format},
     intake,
     message::Message,
+    outbox::sqlite::FILE_NAME,
     sender::{Response, Sender},
     time::{Clock, Time},
 };
@@ -59,6 +60,11 @@ impl Rig {
     pub async fn stop(&mut self) {
         self.app.stopping.cancel();
         std::mem::take(&mut self.tasks).join_all().await;
+    }
+
+    /// Runs SQL behind the app's back.
+    pub fn tamper(&self, sql: &str) {
+        rusqlite::Connection::open(self.engine.folder().join(FILE_NAME)).unwrap().execute_batch(sql).unwrap();
     }
 
     /// Adds an endpoint that wants everything.

@@ -30,8 +30,6 @@ struct Listener {
 impl Listener {
     /// Answers each connection with `head` and then with `filler` for as long as it is read.
     async fn start(head: &'static str, filler: &'static [u8]) -> Self {
-        #[allow(deprecated, reason = "these tests make no TLS connection, and any provider will do")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let this = Self { port: listener.local_addr().unwrap().port(), connections: Arc::default() };
         let connections = this.connections.clone();

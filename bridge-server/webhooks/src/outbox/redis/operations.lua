@@ -72,7 +72,7 @@ function on_queue.settle(queue)
 end
 
 function on_queue.archive(queue)
-  insert(queue, args.attempt.id, args.attempt.state, args.attempt.state_time, args.events, args.size)
+  insert(queue, args.attempt.id, 'delivered', args.attempt.time, args.events, args.size)
   settle(queue, args.attempt)
 end
 

@@ -94,7 +94,7 @@ end
 local function is_repeat(queue, entry)
   if not entry.key then return call('HEXISTS', queue.events, entry.id) == 1 end
   local last = tonumber(call('GET', queue.taken .. entry.key))
-  if last and last >= tonumber(entry.sequence) then return true end
+  if last and tonumber(entry.sequence) < last + entry.spacing then return true end
   call('SET', queue.taken .. entry.key, entry.sequence, 'PX', limits.repeat_window)
   return false
 end

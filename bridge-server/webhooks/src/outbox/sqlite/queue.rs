@@ -196,10 +196,10 @@ impl<'a> Queue<'a> {
     }
 
     pub fn archive(&mut self, delivery: &Delivery, attempt: &Attempt) -> Result<()> {
-        let ((state, time), size) = (attempt.aftermath(), delivery.events.len() as i64);
+        let size = delivery.events.len() as i64;
         self.sql.run(
-            "INSERT INTO deliveries VALUES (?, ?, ?, ?, ?, ?, ?)",
-            params![self.endpoint, delivery.id, state, time.0, attempt.attempt, size, delivery.lines()],
+            "INSERT INTO deliveries VALUES (?, ?, 'delivered', ?, ?, ?, ?)",
+            params![self.endpoint, delivery.id, attempt.time.0, attempt.attempt, size, delivery.lines()],
         )?;
         self.settle(std::slice::from_ref(attempt), None)
     }
