@@ -25,8 +25,9 @@ async function assertPlainStreams(t, browser, options) {
   assert.equal(new Set(greetings.map(({ socket_id }) => socket_id)).size, 3);
   await site.bridge.publish(["a", "b"], "message", "plain");
   await assertComplete(streams, ["plain"]);
-  assert.deepEqual((await site.bridge.stats()).connections, { sse: 3, link: 0, websocket: 0 });
-  assert.doesNotMatch(await site.accessLog(), /POST/);
+  await until(async () => (await site.bridge.stats()).connections.link === 0, "no link");
+  assert.equal((await site.bridge.stats()).connections.sse, 3);
+  assert.doesNotMatch(await site.accessLog(), /"POST [^"]+" 200/);
 }
 
 inEachBrowser({
@@ -87,6 +88,9 @@ inEachBrowser({
     assertPlainStreams(t, browser, {
       directives: 'proxy_set_header Accept "text/event-stream, application/vnd.tabwire.link;v=2";',
     }),
+
+  "a proxy that forbids the link's POST gets plain streams": (t, browser) =>
+    assertPlainStreams(t, browser, { directives: "limit_except GET { deny all; }" }),
 
   "a bridge with the link turned off serves plain streams": (t, browser) =>
     assertPlainStreams(t, browser, { config: { link: false } }),

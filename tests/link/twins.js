@@ -60,11 +60,7 @@ class Direct extends Side {
     };
     const opened = (this.#streams[stream] = await openStream(this.t, this.bridge.url + path, { headers }));
     if (opened.status !== 200) await opened.end();
-    return [
-      opened.status,
-      opened.headers["content-type"],
-      opened.status === 200 ? opened.headers["cache-control"] : null,
-    ];
+    return [opened.status, opened.headers["content-type"], opened.headers["cache-control"]];
   }
 
   text(stream) {
