@@ -60,6 +60,6 @@ export async function startSite(t) {
 
 /** Registers a worker from a tab, and waits until it controls that tab. */
 export async function register(tab, script = "/sw.js") {
-  await tab.evaluate(async (url) => void (await navigator.serviceWorker.register(url)), script);
+  await tab.evaluate((url) => void navigator.serviceWorker.register(url), script);
   await tab.until(() => navigator.serviceWorker.controller?.state === "activated");
 }

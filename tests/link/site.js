@@ -115,7 +115,7 @@ export async function startSite(t, browser, { config = {}, prefix = "", directiv
     async open() {
       const tab = await browser.open(`${proxy.url}/page.html`);
       defer(t, () => tab.close());
-      if (!pageScript) await tab.evaluate(async () => void (await navigator.serviceWorker.register("/sw.js")));
+      if (!pageScript) await tab.evaluate(() => void navigator.serviceWorker.register("/sw.js"));
       await tab.until(() => navigator.serviceWorker.controller?.state === "activated");
       return tab;
     },

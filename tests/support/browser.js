@@ -95,7 +95,11 @@ class Tab {
   /** Runs a function (or an expression) in the page and awaits it. Arguments and the result travel as JSON. */
   async evaluate(code, ...args) {
     const call = typeof code === "function" ? `(${code})(...${JSON.stringify(args)})` : code;
-    return JSON.parse(await this.#page.evaluate(`(async () => JSON.stringify({ value: await (${call}) }))()`)).value;
+    try {
+      return JSON.parse(await this.#page.evaluate(`(async () => JSON.stringify({ value: await (${call}) }))()`)).value;
+    } catch (error) {
+      throw new Error(`${error.message}\nwhile evaluating ${call.slice(0, 300)}`, { cause: error });
+    }
   }
 
   /** Evaluates until the result is truthy, and gives it. */
