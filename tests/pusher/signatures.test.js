@@ -86,7 +86,11 @@ test("the holder of a signed URL cannot shed its filter by respelling the query"
   await listen(t, bridge, ["mine", "theirs"]);
   const path = "/apps/1/channels";
   const query = String(new URLSearchParams(signed("GET", path, { filter_by_prefix: "mine" })));
-  for (const respelt of [query.replace("filter", "Filter"), query.replace(/&(filter\w+)=/, "%26$1%3D")]) {
+  for (const respelt of [
+    query.replace("filter", "Filter"),
+    query.replace(/&(filter\w+)=/, "%26$1%3D"),
+    query.replace("=1.0&", "%3D1.0%26"),
+  ]) {
     assert.doesNotMatch(await (await fetch(`${bridge.url}${path}?${respelt}`)).text(), /theirs/, respelt);
   }
 });
