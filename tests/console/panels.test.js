@@ -47,7 +47,7 @@ test("the tail shows events as text, filters, pauses and keeps the latest 500", 
   await shows(log.locator("strong"), MARKUP);
   await shows(log.locator("pre"), `first\n\n${MARKUP}`);
 
-  await fillIn(page, { Filter: "EURO" });
+  await fillIn(page, { Filter: "RATES -dollar" });
   await bridge.publish("rates", "changed", "dollar");
   await bridge.publish("rates", "changed", "euro");
   await shows(log.locator("pre"), /^euro$/);

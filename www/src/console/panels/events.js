@@ -50,7 +50,12 @@ function publishCard(api) {
 /** @param {Api} api */
 function tailCard(api) {
   const log = new Log("Events", "No events to show yet.");
-  const filter = input({ type: "search", placeholder: "Filter by any text", "aria-label": "Filter", input: redraw });
+  const filter = input({
+    type: "search",
+    placeholder: "Filter: word, or -word to hide",
+    "aria-label": "Filter",
+    input: redraw,
+  });
   const prefix = input({ type: "search", placeholder: "Channel starts with…", "aria-label": "Channel prefix" });
   const pause = button("Pause", togglePause);
   const state = h("span");
@@ -64,8 +69,12 @@ function tailCard(api) {
 
   /** @param {Entry} entry */
   function matches({ label, title, note = "", body = "", tone }) {
-    const wanted = filter.value.trim().toLowerCase();
-    return tone === "warn" || [label, title, note, body].some((text) => text.toLowerCase().includes(wanted));
+    const text = [label, title, note, body].join("\n").toLowerCase();
+    const words = filter.value.toLowerCase().split(/\s+/);
+    const fits = (/** @type {string} */ word) =>
+      /^-./.test(word) ? !text.includes(word.slice(1)) : text.includes(word);
+    // An interruption matters whatever the filter.
+    return tone === "warn" || words.every(fits);
   }
 
   function redraw() {
