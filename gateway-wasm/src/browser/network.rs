@@ -44,6 +44,10 @@ impl Shell {
                 ));
                 Finish::Native
             }
+            // Firefox retries after some network errors and not others, but never after a worker's. So it tries for itself.
+            Err(_) if self.is_firefox && fetch.request.like_event_source && fetch.request.redirect == "follow" => {
+                Finish::Native
+            }
             Err(_) => Finish::Error,
         };
         self.handle(Input::Over(fetch.id, finish));

@@ -73,10 +73,9 @@ impl Sink {
                 controller.error_with_e(&js_sys::TypeError::new("network error"));
                 Ok(())
             }
-            (Finish::Answer(refused), None) => {
-                let headers = js::write_headers(&[("content-type".into(), refused.content_type)]);
-                let init = object(&[("status", refused.status.into()), ("headers", headers)]);
-                self.answer(&Response::new_with_opt_str_and_init(Some(&refused.body), &init)?.into())
+            (Finish::Answer { status, headers, body }, None) => {
+                let init = object(&[("status", status.into()), ("headers", js::write_headers(&headers))]);
+                self.answer(&Response::new_with_opt_str_and_init(Some(&body), &init)?.into())
             }
             (Finish::Native, None) => self.answer(&redirect(&Mark::Native.on(&self.address))?),
             (_, None) => self.answer(&Response::error()),

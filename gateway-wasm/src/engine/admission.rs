@@ -7,12 +7,17 @@ use super::handover::SKEW;
 use super::link::Attachment;
 use super::tab::{Route, Tab};
 use super::tape::{Cutter, Tape};
-use super::upstream::{Hold, Upstream};
+use super::upstream::{Hold, Role, Upstream};
 use super::{Action, Engine, Millis, UpstreamId};
 use crate::config::Mode;
 use crate::request::redact;
 
 const SLOTS: usize = 5;
+
+/// With this many slots in use, equal requests go out no closer together than [`GATHERING`], each for all the tabs that
+/// have come since. The last slots then last until a quiet hand-over frees the first, and no tab waits that out.
+const CROWDED: usize = 3;
+const GATHERING: Millis = 700;
 
 /// How long the siblings of a probe wait for its head, in case the server is one that sends none before an event.
 const PROBE_HEAD_WAIT: Millis = 5000;
@@ -45,7 +50,7 @@ impl Engine {
     fn place(&mut self, index: usize, waited: Millis) {
         let tab = &self.tabs[index];
         let group = tab.group.clone();
-        let mut is_probe = false;
+        let mut role = Role::Plain;
         if let Some(bridge) = group.bridge.as_ref().filter(|_| tab.link_failures < MAX_LINK_FAILURES) {
             if let Some(link) = self.links.iter().find(|link| link.bridge == *bridge) {
                 self.tabs[index].route = Route::Link(link.id, Attachment::Queued);
@@ -55,15 +60,20 @@ impl Engine {
             if siblings().any(|upstream| self.is_probing(upstream)) {
                 return;
             }
-            is_probe = siblings().next().is_none();
+            role = if siblings().any(|upstream| upstream.role != Role::Plain) { Role::Unlinked } else { Role::Probe };
             group.is_bound.set(group.is_bound.get() || siblings().any(|upstream| upstream.group.is_bound.get()));
         }
 
         let own = self.upstreams.iter().rposition(|upstream| Rc::ptr_eq(&upstream.group, &group));
         let own = own.filter(|_| !group.is_bound.get());
+        let slots_in_use = self.slots_in_use(group.origin());
+        let is_recent = |Upstream { tape, .. }: &Upstream| {
+            tape.resumed_from == tab.resume.cursor && self.now < tape.sent_at + GATHERING
+        };
         match own {
             Some(own) if group.mode == Mode::Live && tab.resume.cursor.is_empty() => self.join_live(index, own),
-            _ if self.slots_in_use(group.origin()) < SLOTS => self.send(index, is_probe),
+            Some(own) if slots_in_use >= CROWDED && is_recent(&self.upstreams[own]) => {}
+            _ if slots_in_use < SLOTS => self.send(index, role),
             _ if self.has_hand_over(group.origin()) => {
                 if waited >= SKEW {
                     self.fold_unanswered(group.origin());
@@ -71,21 +81,21 @@ impl Engine {
             }
             Some(own) => self.take_slot(index, own, waited),
             None => {
-                if self.slots_in_use(group.origin()) == SLOTS {
+                if slots_in_use == SLOTS {
                     self.actions.push(Action::Warn(format!(
                         "{} is its origin's sixth stream that cannot be shared. Over HTTP/1.1, other requests to \
                          that origin now stall. Use fewer URLs, a bridge, or HTTP/2.",
                         redact(&group.key.url)
                     )));
                 }
-                self.send(index, is_probe);
+                self.send(index, role);
             }
         }
     }
 
-    fn is_probing(&self, Upstream { is_probe, head, tape, .. }: &Upstream) -> bool {
+    fn is_probing(&self, Upstream { role, head, tape, .. }: &Upstream) -> bool {
         let deadline = if head.is_some() { tape.opened_at + PROBE_BODY_WAIT } else { tape.sent_at + PROBE_HEAD_WAIT };
-        *is_probe && tape.events.is_empty() && self.now < deadline
+        *role == Role::Probe && tape.events.is_empty() && self.now < deadline
     }
 
     fn slots_in_use(&self, origin: &str) -> usize {
@@ -99,7 +109,8 @@ impl Engine {
     }
 
     /// Sends the tab's request, for it and for every waiting tab that would have sent the same.
-    fn send(&mut self, index: usize, is_probe: bool) {
+    fn send(&mut self, index: usize, role: Role) {
+        let is_probe = role == Role::Probe;
         let id = UpstreamId(self.next_id());
         let Tab { request, group, resume, .. } = &self.tabs[index];
         let (request, group, cursor) = (request.clone(), group.clone(), resume.cursor.clone());
@@ -112,7 +123,7 @@ impl Engine {
         self.tabs[index].route = Route::Upstream(id);
         let tape = Tape::new(self.now, cursor.clone());
         let (cutter, hold) = (Cutter::default(), Hold::Untried);
-        self.upstreams.push(Upstream { id, group, is_probe, head: None, tape, cutter, hold });
+        self.upstreams.push(Upstream { id, group, role, head: None, tape, cutter, hold });
         self.actions.push(Action::Fetch { upstream: id, request, cursor, offer_link: is_probe });
     }
 
@@ -156,7 +167,7 @@ impl Engine {
         let old = self.upstreams.remove(own);
         self.actions.push(Action::Abort(old.id));
         let cursor = self.tabs[index].resume.cursor.clone();
-        self.send(index, false);
+        self.send(index, if old.role == Role::Plain { Role::Plain } else { Role::Unlinked });
         let route = self.tabs[index].route;
         for tab in self.tabs.iter_mut().filter(|tab| tab.reads(old.id)) {
             let is_level = tab.resume.cursor == cursor || tab.resume.cursor.is_empty();

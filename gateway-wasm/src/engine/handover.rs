@@ -68,12 +68,19 @@ impl Pair<'_> {
 
     fn at_same_event(&self) -> Option<Verdict> {
         self.anchors().find_map(|anchor| {
-            // Without an id, an event from before the new request can only be matched by a look-alike.
-            let twin = self.new.find(anchor.print).filter(|_| anchor.has_id || anchor.at >= self.new.sent_at)?;
+            let twin = self.new.find(anchor.print).filter(|twin| self.is_same_event(anchor, twin))?;
             let leave = anchor.end.max(self.old.delivered);
             let is_joinable = twin.end <= self.new.delivered && self.new.is_boundary(twin.end);
             is_joinable.then_some(Verdict::Move { leave, join: twin.end, basis: Basis::SameEvent })
         })
+    }
+
+    /// Without an id, equal bytes may be a look-alike that the old connection has yet to deliver. That is assumed if the
+    /// old copy predates the new request. On a stream that is known to repeat, it is also assumed unless both copies
+    /// follow the same event, and that is no greeting.
+    fn is_same_event(&self, old: &Sighting, new: &Sighting) -> bool {
+        let has_same_past = old.follows == new.follows && old.ordinal > 1;
+        old.has_id || old.at >= self.new.sent_at && (self.repeats.is_empty() || has_same_past)
     }
 
     fn at_present(&self, basis: Basis) -> Option<Verdict> {
@@ -98,6 +105,10 @@ impl Pair<'_> {
         let old = self.old;
         let unread = old.events.iter().rev().take_while(|event| event.end > old.delivered).count();
         let reachable = unread + usize::from(old.is_boundary(old.delivered));
-        old.events.iter().rev().take(reachable).filter(|event| !event.is_first && !self.repeats.contains(&event.print))
+        old.events
+            .iter()
+            .rev()
+            .take(reachable)
+            .filter(|event| event.ordinal > 0 && !self.repeats.contains(&event.print))
     }
 }

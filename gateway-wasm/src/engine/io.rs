@@ -118,7 +118,7 @@ pub enum Finish {
     /// The tab gets the upstream's own response, which is not an event stream.
     Relay,
     /// The tab gets what a link answered in place of the stream.
-    Answer(Refused),
+    Answer { status: u16, headers: Headers, body: String },
     /// The worker cannot send this request, so the browser must.
     Native,
 }

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use tabwire_protocol::link::{Attach, Changes, Decoder, Frame, HEADER, MAX_ATTACHES, StreamId, VERSION};
+use tabwire_protocol::link::{Attach, Changes, Decoder, Frame, HEADER, MAX_ATTACHES, Refused, StreamId, VERSION};
 
 use super::admission::MAX_LINK_FAILURES;
 use super::tab::{Route, Tab};
@@ -53,6 +53,13 @@ struct Post {
 impl Link {
     pub fn origin(&self) -> &str {
         Request::origin_of(&self.bridge.app_url)
+    }
+
+    fn answer(&self, refused: &Refused) -> Finish {
+        let mut headers = self.head.headers.clone();
+        headers.retain(|(name, _)| name != "content-type" && name != "transfer-encoding");
+        headers.push(("content-type".into(), refused.content_type.clone()));
+        Finish::Answer { status: refused.status, headers, body: refused.body.clone() }
     }
 
     pub fn carries(&self, tab: &Tab) -> bool {
@@ -153,7 +160,7 @@ impl Engine {
             match result {
                 PostResult::Done(refused) => {
                     if let Some(refused) = refused.iter().find(|refused| refused.stream == tab.id.0) {
-                        tab.finish(Finish::Answer(refused.clone()));
+                        tab.finish(link.answer(refused));
                     }
                 }
                 // Its greeting has come, so only the answer was lost.

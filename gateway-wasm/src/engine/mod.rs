@@ -25,7 +25,7 @@ use tabwire_protocol::sse::decoder::MAX_EVENT_BYTES;
 use self::group::Group;
 use self::link::{Attachment, Link};
 use self::tab::{Route, Tab};
-use self::upstream::Upstream;
+use self::upstream::{Role, Upstream};
 
 /// The most that is kept for one tab that does not read, or for one hand-over.
 pub const MAX_BUFFER: usize = 4 << 20;
@@ -88,7 +88,7 @@ impl Engine {
                 self.tabs.iter_mut().filter(|tab| tab.client == client).for_each(|tab| tab.finish(Finish::Error));
             }
             Input::Opened(id, head) => match self.upstream_index(id) {
-                Some(index) if self.upstreams[index].is_probe && link::is_link(&head) => {
+                Some(index) if self.upstreams[index].role == Role::Probe && link::is_link(&head) => {
                     self.on_link_opened(index, head)
                 }
                 Some(index) => self.on_opened(index, head),

@@ -99,15 +99,17 @@ pub struct Sighting {
     /// The position just after it.
     pub end: Position,
     pub has_id: bool,
-    pub is_first: bool,
+    /// How many events came before it, and the last of them.
+    pub ordinal: u64,
+    pub follows: Print,
 }
 
 #[derive(Default)]
 pub struct Tape {
     pub sent_at: Millis,
     pub opened_at: Millis,
-    /// Whether the request carried a cursor, so that the stream may begin with a backlog.
-    pub resumed: bool,
+    /// The request's cursor. With one, the stream may begin with a backlog.
+    pub resumed_from: Cursor,
     /// The latest id, or else the request's cursor.
     pub cursor: Cursor,
     pub events: VecDeque<Sighting>,
@@ -121,18 +123,19 @@ pub struct Tape {
 
 impl Tape {
     pub fn new(sent_at: Millis, cursor: Cursor) -> Self {
-        Self { sent_at, resumed: !cursor.is_empty(), cursor, ..Self::default() }
+        Self { sent_at, resumed_from: cursor.clone(), cursor, ..Self::default() }
     }
 
     /// Appends a piece. Returns its event's print if this connection has delivered the same event before.
     pub fn record(&mut self, now: Millis, piece: Rc<Piece>) -> Option<Print> {
         let repeated = piece.event.filter(|print| self.find(*print).is_some());
         if let Some(print) = piece.event {
-            let (has_id, is_first) = (piece.id.is_some(), self.events.is_empty());
+            let (ordinal, follows) = self.events.back().map_or((0, 0), |last| (last.ordinal + 1, last.print));
+            let has_id = piece.id.is_some();
             if self.events.len() == REMEMBERED_EVENTS {
                 self.events.pop_front();
             }
-            self.events.push_back(Sighting { print, at: now, end: self.end() + 1, has_id, is_first });
+            self.events.push_back(Sighting { print, at: now, end: self.end() + 1, has_id, ordinal, follows });
         }
         if let Some(id) = &piece.id {
             self.cursor.clone_from(id);

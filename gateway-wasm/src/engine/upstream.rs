@@ -13,12 +13,20 @@ use crate::request::redact;
 pub struct Upstream {
     pub id: UpstreamId,
     pub group: Rc<Group>,
-    /// Its request offered to take a link.
-    pub is_probe: bool,
+    pub role: Role,
     pub head: Option<Rc<Head>>,
     pub tape: Tape,
     pub cutter: Cutter,
     pub hold: Hold,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Plain,
+    /// Its request offers to take a link. If it is answered without one, the server has none.
+    Probe,
+    /// Sent because the server has no link. While it lasts, that is not asked again.
+    Unlinked,
 }
 
 /// Whether an upstream's tabs are being kept at one event, for a newer connection to catch up.
@@ -157,9 +165,10 @@ impl Engine {
     fn move_tabs(&mut self, index: usize, target: usize, join: Position, basis: Basis) {
         let (old, new) = (self.upstreams.remove(index), &self.upstreams[target - 1]);
         self.actions.push(Action::Abort(old.id));
+        let may_have_backlog = basis != Basis::SameEvent && !new.tape.resumed_from.is_empty();
         for tab in self.tabs.iter_mut().filter(|tab| tab.reads(old.id)) {
             tab.route = Route::Upstream(new.id);
-            let may_replay = basis != Basis::SameEvent && new.tape.resumed && new.tape.cursor != tab.resume.cursor;
+            let may_replay = may_have_backlog && new.tape.cursor != tab.resume.cursor;
             if may_replay && !tab.resume.cursor.is_empty() && matches!(tab.gate, Gate::Open) {
                 tab.gate = Gate::UntilCursor(Backlog::default());
             }

@@ -1,8 +1,7 @@
 // The client for a bridge's POST routes. What a POST sets up lasts one connection, so it is repeated on each greeting.
-/* exported BridgeConnection */
 
-const FIRST_PAUSE_MS = 1000;
-const LONGEST_PAUSE_MS = 30_000;
+/** A replay has no ids and no visible end. It is taken to be whole once its stream has lasted this much longer. */
+const REPLAY_MS = 5000;
 
 /**
  * A subscription or a sign-in, which the app wants to hold across reconnects.
@@ -11,7 +10,7 @@ const LONGEST_PAUSE_MS = 30_000;
  * @property {string} [channel]
  * @property {(socketId: string) => object | Promise<object>} sign Gives the POST's credentials.
  * @property {(message: Tabwire.Message) => void} [listener]
- * @property {string} [missedSince] The cursor after which its events have not been heard.
+ * @property {Replay} [replay]
  * @property {boolean} [wasGranted]
  * @property {() => void} resolve
  * @property {(error: Tabwire.BridgeError) => void} reject
@@ -20,6 +19,7 @@ const LONGEST_PAUSE_MS = 30_000;
 /** @typedef {{ socket_id: string, token: string }} Session */
 
 /** @implements {Tabwire.Connection} */
+// oxlint-disable-next-line no-unused-vars -- used by main.js
 class BridgeConnection {
   #appUrl;
   #options;
@@ -130,8 +130,9 @@ class BridgeConnection {
       return this.#options.onError?.(bridgeError(details.message, { code: "terminated" }));
     }
     for (const channel of details.channels ?? [message.channel ?? details.channel]) {
-      const listener = this.#wishes.get(channel)?.listener ?? this.#options.onMessage;
-      listener?.({ ...message, channel });
+      const wish = this.#wishes.get(channel?.startsWith("#server-to-user-") ? "" : channel);
+      if (wish?.replay && !isNews(wish.replay, message.event)) continue;
+      (wish?.listener ?? this.#options.onMessage)?.({ ...message, channel });
     }
   }
 
@@ -145,7 +146,7 @@ class BridgeConnection {
     this.#session = session;
     this.#failures = 0;
     for (const [name, wish] of this.#wishes) {
-      if (wish.wasGranted) wish.missedSince ??= since;
+      if (wish.wasGranted) wish.replay = { since, heard: 0, ...wish.replay, received: 0 };
       void this.#request(session, name, wish);
     }
     this.#signals.dispatchEvent(new Event("change"));
@@ -161,7 +162,7 @@ class BridgeConnection {
       if (this.#isClosed) throw bridgeError("the connection is closed");
       const earlier = this.#wishes.get(name);
       earlier?.resolve();
-      const wish = { ...wanted, missedSince: earlier?.missedSince, resolve, reject };
+      const wish = { ...wanted, replay: earlier?.replay, resolve, reject };
       this.#wishes.set(name, wish);
       if (this.#session) void this.#request(this.#session, name, wish);
     });
@@ -177,14 +178,15 @@ class BridgeConnection {
     const isCurrent = () => this.#session === session && this.#wishes.get(name) === wish;
     const attempt = async () => {
       const credentials = await wish.sign(session.socket_id);
-      const body = { ...credentials, channel: wish.channel, last_event_id: wish.missedSince };
+      const body = { ...credentials, channel: wish.channel, last_event_id: wish.replay?.since };
       if (isCurrent()) await this.#post(session, wish.route, body);
     };
     for (let failures = 0; isCurrent(); failures++) {
       const error = await this.#inTurn(name, attempt).then(() => undefined, asBridgeError);
       if (!isCurrent()) return;
       if (!error) {
-        Object.assign(wish, { wasGranted: true, missedSince: undefined });
+        wish.wasGranted = true;
+        setTimeout(() => isCurrent() && delete wish.replay, REPLAY_MS);
         return wish.resolve();
       }
       error.channel = wish.channel;
@@ -222,34 +224,4 @@ class BridgeConnection {
     const { error: code, message = `${route} answered ${response.status}` } = await response.json().catch(() => ({}));
     if (!response.ok) throw bridgeError(message, { status: response.status, code });
   }
-}
-
-/**
- * @param {string} message
- * @param {Partial<Tabwire.BridgeError>} [details]
- * @returns {Tabwire.BridgeError}
- */
-function bridgeError(message, details) {
-  return Object.assign(new Error(message), { status: 0 }, details);
-}
-
-/**
- * @param {any} error
- * @returns {Tabwire.BridgeError}
- */
-function asBridgeError(error) {
-  return bridgeError(String(error?.message ?? error), { status: error?.status ?? 0, code: error?.code, cause: error });
-}
-
-/** @param {string} cursor */
-function epochOf(cursor) {
-  return cursor.split("-")[0];
-}
-
-/**
- * A back-off with jitter, so that a restarted bridge does not meet all its clients at once.
- * @param {number} failures
- */
-function pause(failures) {
-  return Math.min(FIRST_PAUSE_MS * 2 ** failures, LONGEST_PAUSE_MS) * (0.5 + Math.random() / 2);
 }

@@ -1,5 +1,4 @@
 // Registers the worker, and talks to it.
-/* exported Control */
 
 /** How long a new stream waits for the worker to take control before it goes out natively. */
 const HOLD_MS = 2000;
@@ -9,6 +8,7 @@ const PING_MS = 5000;
 
 const ANSWER_MS = 10_000;
 
+// oxlint-disable-next-line no-unused-vars -- used by main.js
 class Control {
   /** @type {ServiceWorkerContainer | undefined} */
   #container;
@@ -59,13 +59,7 @@ class Control {
     });
     if (container.controller?.scriptURL === workerUrl) return void registering.catch(() => {});
 
-    const registration = await registering;
-    if (!location.href.startsWith(registration.scope)) {
-      throw new Error(`this page is outside the worker's scope, ${registration.scope}`);
-    }
-    // A page that was loaded past the worker, by a hard reload, has to ask to be claimed.
-    const claimed = activated(registration).then((worker) => ask(worker, { tabwire: "claim" }));
-    await Promise.race([controlled, claimed]);
+    await Promise.race([controlled, registering.then(claim)]);
     if (!container.controller) await controlled;
   }
 
@@ -83,6 +77,17 @@ class Control {
   tell(message) {
     this.#container?.controller?.postMessage(message, []);
   }
+}
+
+/**
+ * A page that was loaded past the worker, by a hard reload, has to ask to be claimed.
+ * @param {ServiceWorkerRegistration} registration
+ */
+async function claim(registration) {
+  if (!location.href.startsWith(registration.scope)) {
+    throw new Error(`this page is outside the worker's scope, ${registration.scope}`);
+  }
+  await ask(await activated(registration), { tabwire: "claim" });
 }
 
 /**

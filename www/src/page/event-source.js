@@ -1,5 +1,4 @@
 // The page's `EventSource`: a native one inside, which can be started late and replaced without the app noticing.
-/* exported wrapEventSource */
 
 /** Sent by the gateway at the start of a response and as ids go by, for this script alone. */
 const CURSOR_NOTICE = "tabwire:cursor";
@@ -11,6 +10,7 @@ const MAX_REOPENS = 5;
  * @param {typeof EventSource} Native
  * @param {Control} control
  */
+// oxlint-disable-next-line no-unused-vars -- used by main.js
 function wrapEventSource(Native, control) {
   const { CONNECTING, OPEN, CLOSED } = Native;
 

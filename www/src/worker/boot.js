@@ -33,7 +33,7 @@ async function answer(message) {
   if (message.tabwire === "claim") return worker.clients.claim().then(() => true);
   if (gateway) return gateway.command(message);
   if (message.tabwire === "status") return { state: "unavailable", reason, upstreams: 0, memoryBytes: 0, keys: [] };
-  throw reason;
+  throw new Error(reason);
 }
 
 boot();
@@ -55,7 +55,7 @@ worker.addEventListener("message", (event) => {
   event.stopImmediatePropagation();
   const reply = answer(event.data).then(
     (value) => ({ value }),
-    (error) => ({ error: String(error) }),
+    (error) => ({ error: String(error.message ?? error) }),
   );
   event.waitUntil(reply.then((message) => event.ports[0]?.postMessage(message)));
 });

@@ -1,0 +1,185 @@
+// Each case runs with and without the worker, and the page must see no difference.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { gzipSync } from "node:zlib";
+import { until } from "../support/wait.js";
+import { STREAM, assertComplete, inEachBrowser, logged, seen, startSite, watch } from "./site.js";
+
+const ODD_BYTES = Buffer.concat([
+  Buffer.from("\ufeff: note\rretry: 60000\r\nid: é\ndata: é😀\r\rdata\n\ndata: "),
+  Buffer.from([0xff, 0x0a, 0x0a]),
+]);
+
+function dribble(response, chunks) {
+  if (chunks.length === 0) return response.end();
+  response.write(chunks[0]);
+  setTimeout(dribble, 5, response, chunks.slice(1));
+}
+
+const ANSWERS = {
+  "odd-bytes": (response) =>
+    dribble(
+      response.writeHead(200, STREAM),
+      [...ODD_BYTES].map((byte) => Buffer.of(byte)),
+    ),
+  "split-crlf": (response) => dribble(response.writeHead(200, STREAM), ["data: x\r", "\ndata: y\r\n\r\n"]),
+  "half-event": (response) => response.writeHead(200, "Fine", { ...STREAM, "x-trace": "7" }).end("data: a\n\ndata: b"),
+  gzip: (response) => response.writeHead(200, { ...STREAM, "content-encoding": "gzip" }).end(gzipSync("data: z\n\n")),
+  redirect: (response) => response.writeHead(302, { location: "/answer?half-event" }).end(),
+  "no-content": (response) => response.writeHead(204).end(),
+  unauthorized: (response) => response.writeHead(401, { "content-type": "application/json" }).end(`{"error":1}`),
+  "server-error": (response) => response.writeHead(500, STREAM).end("data: no\n\n"),
+  "not-a-stream": (response) => response.writeHead(200, { "content-type": "text/plain" }).end("data: no\n\n"),
+  "no-answer": (response) => response.socket.destroy(),
+  broken(response) {
+    response.writeHead(200, STREAM).write("data: a\n\n");
+    setTimeout(() => response.socket?.resetAndDestroy(), 700);
+  },
+};
+
+/** What an EventSource sees up to its first error, and what a fetch sees to its end. */
+async function observe(name) {
+  const url = `/answer?${name}`;
+  const source = new EventSource(url);
+  const events = [];
+  source.addEventListener("open", () => events.push("open"));
+  source.addEventListener("message", ({ data, lastEventId, origin }) => events.push([data, lastEventId, origin]));
+  await new Promise((resolve) => source.addEventListener("error", resolve));
+  events.push(source.readyState, source.url);
+  source.close();
+  await read(name, url);
+  const { bytes, status, statusText, headers: { date: _, ...headers } = {}, end } = seen[name];
+  return { events, bytes, status, statusText, headers, end };
+}
+
+inEachBrowser("the same as native", (browser) => {
+  test("statuses, headers, bytes and ends", async (t) => {
+    const site = await startSite(t);
+    const requests = [];
+    site.routes["/answer"] = ({ url, headers }, response) => {
+      requests.push(JSON.stringify([url, headers.accept, headers.referer, headers["user-agent"]]));
+      ANSWERS[url.split("?")[1]](response);
+    };
+    async function observeAll(tab) {
+      const results = {};
+      for (const name of Object.keys(ANSWERS)) results[name] = await tab.evaluate(observe, name);
+      return { ...results, requests: new Set(requests.splice(0)) };
+    }
+    const native = await observeAll(await browser.open(`${site.url}/`));
+    assert.equal(native["split-crlf"].events[1][0], "x\ny");
+    assert.deepEqual(await observeAll((await site.open(browser))[0]), native);
+
+    const [scripted] = await site.openScripted(browser);
+    await scripted.evaluate(() => history.replaceState(null, "", "/"));
+    assert.deepEqual(await observeAll(scripted), native);
+  });
+
+  test("a bare comment arrives at once, during a hand-over and after it", async (t) => {
+    const site = await startSite(t);
+    const feed = site.feed("/a");
+    const [tab] = await site.open(browser);
+    for (const name of ["old", "new"]) {
+      await tab.evaluate((key) => void read(key, "/a"), name);
+      await tab.until((key) => seen[key].text, name);
+    }
+    for (const comment of [":during\n", ":after\n"]) {
+      feed.write(comment);
+      await tab.until((text) => seen.old.text.endsWith(text) && seen.new.text.endsWith(text), comment);
+      await feed.settlesOn(1);
+    }
+    assert.equal(feed.requests.length, 2);
+  });
+
+  test("a cut stream resumes with Last-Event-ID, whatever its URL says, and loses nothing", async (t) => {
+    const site = await startSite(t);
+    const feed = site.feed("/a");
+    const url = "/a?lastEventId=1";
+    const tabs = await site.open(browser, 3);
+    await watch(tabs, url);
+    feed.send(5);
+    await assertComplete(tabs, url, feed, 1);
+    feed.cut();
+    feed.send(2);
+    await assertComplete(tabs, url, feed, 1);
+    assert.deepEqual(
+      feed.requests.slice(3).map(({ headers }) => headers["last-event-id"]),
+      ["5", "5", "5"],
+    );
+    await feed.settlesOn(1);
+  });
+
+  test("an id that is not ASCII comes back as the same bytes", async (t) => {
+    const site = await startSite(t);
+    const feed = site.feed("/a");
+    const [tab] = await site.open(browser);
+    await watch(tab, "/a");
+    for (const response of feed.open) response.end("id: é😀\ndata: x\n\n");
+    await until(() => feed.requests.length === 2);
+    assert.equal(Buffer.from(feed.requests[1].headers["last-event-id"], "latin1").toString(), "é😀");
+  });
+
+  for (const allowed of [true, false]) {
+    test(`a cross-origin stream resumes where the preflight is ${allowed ? "allowed" : "refused"}`, async (t) => {
+      const [site, other] = [await startSite(t), await startSite(t)];
+      const cors = { "access-control-allow-origin": "*" };
+      const feed = other.feed("/a", { headers: () => cors });
+      other.routes["/a"] = (request, response) => {
+        if (request.method === "GET") feed.serve(request, response);
+        else response.writeHead(204, { ...cors, "access-control-allow-headers": allowed ? "last-event-id" : "" }).end();
+      };
+      const url = `${other.url}/a`;
+      const tabs = [...(await site.open(browser)), ...(await site.openScripted(browser))];
+      await watch(tabs, url);
+      for (let cuts = 0; cuts < 2; cuts++) {
+        feed.send(2);
+        await assertComplete(tabs, url, feed, 1);
+        feed.cut();
+      }
+      feed.send(2);
+      await assertComplete(tabs, url, feed, 1);
+      await feed.settlesOn(allowed ? 1 : 2);
+      if (!allowed) await logged(browser, /refuses the preflight for Last-Event-ID/);
+    });
+  }
+
+  test("an event of 20 MiB passes whole, and the gateway does not keep it", async (t) => {
+    const site = await startSite(t);
+    const feed = site.feed("/a");
+    const [tab] = await site.openScripted(browser);
+    await watch(tab, "/a");
+    feed.write("data: ");
+    for (let mebibyte = 0; mebibyte < 20; mebibyte++) feed.write("x".repeat(1 << 20));
+    feed.write("\n\n");
+    await tab.until(() => seen["/a"].data[0]?.length === 20 << 20);
+    assert.ok((await tab.evaluate(() => tabwire.status())).memoryBytes < 16 << 20);
+  });
+
+  if (browser.name === "chromium") {
+    test("a tab that is 4 MiB behind is ended and resumes, and delays no other", async (t) => {
+      const site = await startSite(t, { config: { mode: "live" } });
+      const feed = site.feed("/a");
+      const [slow, quick] = await site.open(browser, 2);
+      await watch(slow, "/a");
+      await quick.evaluate(() => watch("/a"));
+      await quick.until(() => seen["/a"].states.includes("open"));
+
+      const blocked = new Promise((resolve) => (site.routes["/block"] = (_, response) => resolve(response)));
+      const done = slow.evaluate(() => {
+        const request = new XMLHttpRequest();
+        request.open("GET", "/block", false);
+        request.send();
+      });
+      const release = await blocked;
+      while (feed.sent < 8) {
+        feed.write(`:${"x".repeat(1 << 20)}\n`);
+        feed.send();
+        await assertComplete(quick, "/a", feed, 1);
+      }
+      release.end();
+      await done;
+      await assertComplete(slow, "/a", feed, 1);
+      assert.deepEqual((await seen(slow, "/a")).states, ["open", "error", "open"]);
+      assert.deepEqual((await seen(quick, "/a")).states, ["open"]);
+    });
+  }
+});
