@@ -26,6 +26,7 @@ export const tabs = {
     atStart: { label: "Worker memory at 0 s", format: format.bytes },
     halfway: { label: "30 s", format: format.bytes },
     atEnd: { label: "60 s", format: format.bytes },
+    wasm: { label: "Of that, WebAssembly", format: format.bytes },
   },
   measure: (_, scale) => withScope((t) => measure(t, scale)),
 };
@@ -45,16 +46,17 @@ async function measure(t, scale) {
 
   const worker = await attachToWorker(browser, profile);
   const half = Math.ceil((PER_SECOND * SECONDS * scale) / 2);
-  const atStart = await memory(worker);
+  const { total: atStart } = await memory(worker);
   await pace(half, PER_SECOND, (index) => source.send(numbered(index)));
   // Events in flight would count as memory here, and so hide growth in the second half.
   await countLosses(readers, half);
-  const halfway = await memory(worker);
+  const { total: halfway } = await memory(worker);
   await pace(half, PER_SECOND, (index) => source.send(numbered(half + index)));
   const sent = performance.now();
   const lost = await countLosses(readers, 2 * half);
   const lag = performance.now() - sent;
-  return { deliveries: 2 * half * readers.length - lost, lost, lag, atStart, halfway, atEnd: await memory(worker) };
+  const { total: atEnd, wasm } = await memory(worker);
+  return { deliveries: 2 * half * readers.length - lost, lost, lag, atStart, halfway, atEnd, wasm };
 }
 
 /**
@@ -73,7 +75,7 @@ async function attachToWorker(browser, profile) {
 /**
  * The bytes that the worker holds after a collection: JavaScript and DOM objects, buffers, and WebAssembly's memory.
  * @param {Remote} worker
- * @returns {Promise<number>}
+ * @returns {Promise<{ total: number, wasm: number }>}
  */
 async function memory(worker) {
   const { result: prototype } = await worker.send("Runtime.evaluate", { expression: "WebAssembly.Memory.prototype" });
@@ -85,5 +87,5 @@ async function memory(worker) {
   if (!wasm.value) throw new Error("the worker has no WebAssembly memory");
   await worker.send("HeapProfiler.collectGarbage");
   const { usedSize, embedderHeapUsedSize, backingStorageSize } = await worker.send("Runtime.getHeapUsage");
-  return usedSize + embedderHeapUsedSize + backingStorageSize + wasm.value;
+  return { total: usedSize + embedderHeapUsedSize + backingStorageSize + wasm.value, wasm: wasm.value };
 }
