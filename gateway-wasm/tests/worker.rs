@@ -13,7 +13,8 @@ wasm_bindgen_test_configure!(run_in_service_worker);
 /// `ask` plays a page, and gives what the gateway responds, or else the name of what it did instead.
 const PRELUDE: &str = r#"
     const requests = [];
-    self.fetch = (url, init) => new Promise((answer) => requests.push(Object.assign(new Request(url, init), { answer })));
+    self.fetch = (url, init) =>
+        new Promise((answer) => requests.push(Object.assign(new Request(url, init), { answer })));
     const until = async (check) => { while (!check()) await new Promise((resolve) => setTimeout(resolve)); };
     const serve = async (index, text) => {
         await until(() => requests[index]);

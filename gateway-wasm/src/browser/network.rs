@@ -44,7 +44,7 @@ impl Shell {
                 ));
                 Finish::Native
             }
-            // Firefox retries after some network errors and not others, but never after a worker's. So it tries for itself.
+            // Firefox retries after some network errors, but never after a worker's. So it must meet this one itself.
             Err(_) if self.is_firefox && fetch.request.like_event_source && fetch.request.redirect == "follow" => {
                 Finish::Native
             }

@@ -75,9 +75,9 @@ impl Pair<'_> {
         })
     }
 
-    /// Without an id, equal bytes may be a look-alike that the old connection has yet to deliver. That is assumed if the
-    /// old copy predates the new request. On a stream that is known to repeat, it is also assumed unless both copies
-    /// follow the same event, and that is no greeting.
+    /// Without an id, equal bytes may be a look-alike that the old connection has yet to deliver. That is assumed if
+    /// the old copy predates the new request. On a stream that is known to repeat, it is also assumed unless both
+    /// copies follow the same event, and that is no greeting.
     fn is_same_event(&self, old: &Sighting, new: &Sighting) -> bool {
         let has_same_past = old.follows == new.follows && old.ordinal > 1;
         old.has_id || old.at >= self.new.sent_at && (self.repeats.is_empty() || has_same_past)

@@ -1,7 +1,7 @@
 //! The gateway as a state machine. It has no IO and no clock: [`Input`]s and the time go in, [`Action`]s come out.
 //!
-//! Each tab stream has a route: it is waiting, reads an upstream, or is carried by a link. An input changes only what it
-//! names. [`Engine::settle`] then draws every consequence from the state, so the order of inputs needs no special cases.
+//! Each tab stream has a route: it is waiting, reads an upstream, or is carried by a link. An input changes only what
+//! it names. `settle` then draws every consequence from the state, so the order of inputs needs no special cases.
 
 mod admission;
 mod gate;

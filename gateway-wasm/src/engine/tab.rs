@@ -152,7 +152,7 @@ impl Tab {
         self.interject(format!("retry: {milliseconds}\n").as_bytes());
     }
 
-    /// Ends the stream as its upstream ended. An open response can no longer show a refusal, so it reconnects to see it.
+    /// Ends the stream as its upstream ended. An open response cannot show a refusal, so it reconnects to see it.
     pub fn finish(&mut self, finish: Finish) {
         self.route = Route::Over;
         self.finish = Some(if self.is_open() && finish != Finish::Close { self.broken() } else { finish });
@@ -200,7 +200,7 @@ impl Tab {
     }
 }
 
-/// The first bytes for the page script: they give its `EventSource` the cursor, and show that the gateway is serving it.
+/// The first bytes for the page script: they give its `EventSource` the cursor, and show that the gateway serves it.
 pub fn primer(cursor: &[u8]) -> Vec<u8> {
     [b"id: ", cursor, b"\n", CURSOR_NOTICE].concat()
 }
