@@ -33,6 +33,13 @@ for (const [limit, code] of [
   });
 }
 
+test("an app cannot fill the node with links that carry nothing", async (t) => {
+  const bridge = await startBridge(t, { limits: { app_connections: 1 } });
+  const headers = { accept: "text/event-stream, application/vnd.tabwire.link;v=1" };
+  assert.equal((await openStream(t, streamUrl(bridge), { headers })).headers["tabwire-link"], "1");
+  await askedToRetry(await openStream(t, streamUrl(bridge), { headers }));
+});
+
 test("a stream or socket holds at most 100 channels", async (t) => {
   const bridge = await startBridge(t);
   assert.match(await refused(openStream(t, streamUrl(bridge, channels(101))), 400, "bad_request"), /100/);

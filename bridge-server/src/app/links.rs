@@ -19,8 +19,9 @@ const AUTH_CONCURRENCY: usize = 16;
 
 impl App {
     pub fn open_link(self: &Arc<Self>) -> Result<Arc<Wire>> {
-        let wire = self.wire(Transport::Link)?;
         let mut links = self.links.lock();
+        self.limits.check_app_connections(links.len())?;
+        let wire = self.wire(Transport::Link)?;
         let link = Link::open(wire.clone(), Token::new(self.node, links.vacant_key(), rand::random()));
         let (app, slot) = (self.clone(), links.insert(link.clone()));
         tokio::spawn(async move {

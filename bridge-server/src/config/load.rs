@@ -38,8 +38,11 @@ impl Config {
     pub fn parse(text: &str, variables: impl Iterator<Item = (String, String)>) -> Result<Self, String> {
         // toml's own message quotes the line, which may hold a secret.
         let locate = |error: toml::de::Error| {
-            let line = text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|b| *b == b'\n').count();
-            format!("line {}: {}", line + 1, error.message())
+            let (before, rest) = text.split_at(text.floor_char_boundary(error.span().map_or(0, |span| span.start)));
+            let line = before.matches('\n').count() + 1;
+            // A pasted no-break space or curly quote looks like the real thing.
+            let odd = rest.chars().next().filter(|c| !c.is_ascii()).map(|c| format!(", found U+{:04X}", u32::from(c)));
+            format!("line {line}: {}{}", error.message(), odd.unwrap_or_default())
         };
         toml::from_str::<Self>(text).map_err(locate)?;
         let mut table: Table = toml::from_str(text).map_err(locate)?;
@@ -98,6 +101,12 @@ mod tests {
         let problem = parse(&format!("{APP}secert = 'hunter2'"), &[]).unwrap_err();
         assert!(problem.starts_with("line 5: unknown field `secert`"), "{problem}");
         assert!(!problem.contains("hunter2"));
+    }
+
+    #[test]
+    fn an_invisible_character_is_named() {
+        let problem = parse("listen =\u{a0}'127.0.0.1:1'", &[]).unwrap_err();
+        assert!(problem.starts_with("line 1:") && problem.ends_with("U+00A0"), "{problem}");
     }
 
     #[test]

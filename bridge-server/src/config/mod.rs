@@ -1,19 +1,17 @@
 //! The configuration file. `template.toml` describes each key.
 
 mod check;
+mod limits;
 mod load;
 
 use std::{net::SocketAddr, path::PathBuf};
 
+pub use limits::Limits;
 pub use load::{ConfigError, template};
 use serde::Deserialize;
 use url::Url;
 
-use crate::{
-    json::text_or_number,
-    refusal::{Cause, Refusal},
-    secret::Secret,
-};
+use crate::{json::text_or_number, secret::Secret};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -82,62 +80,6 @@ pub struct Retention {
 impl Default for Retention {
     fn default() -> Self {
         Self { events: 1000, seconds: 600, bytes: 256 << 20 }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Limits {
-    pub connections: usize,
-    pub app_connections: usize,
-    pub channels: usize,
-    pub channels_per_stream: usize,
-    pub streams_per_link: usize,
-    pub event_bytes: usize,
-    pub body_bytes: usize,
-    pub frame_bytes: usize,
-    pub url_bytes: usize,
-    pub posts_per_second: u32,
-    pub request_seconds: u64,
-    pub backlog_bytes: usize,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            connections: 50_000,
-            app_connections: 50_000,
-            channels: 100_000,
-            channels_per_stream: 100,
-            streams_per_link: 2000,
-            event_bytes: 10_240,
-            body_bytes: 1 << 20,
-            frame_bytes: 64 << 10,
-            url_bytes: 16 << 10,
-            posts_per_second: 200,
-            request_seconds: 10,
-            backlog_bytes: 4 << 20,
-        }
-    }
-}
-
-impl Limits {
-    pub fn check_url(&self, url: &str) -> Result<(), Refusal> {
-        match self.url_bytes {
-            limit if url.len() > limit => {
-                Err(Cause::UriTooLong.because(format!("the URL has {} bytes; limits.url_bytes is {limit}", url.len())))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    pub fn check_channels_per_stream(&self, count: usize) -> Result<(), Refusal> {
-        match self.channels_per_stream {
-            limit if count > limit => {
-                Err(Cause::BadRequest.because(format!("{count} channels; limits.channels_per_stream is {limit}")))
-            }
-            _ => Ok(()),
-        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use tabwire_protocol::channel::ChannelName;
+use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
 
 use super::{CatchUp, Ending, Hub, Message, Outlet, Rate, Resume, catch_up::Held};
 use crate::{
@@ -144,11 +144,8 @@ impl<O: Outlet> Hub<O> {
         session.outlet
     }
 
-    fn admit_session(&self) -> Result<tabwire_protocol::cursor::Cursor> {
-        let limit = self.rules.limits.app_connections;
-        if self.sessions.len() >= limit {
-            return Err(Cause::RateLimited.because(format!("the app is at limits.app_connections, {limit}")));
-        }
+    fn admit_session(&self) -> Result<Cursor> {
+        self.rules.limits.check_app_connections(self.sessions.len())?;
         self.head.ok_or_else(|| Cause::Unavailable.because("the bridge is starting or stopping"))
     }
 

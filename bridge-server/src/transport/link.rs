@@ -2,11 +2,10 @@
 
 use std::{collections::HashMap, sync::Arc, time::Instant};
 
-use bytes::Bytes;
 use parking_lot::Mutex;
 use tabwire_protocol::link::{self, Frame, StreamId, Streams};
 
-use super::Wire;
+use super::{Part, Wire};
 use crate::{
     hub::{Rate, SessionId},
     ids::Token,
@@ -69,7 +68,7 @@ impl Link {
         self.streams.lock().take().into_iter().flat_map(HashMap::into_values).flatten()
     }
 
-    pub(super) fn send(&self, streams: Vec<StreamId>, block: Bytes) {
+    pub(super) fn send(&self, streams: Vec<StreamId>, block: Part) {
         self.wire.send([Frame::address(&streams.into_iter().collect()).into(), block]);
     }
 

@@ -5,6 +5,8 @@ mod link;
 mod outbox;
 mod port;
 mod sweeper;
+#[cfg(test)]
+mod tests;
 mod traffic;
 mod wire;
 
@@ -12,6 +14,7 @@ use std::sync::Arc;
 
 pub use encode::{EVENT_STREAM, Format, pusher, refused_stream};
 pub use link::Link;
+pub use outbox::Part;
 pub use port::Port;
 use prometheus_client::metrics::gauge::Gauge;
 use sweeper::Sweeper;

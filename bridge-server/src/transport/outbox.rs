@@ -4,6 +4,7 @@ use std::{
     collections::VecDeque,
     io::{self, Write},
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll, ready},
 };
 
@@ -14,13 +15,23 @@ use super::Socket;
 /// The most that is written to one connection in one sweep.
 const WRITE_BYTES: usize = 256 << 10;
 
+/// Bytes that many queues share. It is one word, not the four of `Bytes`, so a burst's queues stay in the CPU's cache.
+#[derive(Clone)]
+pub struct Part(Arc<Vec<u8>>);
+
+impl<T: Into<Vec<u8>>> From<T> for Part {
+    fn from(bytes: T) -> Self {
+        Self(Arc::new(bytes.into()))
+    }
+}
+
 #[derive(Default)]
 pub struct Outbox {
     is_chunked: bool,
     phase: Phase,
     /// Framed, and not yet taken by the socket.
     unsent: Bytes,
-    queue: VecDeque<Bytes>,
+    queue: VecDeque<Part>,
     queued_bytes: usize,
 }
 
@@ -59,8 +70,8 @@ impl Outbox {
         !self.unsent.is_empty()
     }
 
-    pub fn push(&mut self, part: Bytes) {
-        self.queued_bytes += part.len();
+    pub fn push(&mut self, part: Part) {
+        self.queued_bytes += part.0.len();
         self.queue.push_back(part);
     }
 
@@ -96,13 +107,13 @@ impl Outbox {
         buffer.clear();
         let (mut parts, mut bytes) = (0, 0);
         while bytes < WRITE_BYTES && parts < self.queue.len() {
-            (parts, bytes) = (parts + 1, bytes + self.queue[parts].len());
+            (parts, bytes) = (parts + 1, bytes + self.queue[parts].0.len());
         }
         let is_chunk = self.is_chunked && bytes > 0;
         if is_chunk {
             write!(buffer, "{bytes:x}\r\n").expect("a Vec takes any write");
         }
-        self.queue.drain(..parts).for_each(|part| buffer.extend_from_slice(&part));
+        self.queue.drain(..parts).for_each(|part| buffer.extend_from_slice(&part.0));
         self.queued_bytes -= bytes;
         if is_chunk {
             buffer.extend_from_slice(b"\r\n");

@@ -2,11 +2,10 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use bytes::Bytes;
 use tabwire_protocol::link::StreamId;
 
 use super::{
-    Format, Link, Wire,
+    Format, Link, Part, Wire,
     encode::{self, pusher, sse},
 };
 use crate::hub::{Ending, Message, Outlet};
@@ -31,12 +30,17 @@ impl Port {
 
 impl Outlet for Port {
     fn deliver<'a>(message: &Message, recipients: impl Iterator<Item = &'a Self>) {
+        let mut recipients = recipients.peekable();
+        let Some(outside) = recipients.peek().map(|port| port.wire().outside()) else { return };
+        if let Message::Event { .. } = message {
+            outside.traffic.count_event();
+        }
         let (mut blocks, mut frame) = ([None, None], None);
-        let mut block = |format: Format| -> Bytes {
-            blocks[format as usize].get_or_insert_with(|| Bytes::from(sse::encode(message, format))).clone()
+        let mut block = |format: Format| -> Part {
+            blocks[format as usize].get_or_insert_with(|| Part::from(sse::encode(message, format))).clone()
         };
         let mut links: HashMap<_, (&Link, Vec<StreamId>)> = HashMap::new();
-        let (mut count, mut outside) = (0, None);
+        let mut count = 0;
         for port in recipients {
             match port {
                 Self::Stream(wire, format) => wire.send([block(*format)]),
@@ -50,17 +54,13 @@ impl Outlet for Port {
                 }
             }
             count += 1;
-            outside.get_or_insert_with(|| port.wire().outside());
         }
         for ((_, format), (link, streams)) in links {
             link.send(streams, block(format));
         }
-        match (message, outside) {
-            (Message::Event { .. }, Some(outside)) => {
-                outside.traffic.count_event();
-                outside.metrics.deliveries.inc_by(count);
-            }
-            (Message::Gap(_), Some(outside)) => _ = outside.metrics.gaps.inc_by(count),
+        match message {
+            Message::Event { .. } => _ = outside.metrics.deliveries.inc_by(count),
+            Message::Gap(_) => _ = outside.metrics.gaps.inc_by(count),
             _ => {}
         }
     }

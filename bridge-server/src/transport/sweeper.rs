@@ -53,7 +53,7 @@ impl Sweeper {
                     tokio::task::yield_now().await;
                 }
             }
-            if traffic.events() > events + 1 {
+            if traffic.events() > events {
                 rest(&traffic, (2 * started.elapsed()).min(MAX_REST)).await;
             }
         }

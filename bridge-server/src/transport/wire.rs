@@ -14,14 +14,13 @@ use std::{
     time::Duration,
 };
 
-use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     sync::Notify,
 };
 
-use super::{Outside, Pool, Sweeper, outbox::Outbox};
+use super::{Outside, Part, Pool, Sweeper, outbox::Outbox};
 
 /// How long a peer has to read what is left and hang up. Hanging up first could reset away our last words.
 const LINGER: Duration = Duration::from_secs(2);
@@ -67,7 +66,7 @@ impl Wire {
     }
 
     /// Queues the parts with nothing between them, or closes a reader that is `limits.backlog_bytes` behind.
-    pub fn send<const N: usize>(self: &Arc<Self>, parts: [Bytes; N]) {
+    pub fn send<const N: usize>(self: &Arc<Self>, parts: [Part; N]) {
         let mut state = self.state.lock();
         let queued = state.outbox.queued_bytes();
         if !state.outbox.is_open() {
@@ -209,7 +208,7 @@ impl AsyncRead for WireIo {
 
 impl AsyncWrite for WireIo {
     fn poll_write(self: Pin<&mut Self>, _: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.0.send([Bytes::copy_from_slice(bytes)]);
+        self.0.send([bytes.into()]);
         Poll::Ready(Ok(bytes.len()))
     }
 

@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use serde_json::{json, value::RawValue};
 use tokio_tungstenite::tungstenite::protocol::{
     CloseFrame,
@@ -18,7 +17,7 @@ use crate::{
     hub::{Message, Roster},
     json,
     refusal::{Cause, Refusal},
-    transport::Wire,
+    transport::{Part, Wire},
 };
 
 // pusher-js stays away after a close in 4000-4099, waits a second after 4100-4199 and below 4000, and returns at once
@@ -36,7 +35,7 @@ pub const NO_PONG: u16 = 4201;
 pub const RATE_LIMITED: u16 = 4301;
 
 /// None for a message that means nothing on a WebSocket.
-pub fn encode(message: &Message) -> Option<Bytes> {
+pub fn encode(message: &Message) -> Option<Part> {
     let (event, channel, data) = match message {
         Message::Heartbeat(_) => return None,
         Message::Event { event, .. } => return Some(text(json::write(&Envelope::of(event)))),
@@ -76,23 +75,23 @@ pub fn encode(message: &Message) -> Option<Bytes> {
     Some(text(json::write(&Envelope { event, channel: channel.map(|channel| &**channel), data: &data, user_id: None })))
 }
 
-pub fn error(code: Option<u16>, message: &str) -> Bytes {
+pub fn error(code: Option<u16>, message: &str) -> Part {
     text(object!("event": "pusher:error", "data": json!({ "message": message, "code": code })))
 }
 
 /// Hosted Pusher's refusal names no channel. This one does, so that a client's handler for that channel hears it.
-pub fn subscription_error(channel: &str, refusal: &Refusal) -> Bytes {
+pub fn subscription_error(channel: &str, refusal: &Refusal) -> Part {
     let status = if refusal.cause == Cause::Forbidden { 401 } else { refusal.cause.status() };
     let data = json!({ "type": "AuthError", "error": refusal.message, "status": status });
     text(object!("event": "pusher:subscription_error", "channel": channel, "data": data))
 }
 
-pub fn pong() -> Bytes {
+pub fn pong() -> Part {
     text(object!("event": "pusher:pong", "data": "{}"))
 }
 
-pub fn ping() -> Bytes {
-    format(Frame::ping(Bytes::new()))
+pub fn ping() -> Part {
+    format(Frame::ping(Vec::new()))
 }
 
 /// An error frame, for old clients, and a close with the same code.
@@ -114,11 +113,11 @@ fn presence(Roster { members, count, .. }: &Roster) -> String {
     object!("presence": roster.expect("object! writes JSON"))
 }
 
-fn text(json: String) -> Bytes {
+fn text(json: String) -> Part {
     format(Frame::message(json, OpCode::Data(Data::Text), true))
 }
 
-fn format(frame: Frame) -> Bytes {
+fn format(frame: Frame) -> Part {
     let mut bytes = Vec::with_capacity(frame.len());
     frame.format(&mut bytes).expect("a Vec takes any write");
     bytes.into()
