@@ -44,7 +44,6 @@ const SOURCE_AREAS = {
 
 /**
  * The folders of tests/ that hold black-box tests, with what they need beside the binary and npm's packages.
- * They start in this order, the longest waits first.
  * @type {Record<string, Need[]>}
  */
 const BLACK_BOX_AREAS = {

@@ -39,6 +39,12 @@ async function startApp(t) {
   return { site, feed };
 }
 
+/** Runs in the page. */
+async function workerStates() {
+  const registration = await navigator.serviceWorker.getRegistration();
+  return registration && ["installing", "waiting", "active"].filter((state) => registration[state]);
+}
+
 for (const name of BROWSERS) {
   test(`${name}: nginx puts the gateway under an unchanged app, and takes it out again`, async (t) => {
     const { site, feed } = await startApp(t);
@@ -47,6 +53,11 @@ for (const name of BROWSERS) {
     const origin = await startProxy(t, adopted.url);
     const browser = await launch(t, name);
     defer(t, () => browser.closeTabs());
+
+    // On a slow machine the first visit may outlast the page script's hold, and keep a native stream.
+    const firstVisit = await browser.open(origin.url);
+    assert.equal(await firstVisit.evaluate(() => tabwire.ready), true);
+    await firstVisit.close();
 
     const tabs = await browser.openMany(8, origin.url);
     for (const tab of tabs) await tab.until(() => source.readyState === EventSource.OPEN);
@@ -58,7 +69,18 @@ for (const name of BROWSERS) {
     origin.target = removed.url;
     origin.cut({ idleOnly: true });
     tabs.push(await browser.open(origin.url));
-    await tabs[2].until(async () => (await navigator.serviceWorker.getRegistrations()).length === 0);
+    // The browser looks for an update some time after a navigation. The cut may break that request, so browse on.
+    let navigatedAt = performance.now();
+    await until(
+      async () => {
+        if ((await tabs[2].evaluate(workerStates)) === undefined) return true;
+        if (performance.now() - navigatedAt < 15_000) return false;
+        await tabs[2].reload();
+        navigatedAt = performance.now();
+      },
+      async () => `the worker to go: ${await tabs[2].evaluate(workerStates)}`,
+      { timeout: 90_000, interval: 250 },
+    );
     await until(() => site.streams === 3, "a native connection for each tab");
     feed.publish("native");
     for (const tab of tabs) await tab.until(() => seen.includes("native"));
