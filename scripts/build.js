@@ -5,4 +5,5 @@ import { main } from "./run.js";
 await main(async () => {
   await provide(["release"]);
   await writeDist(binary("release"));
+  console.log(`Built ${binary("release")} and www/dist`);
 });

@@ -49,7 +49,7 @@ export function binary(profile) {
  * @param {string} tabwire
  */
 export function writeDist(tabwire) {
-  return run([tabwire, "assets", "www/dist"]);
+  return run([tabwire, "assets", "www/dist"], { quiet: true });
 }
 
 /** @param {string[]} args */

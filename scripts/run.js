@@ -11,10 +11,10 @@ export class Failure extends Error {}
 /**
  * Runs a command to its end, and throws unless it succeeds.
  * @param {string[]} command
- * @param {{ env?: Env, held?: boolean }} [options] `held` keeps the output back until the command ends, so that
- *   commands that run at once do not mix their lines
+ * @param {{ env?: Env, held?: boolean, quiet?: boolean }} [options] `held` keeps the output back until the command ends, so that
+ *   commands that run at once do not mix their lines; `quiet` shows it only after a failure
  */
-export async function run([name, ...args], { env = {}, held = false } = {}) {
+export async function run([name, ...args], { env = {}, quiet = false, held = quiet } = {}) {
   const child = spawn(name, args, {
     cwd: ROOT,
     env: { ...process.env, PATH, ...env },
@@ -29,7 +29,7 @@ export async function run([name, ...args], { env = {}, held = false } = {}) {
     const [code, signal] = await once(child, "close").catch((error) => {
       throw new Failure(`Cannot run ${name}: ${error.message}`);
     });
-    process.stdout.write(Buffer.concat(chunks));
+    if (!quiet || code !== 0) process.stdout.write(Buffer.concat(chunks));
     if (code !== 0) throw new Failure(`\`${[name, ...args].join(" ")}\` ended with ${signal ?? `status ${code}`}`);
   } finally {
     process.off("SIGTERM", forward);

@@ -14,7 +14,7 @@ await main(async () => {
   await writeDist(tabwire);
   if (!existsSync(path.join(ROOT, CONFIG))) {
     mkdirSync(path.join(ROOT, path.dirname(CONFIG)), { recursive: true });
-    await run([tabwire, "init", CONFIG]);
+    await run([tabwire, "init", CONFIG], { quiet: true });
   }
   // Ctrl+C reaches the bridge too. Stay until it has shut down.
   process.on("SIGINT", () => {});
