@@ -74,7 +74,7 @@ class TcpProxy {
     if (this.refusing) return void client.resetAndDestroy();
     const port = typeof this.target === "number" ? this.target : Number(new URL(this.target).port);
     const server = net.connect({ port, host: "127.0.0.1", noDelay: true });
-    const pair = { client, server, streaming: false };
+    const pair = { client, server, streaming: false, tail: "" };
     this.#pairs.add(pair);
     this.total += 1;
     if (this.#stalled) [client, server].forEach((socket) => socket.cork());
@@ -83,7 +83,9 @@ class TcpProxy {
     server.on("data", (chunk) => {
       this.bytesToClients += chunk.length;
       pair.streaming ||= STREAM_HEAD.test(chunk.toString("latin1", 0, 2048));
-      pair.streaming &&= !chunk.toString("latin1", chunk.length - LAST_CHUNK.length).endsWith(LAST_CHUNK);
+      // A response's end may be split between reads.
+      pair.tail = (pair.tail + chunk.subarray(-LAST_CHUNK.length).toString("latin1")).slice(-LAST_CHUNK.length);
+      pair.streaming &&= pair.tail !== LAST_CHUNK;
     });
     client.pipe(server).pipe(client);
     server.on("error", () => client.resetAndDestroy());
