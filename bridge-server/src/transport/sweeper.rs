@@ -16,9 +16,10 @@ use super::{Traffic, Wire};
 
 /// Other tasks, publishes among them, get a turn after this many wires.
 const STRIDE: usize = 32;
-/// A burst is over when no event has come for this long.
-const LULL: Duration = Duration::from_millis(1);
-const MAX_REST: Duration = Duration::from_millis(25);
+/// A longer rest adds latency and, as measured, no throughput.
+const MAX_REST: Duration = Duration::from_millis(40);
+/// The timer's resolution.
+const MIN_LULL: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
 pub struct Sweeper {
@@ -54,19 +55,20 @@ impl Sweeper {
                 }
             }
             if traffic.events() > events {
-                rest(&traffic, (2 * started.elapsed()).min(MAX_REST)).await;
+                rest(&traffic, started.elapsed()).await;
             }
         }
     }
 }
 
 /// Events are coming faster than they can be written one by one. Sweeping again at once would spend the core on
-/// small writes and starve the publishers, so the piles may grow for a while, but no longer than the burst lasts.
-async fn rest(traffic: &Traffic, longest: Duration) {
-    let until = Instant::now() + longest;
-    while Instant::now() + LULL < until && !traffic.is_congested() {
+/// small writes and starve the publishers. So the piles grow, for a time in proportion to what a sweep costs, or
+/// until a lull shows that the burst is over.
+async fn rest(traffic: &Traffic, sweep_time: Duration) {
+    let (until, lull) = (Instant::now() + (3 * sweep_time).min(MAX_REST), (sweep_time / 4).max(MIN_LULL));
+    while Instant::now() + lull < until && !traffic.is_congested() {
         let events = traffic.events();
-        tokio::time::sleep(LULL).await;
+        tokio::time::sleep(lull).await;
         if traffic.events() == events {
             break;
         }
