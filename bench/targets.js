@@ -89,9 +89,9 @@ export const TARGETS = [
   {
     workload: "tabs",
     measure: "50 tabs at 200 events a second",
-    goal: `no loss; worker grows under ${bytes(FLAT_BYTES)}`,
+    goal: `no loss; under ${bytes(FLAT_BYTES)} of growth in the last 30 s`,
     judge: ({ lost, halfway, atEnd }) => [
-      `${count(lost)} lost; grew ${bytes(atEnd - halfway)}`,
+      `${count(lost)} lost; growth ${bytes(atEnd - halfway)}`,
       lost === 0 && atEnd - halfway < FLAT_BYTES,
     ],
   },
