@@ -29,7 +29,7 @@ await main(async () => {
   const unknown = positionals.find((target) => !TARGETS.includes(target));
   if (unknown) throw new Failure(`There is no target "${unknown}". The targets are: ${TARGETS.join(", ")}.`);
 
-  if (!findProgram("cargo-fuzz")) await run(["cargo", "install", "--debug", "--root", TOOLS, CARGO_FUZZ]);
+  if (!findProgram("cargo-fuzz")) await run(["cargo", "install", "--locked", "--debug", "--root", TOOLS, CARGO_FUZZ]);
   /** @type {string[]} */
   const failed = [];
   for (const target of positionals.length > 0 ? positionals : TARGETS) {

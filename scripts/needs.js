@@ -85,19 +85,10 @@ async function wasmPack() {
   const lock = readFileSync(path.join(ROOT, "Cargo.lock"), "utf8");
   const version = /name = "wasm-bindgen"\s+version = "(.+)"/.exec(lock)?.[1];
   const scratch = path.join(TOOLS, "build");
-  const install = [
-    "install",
-    "--debug",
-    "--config",
-    "profile.dev.debug=false",
-    "--root",
-    TOOLS,
-    "--target-dir",
-    scratch,
-  ];
+  const unoptimised = ["--debug", "--config", "profile.dev.debug=false"];
+  const install = ["install", "--locked", ...unoptimised, "--root", TOOLS, "--target-dir", scratch];
   if (ask(["wasm-bindgen", "--version"])?.split(" ")[1] !== version) {
-    const parts = ["--no-default-features", "--bin", "wasm-bindgen", "--bin", "wasm-bindgen-test-runner"];
-    await cargo([...install, `wasm-bindgen-cli@${version}`, ...parts]);
+    await cargo([...install, "--force", "--path", "scripts/wasm-bindgen"]);
   }
   if (!ask(["wasm-pack", "--version"])) await cargo([...install, `wasm-pack@${WASM_PACK}`]);
   rmSync(scratch, { recursive: true, force: true });
