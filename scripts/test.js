@@ -22,6 +22,7 @@ const SOURCE_AREAS = {
     checks: [
       command("rustfmt", "cargo fmt --all --check"),
       command("rustfmt, fuzz", "cargo fmt --check --manifest-path fuzz/Cargo.toml"),
+      command("rustfmt, tools", "cargo fmt --check --manifest-path scripts/wasm-bindgen/Cargo.toml"),
       command("prettier", "npx prettier --check --log-level=warn **/*.{js,ts,css}"),
       command("oxlint", "npx oxlint --deny-warnings"),
       ...["worker", "page", "apps"].map((part) =>

@@ -65,3 +65,9 @@ test("a variable overrides the file, and a flag overrides both", async (t) => {
   assert.equal((await startBridge(t, {}, { env })).port, fromVariable);
   assert.equal((await startBridge(t, {}, { env, args: ["--listen", `127.0.0.1:${fromFlag}`] })).port, fromFlag);
 });
+
+test("a missing file is named as the cause", async (t) => {
+  const { code, stderr } = await tabwire(["publish", "orders", "shipped"], { cwd: await tempDir(t) });
+  assert.equal(code, 2);
+  assert.match(stderr, /no tabwire\.toml here, and no --config/);
+});

@@ -65,7 +65,11 @@ impl Source {
     fn load(&self, flags: Vec<(String, String)>) -> Result<Config, ConfigError> {
         let default = Some(std::path::Path::new(DEFAULT_CONFIG)).filter(|file| file.exists());
         let variables = std::env::vars_os().filter_map(|(n, v)| n.into_string().ok().zip(v.into_string().ok()));
-        Config::load(self.config.as_deref().or(default), variables.chain(flags))
+        let file = self.config.as_deref().or(default);
+        Config::load(file, variables.chain(flags)).map_err(|error| match file {
+            Some(_) => error,
+            None => ConfigError(format!("no {DEFAULT_CONFIG} here, and no --config: {error}")),
+        })
     }
 }
 
