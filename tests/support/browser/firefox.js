@@ -49,6 +49,14 @@ export async function startFirefox(t, profile, { args = [], prefs = {} }) {
   });
   await remote.send("session.subscribe", { events: ["log.entryAdded"] });
 
+  // Opening or activating a tab waits for the front one to hide, and fails if that one is closed meanwhile.
+  let turn = Promise.resolve();
+  function inTurn(method, params) {
+    const answer = turn.then(() => remote.send(`browsingContext.${method}`, params));
+    turn = answer.catch(() => {});
+    return answer;
+  }
+
   return {
     child,
     consoleLines: () =>
@@ -57,7 +65,7 @@ export async function startFirefox(t, profile, { args = [], prefs = {} }) {
       ),
 
     async newPage(log) {
-      const { context } = await remote.send("browsingContext.create", { type: "tab" });
+      const { context } = await inTurn("create", { type: "tab" });
       const send = (method, params) => remote.send(method, { context, ...params });
       logs.set(context, log);
       async function evaluate(expression) {
@@ -71,9 +79,9 @@ export async function startFirefox(t, profile, { args = [], prefs = {} }) {
         navigate: (url) => send("browsingContext.navigate", { url, wait: "none" }),
         // BiDi has no hard reload in Firefox, but Firefox has an argument of its own for it.
         reload: (hard) => evaluate(`void setTimeout(() => location.reload(${hard}))`),
-        activate: () => send("browsingContext.activate"),
+        activate: () => inTurn("activate", { context }),
         screenshot: () => send("browsingContext.captureScreenshot"),
-        close: () => send("browsingContext.close"),
+        close: () => inTurn("close", { context }),
         send,
       };
     },
