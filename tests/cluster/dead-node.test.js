@@ -5,7 +5,7 @@ import { listen } from "../support/sse.js";
 import { until, within } from "../support/wait.js";
 import { fence, payloads, publishEach, range } from "../bridge/helpers.js";
 import { ADA, BOB, sseJoined } from "../pusher/helpers.js";
-import { readiness, startCluster } from "./helpers.js";
+import { counted, readiness, startCluster } from "./helpers.js";
 
 const ROOM = "presence-room";
 
@@ -14,6 +14,7 @@ const users = async (node) => (await node.call("GET", `channels/${ROOM}/users`))
 async function twoMembers(t) {
   const { nodes } = await startCluster(t, 2);
   const [ada, bob] = [await sseJoined(t, nodes[0], ROOM, ADA), await sseJoined(t, nodes[1], ROOM, BOB)];
+  await counted(nodes[0], ROOM, 2);
   return { survivor: nodes[0], victim: nodes[1], ada, bob };
 }
 

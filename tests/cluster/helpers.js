@@ -26,3 +26,9 @@ export async function startCluster(t, size, config = {}, settings = {}) {
   const redis = await startRedis(t, settings);
   return { redis, nodes: await Promise.all(range(size).map(() => startNode(t, redis.url, config))) };
 }
+
+/** Waits until `node` knows of so many subscribers. A join is confirmed before the other nodes hear of it. */
+export function counted(node, channel, subscribers) {
+  const count = async () => (await node.call("GET", `channels/${channel}?info=subscription_count`)).subscription_count;
+  return until(async () => (await count()) === subscribers, `${subscribers} subscribers on ${channel}`);
+}

@@ -7,7 +7,7 @@ import { listen, openStream, streamUrl } from "../support/sse.js";
 import { until } from "../support/wait.js";
 import { fence, names, payloads, publishEach, range, refused } from "../bridge/helpers.js";
 import { ADA, BOB, member, sseJoined, sseSignedIn } from "../pusher/helpers.js";
-import { startCluster, startNode } from "./helpers.js";
+import { counted, startCluster, startNode } from "./helpers.js";
 
 const ROOM = "presence-room";
 const FEATURES = { app: { client_events: true, subscription_count: true, watchlists: true } };
@@ -83,16 +83,19 @@ test("a link takes attaches and detaches through any node", async (t) => {
 test("presence is cluster-wide: a user on two nodes is one member, and a new node knows the roster", async (t) => {
   const { redis, nodes } = await startCluster(t, 2);
   const ada = await joined(await pusherJs(t, nodes[0], { user: ADA }), ROOM);
+  await counted(nodes[1], ROOM, 1);
   const tabs = [await sseJoined(t, nodes[1], ROOM, BOB), await sseJoined(t, nodes[0], ROOM, BOB)];
   assert.deepEqual(tabs[0].roster.members, { ada: ADA.user_info, bob: BOB.user_info });
+  await counted(nodes[0], ROOM, 3);
 
   const late = await startNode(t, redis.url);
   const info = () => late.call("GET", `channels/${ROOM}?info=user_count,subscription_count`);
   assert.deepEqual(await info(), { occupied: true, user_count: 2, subscription_count: 3 });
   assert.deepEqual((await sseJoined(t, late, ROOM, ADA)).roster.members, tabs[0].roster.members);
+  await counted(late, ROOM, 4);
 
   tabs[0].close();
-  await until(async () => (await info()).subscription_count === 3);
+  await counted(late, ROOM, 3);
   await fence(late, ROOM, ada);
   assert.deepEqual(names(ada.events.slice(1)), ["pusher:member_added", "fence"]);
   tabs[1].close();
@@ -111,7 +114,9 @@ test("the cap of 100 members counts those on every node", async (t) => {
 
 test("a channel is occupied, and counted, until its subscribers on every node have left", async (t) => {
   const { nodes } = await startCluster(t, 2, FEATURES);
-  const [first, second] = [await listen(t, nodes[0], ["a"]), await connect(t, nodes[1], ["a"])];
+  const first = await listen(t, nodes[0], ["a"]);
+  await counted(nodes[1], "a", 1);
+  const second = await connect(t, nodes[1], ["a"]);
   const count = async () => (await second.next("pusher_internal:subscription_count")).json.subscription_count;
   assert.equal(await count(), 2);
   first.close();

@@ -28,6 +28,7 @@ test("20 tabs on 22 bridge URLs hold one connection, and a publish reaches each"
 
   const [own] = await front.evaluate(() => /demo-tab-\w+/.exec(document.getElementById("streams").textContent));
   await bridge.publish(own, "message", "for one");
+  await shows(front, "messages", /for one/);
   await bridge.publish("demo", "message", "<b>for all</b>");
   for (const tab of tabs) {
     await shows(tab, "messages", /for all/);

@@ -40,7 +40,9 @@ describe("webhooks in a cluster", { concurrency: true }, () => {
     const channel = "presence-room";
     const [ada, bob] = [await connect(t, a), await connect(t, b)];
     await ada.subscribe(channel, { user_id: "ada" });
+    await receiver.heard(2);
     await bob.subscribe(channel, { user_id: "bob" });
+    await receiver.heard(3);
     ada.close();
     await receiver.heard(4);
     bob.close();
