@@ -81,6 +81,8 @@ impl Store {
         let mut connection = seat.connect().await?;
         let info: InfoDict = redis::cmd("INFO").query_async(&mut connection).await?;
         let text = |key| info.get::<String>(key).unwrap_or_default();
+        // Until it has loaded, it denies having an append-only file.
+        anyhow::ensure!(text("loading") != "1", "it is loading its data");
         anyhow::ensure!(
             text("maxmemory") == "0" || !text("maxmemory_policy").starts_with("allkeys"),
             "its maxmemory-policy may evict history with no gap announced; set it to noeviction"
