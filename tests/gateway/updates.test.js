@@ -77,6 +77,28 @@ inEachBrowser(
       for (const tab of tabs) assert.ok(!(await seen(tab, "/a")).states.includes("closed"));
     });
 
+    test("still makes way for a waiting successor when a request starts it again", async (t) => {
+      const site = await startSite(t);
+      site.worker += `\naddEventListener("message", (event) => event.waitUntil(new Promise(() => {})));`;
+      const feed = site.feed("/a");
+      const [tab] = await site.openScripted(browser);
+      await watch(tab, "/a");
+      site.worker += "\n// version 2";
+      await tab.evaluate(async () => {
+        window.registration = await navigator.serviceWorker.getRegistration();
+        window.oldWorker = registration.active;
+        // An event that never ends keeps the successor waiting, and the pings may restart the worker as it is stopped.
+        oldWorker.postMessage("stay");
+        window.pings = setInterval(() => [1, 2, 3].forEach(() => oldWorker.postMessage({ tabwire: "ping" })));
+        await registration.update();
+      });
+      await tab.until(() => registration.waiting !== null);
+      await browser.stopWorkers();
+      await tab.evaluate(() => clearInterval(pings));
+      await tab.until(() => oldWorker.state === "redundant");
+      await reconnected([tab], feed, 1);
+    });
+
     test("is followed by one that resumes a stream whose app has heard no event", async (t) => {
       const site = await startSite(t);
       const feed = site.feed("/a");

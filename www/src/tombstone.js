@@ -11,5 +11,8 @@
     event.waitUntil(worker.registration.unregister());
   });
 
-  worker.addEventListener("message", (event) => event.ports[0]?.postMessage({ error: "the gateway has been removed" }));
+  worker.addEventListener("message", (event) => {
+    if (event.data?.tabwire === "take-over") void worker.skipWaiting();
+    else event.ports[0]?.postMessage({ error: "the gateway has been removed" });
+  });
 }

@@ -20,6 +20,9 @@ const SWEEP_INTERVAL: Millis = 2000;
 /// How long streams are turned away for a successor, which may be one that chooses to wait.
 const UPDATE_WAIT: Millis = 8000;
 
+/// A successor that has not taken over after this long is told to ask again.
+const REMINDER_WAIT: u32 = 2000;
+
 impl Shell {
     /// Loads the stored state, and calls `on_started` once requests can be decided.
     pub(super) fn start(self: &Rc<Self>, on_started: Function) {
@@ -81,8 +84,13 @@ impl Shell {
     fn make_way(self: &Rc<Self>) {
         let Some(waiting) = js::scope().registration().waiting().filter(|_| !self.is_firefox) else { return };
         if self.successor.borrow().as_ref().is_none_or(|(known, _)| *known != waiting) {
-            self.successor.replace(Some((waiting, self.now())));
+            self.successor.replace(Some((waiting.clone(), self.now())));
             self.handle(Input::Drain);
+            // If a request restarts this worker just as it stops, Chromium forgets to hurry it out, for five minutes.
+            spawn_local(async move {
+                js::sleep(REMINDER_WAIT).await;
+                waiting.post_message(&js::object(&[("tabwire", "take-over".into())])).ok();
+            });
         }
     }
 

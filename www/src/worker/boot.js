@@ -31,6 +31,7 @@ function boot() {
 /** @param {{ tabwire: string }} message */
 async function answer(message) {
   if (message.tabwire === "claim") return worker.clients.claim().then(() => true);
+  if (message.tabwire === "take-over") return void worker.skipWaiting();
   if (gateway) return gateway.command(message);
   if (message.tabwire === "status") return { state: "unavailable", reason, upstreams: 0, memoryBytes: 0, keys: [] };
   throw new Error(reason);
