@@ -1,6 +1,4 @@
 import assert from "node:assert/strict";
-import { once } from "node:events";
-import net from "node:net";
 import test from "node:test";
 import { startBridge } from "../support/bridge.js";
 import { startProxy } from "../support/proxy.js";
@@ -86,22 +84,17 @@ test("a node that asks just before a durable Redis has loaded does not take it f
   const { upTo } = await follow(t, nodes[0]);
   // Passes everything on, but gives the first INFO as Redis words it while it loads.
   let asked = false;
-  const proxy = net.createServer((client) => {
-    const server = net.connect(redis.port, "127.0.0.1");
-    client.on("error", () => {}).pipe(server.on("error", () => {}));
-    server.setEncoding("latin1").on("data", (reply) => {
-      const isFirst = !asked && reply.includes("aof_enabled:1");
-      asked ||= isFirst;
-      const early = reply.replace("\nloading:0", "\nloading:1").replace("aof_enabled:1", "aof_enabled:0");
-      client.write(isFirst ? early : reply, "latin1");
-    });
-  });
-  await once(proxy.listen(0, "127.0.0.1"), "listening");
-  t.after(() => void proxy.close());
+  const proxy = await startProxy(t, redis.port);
+  proxy.rewrite = (chunk) => {
+    const reply = chunk.toString("latin1");
+    if (asked || !reply.includes("aof_enabled:1")) return chunk;
+    asked = true;
+    return Buffer.from(reply.replace("\nloading:0", "\nloading:1").replace("aof_enabled:1", "aof_enabled:0"), "latin1");
+  };
 
   await nodes[0].stop();
   await redis.restart();
-  await startNode(t, `redis://127.0.0.1:${proxy.address().port}`);
+  await startNode(t, `redis://127.0.0.1:${proxy.port}`);
   await nodes[0].start();
   await publishOnceBack(nodes[0], "after");
   assert.deepEqual([asked, await upTo("after")], [true, ["after"]]);

@@ -1,9 +1,12 @@
 import { once } from "node:events";
 import net from "node:net";
+import { Transform } from "node:stream";
 import { defer } from "./scope.js";
 
 const STREAM_HEAD = /^HTTP\/1\.1 200 .*\r\n(?:.+\r\n)*?content-type: text\/event-stream/i;
 const LAST_CHUNK = "\r\n0\r\n\r\n";
+
+const mapping = (change) => new Transform({ transform: (chunk, _, done) => done(null, change(chunk)) });
 
 /** A TCP proxy on loopback that counts, stalls and cuts connections. `target` is a URL or a port. */
 export async function startProxy(t, target) {
@@ -18,6 +21,8 @@ class TcpProxy {
 
   /** While true, new connections are reset. */
   refusing = false;
+  /** If set, new connections pass each of the server's chunks through this function. */
+  rewrite;
   /** Connections accepted so far. */
   total = 0;
   bytesToClients = 0;
@@ -87,7 +92,8 @@ class TcpProxy {
       pair.tail = (pair.tail + chunk.subarray(-LAST_CHUNK.length).toString("latin1")).slice(-LAST_CHUNK.length);
       pair.streaming &&= pair.tail !== LAST_CHUNK;
     });
-    client.pipe(server).pipe(client);
+    client.pipe(server);
+    (this.rewrite ? server.pipe(mapping(this.rewrite)) : server).pipe(client);
     server.on("error", () => client.resetAndDestroy());
     client.on("error", () => server.destroy());
     client.on("close", () => {
