@@ -43,19 +43,41 @@ export async function tempDir(t) {
   return folder;
 }
 
-/** A port below the kernel's ephemeral range, so that no outgoing connection takes it while its server restarts. */
-export async function freePort() {
+/** Ports below the kernel's ephemeral range, so that no outgoing connection takes one while its server restarts. */
+const PORTS = { first: 11_000, blocks: 200, blockSize: 100 };
+
+/** Listens on `port`, or gives nothing if it is taken. */
+async function tryListen(port) {
+  const server = net.createServer().listen(port, "127.0.0.1");
+  try {
+    await once(server, "listening");
+    return server;
+  } catch (error) {
+    if (error.code !== "EADDRINUSE") throw error;
+  }
+}
+
+/** A process owns a block of ports by listening on the first of them until it exits. */
+async function* ownPorts() {
   for (;;) {
-    const port = randomInt(11_000, 32_000);
-    const probe = net.createServer().listen(port, "127.0.0.1");
-    try {
-      await once(probe, "listening");
+    const first = PORTS.first + randomInt(PORTS.blocks) * PORTS.blockSize;
+    const claim = await tryListen(first);
+    if (!claim) continue;
+    claim.unref();
+    for (let port = first + 1; port < first + PORTS.blockSize; port++) {
+      const probe = await tryListen(port);
+      if (!probe) continue;
       await once(probe.close(), "close");
-      return port;
-    } catch (error) {
-      if (error.code !== "EADDRINUSE") throw error;
+      yield port;
     }
   }
+}
+
+const ports = ownPorts();
+
+/** A port that no other test process is given, and that this one is given only once. */
+export async function freePort() {
+  return (await ports.next()).value;
 }
 
 /** Serves a `node:http` server on loopback for the length of the scope, and gives its URL. */
