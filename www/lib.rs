@@ -2,6 +2,12 @@
 //!
 //! The build script compiles the gateway and assembles them, so a Rust toolchain is all that a build needs.
 
+#[cfg(feature = "serve")]
+mod serve;
+
+#[cfg(feature = "serve")]
+pub use serve::StaticFile;
+
 /// One file, ready to serve.
 #[derive(Clone, Copy, Debug)]
 pub struct Asset {
