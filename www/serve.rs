@@ -17,8 +17,9 @@ use tower::ServiceExt;
 
 use crate::ASSETS;
 
-static EMBEDDED: LazyLock<HashMap<&str, StaticFile>> =
-    LazyLock::new(|| ASSETS.iter().map(|asset| (asset.path, StaticFile::new(asset.content_type, asset.body))).collect());
+static EMBEDDED: LazyLock<HashMap<&str, StaticFile>> = LazyLock::new(|| {
+    ASSETS.iter().map(|asset| (asset.path, StaticFile::new(asset.content_type, asset.body))).collect()
+});
 
 /// A file with an ETag, which browsers revalidate on each use. It is compressed once, when it is first asked for, and
 /// kept until the process ends.

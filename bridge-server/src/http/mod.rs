@@ -10,23 +10,11 @@ mod takeover;
 mod visit;
 mod websocket;
 
-use axum::{
-    Json,
-    http::StatusCode,
-    response::{IntoResponse, Response},
-};
+use axum::http::StatusCode;
 pub use body::read_body;
 pub use routes::router;
 pub use server::Server;
 pub use streams::event_stream;
-
-use crate::refusal::Refusal;
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        (status(self.cause.status()), Json(self)).into_response()
-    }
-}
 
 fn status(code: u16) -> StatusCode {
     StatusCode::from_u16(code).expect("we use only standard statuses")

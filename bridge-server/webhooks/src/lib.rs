@@ -25,12 +25,12 @@ mod sender;
 mod target;
 #[cfg(test)]
 mod tests;
-mod time;
 mod upkeep;
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
 use prometheus_client::registry::Registry;
+use tabwire_common::clock as time;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -92,7 +92,7 @@ impl Webhooks {
         let context = Context {
             sender: Arc::new(HttpSender::new(&config)?),
             config,
-            clock: Clock::system(),
+            clock: Clock::System,
             metrics: Metrics::register(registry),
             stopping: CancellationToken::new(),
         };

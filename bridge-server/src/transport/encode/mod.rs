@@ -45,7 +45,7 @@ pub(super) fn jittered_retry() -> String {
 /// The status, content type and body that refuse a stream. A passing fault is an empty stream that says when to
 /// come back, because any status but 200 closes an `EventSource` for good.
 pub fn refused_stream(refusal: &Refusal) -> (u16, &'static str, String) {
-    if refusal.cause.is_passing() {
+    if refusal.cause.is_temporary() {
         (200, EVENT_STREAM, format!(": {}\n{}", refusal.message.replace(['\r', '\n'], " "), jittered_retry()))
     } else {
         (refusal.cause.status(), "application/json", crate::json::write(refusal))

@@ -1,20 +1,28 @@
-//! Wall time. Due times outlive the process, so they cannot be `Instant`s.
+//! Wall-clock time. Stamps and due times outlive the process, so they cannot be `Instant`s.
 
 use std::{
     fmt,
     ops::{Add, Sub},
-    sync::Arc,
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+/// The time since 1970.
+pub fn now() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
 
 /// Unix time in milliseconds. Its text and its JSON are RFC 3339.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Time(pub i64);
 
 impl Time {
+    pub fn now() -> Self {
+        Self(now().as_millis() as i64)
+    }
+
     /// Zero if `earlier` is not.
     pub fn since(self, earlier: Time) -> Duration {
         Duration::from_millis(u64::try_from(self.0 - earlier.0).unwrap_or(0))
@@ -61,22 +69,26 @@ impl<'de> Deserialize<'de> for Time {
     }
 }
 
-#[derive(Clone)]
-pub struct Clock(Arc<dyn Fn() -> Time + Send + Sync>);
+/// Where a task reads the time.
+#[derive(Clone, Copy)]
+pub enum Clock {
+    System,
+    /// Follows tokio's clock, which a test can pause.
+    Simulated {
+        start: Time,
+        origin: tokio::time::Instant,
+    },
+}
 
 impl Clock {
-    pub fn system() -> Self {
-        Self(Arc::new(|| Time(Timestamp::now().as_millisecond())))
-    }
-
-    /// Follows tokio's clock, which a test can pause.
-    #[cfg(test)]
     pub fn starting_at(start: Time) -> Self {
-        let origin = tokio::time::Instant::now();
-        Self(Arc::new(move || start + origin.elapsed()))
+        Self::Simulated { start, origin: tokio::time::Instant::now() }
     }
 
     pub fn now(&self) -> Time {
-        self.0()
+        match self {
+            Self::System => Time::now(),
+            Self::Simulated { start, origin } => *start + origin.elapsed(),
+        }
     }
 }

@@ -1,5 +1,10 @@
 //! Why a request was not carried out, in words that are safe to show its sender.
 
+use axum::{
+    Json,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
 use serde::{Deserialize, Serialize};
 
 /// Serialises as the body of every HTTP error: `{error, message}`.
@@ -11,7 +16,7 @@ pub struct Refusal {
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
     BadRequest,
@@ -49,7 +54,7 @@ impl Cause {
     }
 
     /// Whether the same request may succeed later.
-    pub fn is_passing(self) -> bool {
+    pub fn is_temporary(self) -> bool {
         matches!(self, Self::Timeout | Self::RateLimited | Self::BadGateway | Self::Unavailable)
     }
 }
@@ -57,6 +62,16 @@ impl Cause {
 impl From<tabwire_protocol::channel::InvalidChannel> for Refusal {
     fn from(invalid: tabwire_protocol::channel::InvalidChannel) -> Self {
         Cause::BadRequest.because(invalid)
+    }
+}
+
+/// The response also holds the refusal as an extension, for a layer that counts or logs it.
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.cause.status()).expect("every cause has a standard status");
+        let mut response = (status, Json(&self)).into_response();
+        response.extensions_mut().insert(self);
+        response
     }
 }
 

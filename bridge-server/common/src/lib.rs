@@ -1,0 +1,6 @@
+//! What the bridge, its webhooks and the proxy share.
+
+pub mod clock;
+pub mod json;
+pub mod refusal;
+pub mod secret;
