@@ -44,9 +44,7 @@ test("a stream or socket holds at most 100 channels", async (t) => {
   const bridge = await startBridge(t);
   assert.match(await refused(openStream(t, streamUrl(bridge, channels(101))), 400, "bad_request"), /100/);
   const stream = await listen(t, bridge, channels(100));
-  const { status, body } = await stream.post("subscribe", { channel: "extra" });
-  assert.ok([400, 403, 429].includes(status));
-  assert.match(body.message, /100/);
+  assert.match(await refused(stream.post("subscribe", { channel: "extra" }), 400, "bad_request"), /100/);
   assert.equal((await stream.post("subscribe", { channel: "c0" })).status, 200);
   await stream.post("unsubscribe", { channel: "c0" });
   assert.equal((await stream.post("subscribe", { channel: "extra" })).status, 200);
@@ -58,7 +56,7 @@ test("past limits.channels, an app's new channels are refused until one is vacat
   const first = await listen(t, bridge, channels(3));
   const second = await listen(t, bridge, ["c0"]);
   await askedToRetry(await openStream(t, streamUrl(bridge, ["extra"])));
-  assert.match((await second.post("subscribe", { channel: "extra" })).body.message, /channels/);
+  assert.match(await refused(second.post("subscribe", { channel: "extra" }), 429, "rate_limited"), /channels/);
   await subscribeRefused(await connect(t, bridge, ["c0"]), "extra");
   first.close();
   await until(async () => (await second.post("subscribe", { channel: "extra" })).status === 200);
@@ -74,8 +72,7 @@ test("past limits.streams_per_link, an attach is refused and the others stand", 
   assert.equal(body.refused.length, 1);
   assert.equal((await bridge.stats()).streams, 2);
   const tooMany = await link.post("link", { token: undefined, secret, attach: attach(range(501, 4)) });
-  assert.ok([400, 413].includes(tooMany.status));
-  assert.match(tooMany.body.message, /500/);
+  assert.match(await refused(tooMany, 413, "too_large"), /500/);
 });
 
 test("an event's data is at most 10240 bytes, not characters", async (t) => {

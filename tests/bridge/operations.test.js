@@ -27,7 +27,7 @@ test("metrics are closed until a token is set, and then need it", async (t) => {
   assert.match(await refused(fetch(url, bearer("")), 403, "forbidden"), /metrics_token/);
   await bridge.restart({ metrics_token: METRICS_TOKEN });
   for (const options of [{}, bearer(APP.api_token), bearer(METRICS_TOKEN.slice(0, -1))]) {
-    assert.ok([401, 403].includes((await fetch(url, options)).status));
+    await refused(fetch(url, options), 403, "forbidden");
   }
   assert.equal((await fetch(url, bearer(METRICS_TOKEN))).status, 200);
 });

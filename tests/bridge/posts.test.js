@@ -40,8 +40,7 @@ test("a POST subscription lasts one connection, and a cursor does not bring it b
 test("a token dies with its stream, and a socket id is no token", async (t) => {
   const bridge = await startBridge(t);
   const stream = await listen(t, bridge);
-  const guess = await stream.post("subscribe", { token: stream.socketId, channel: "a" });
-  assert.ok([400, 404].includes(guess.status));
+  await refused(stream.post("subscribe", { token: stream.socketId, channel: "a" }), 404, "not_found");
   const altered = stream.token.replace(/.$/, (last) => (last === "0" ? "1" : "0"));
   await refused(stream.post("subscribe", { token: altered, channel: "a" }), 404, "not_found");
   stream.close();
@@ -61,7 +60,7 @@ test("bad input is named, and leaves the stream as it was", async (t) => {
   assert.equal(stream.events.length, 3);
 });
 
-test("an empty, malformed or cut-off POST to any route gets a 4xx, and the bridge lives", async (t) => {
+test("an empty, malformed or cut-off POST to any route gets 400, or 401 if unsigned, and the bridge lives", async (t) => {
   const bridge = await startBridge(t);
   const stream = await listen(t, bridge, ["a"]);
   const paths = [
@@ -73,7 +72,8 @@ test("an empty, malformed or cut-off POST to any route gets a 4xx, and the bridg
     for (const headers of [{}, ...(bearer ? [{ authorization: `Bearer ${bridge.app.api_token}` }] : [])]) {
       for (const body of ["", "{}", "[]", "null", '{"name":"e","cha', Buffer.from([0xff, 0xfe])]) {
         const response = await fetch(bridge.url + path, { method: "POST", headers, body });
-        assert.ok(response.status >= 400 && response.status < 500, `${path} with ${body}: ${response.status}`);
+        const unsigned = path.startsWith("/apps/") && !headers.authorization;
+        assert.equal(response.status, unsigned ? 401 : 400, `${path} with ${body}`);
         assert.deepEqual(Object.keys(await response.json()), ["error", "message"]);
       }
     }

@@ -60,6 +60,7 @@ test("without credentials, exactly the operations that list some are refused", a
     const response = await send(operation);
     await assertDocumented(operation, response);
     assert.equal([401, 403].includes(response.status), operation.security.length > 0, operation.operationId);
+    if (operation.route.startsWith("/apps/")) assert.equal(response.status, 401, operation.operationId);
   }
 });
 

@@ -27,11 +27,11 @@ export async function sseSignedIn(t, bridge, user) {
 }
 
 /** Asserts that a socket's subscribe is refused as an AuthError with its channel, and that it stays open. */
-export async function subscribeRefused(socket, request) {
+export async function subscribeRefused(socket, request, status = 401) {
   socket.send("pusher:subscribe", request);
   const { channel, json } = await socket.next("pusher:subscription_error");
-  assert.deepEqual([channel, json.type], [request.channel, "AuthError"]);
-  assert.ok(json.error && json.status >= 400, JSON.stringify(json));
+  assert.deepEqual([channel, json.type, json.status], [request.channel, "AuthError", status], json.error);
+  assert.ok(json.error, "the refusal gives a reason");
   const error = await socket.next("pusher:error");
   assert.equal(error.data.code, null);
   await socket.ping();

@@ -81,7 +81,7 @@ test("on WebSocket, presence data is a JSON string that holds each info once, an
 test("a signed-in connection joins as its user, unless channel_data names another", async (t) => {
   const bridge = await startBridge(t);
   const socket = await connect(t, bridge);
-  await subscribeRefused(socket, channelAuth(APP, socket.socketId, ROOM));
+  await subscribeRefused(socket, channelAuth(APP, socket.socketId, ROOM), 400);
   await socket.signin(ADA);
   assert.deepEqual((await socket.subscribe(ROOM)).json.presence.hash, { ada: ADA.user_info });
   assert.deepEqual((await socket.subscribe("presence-other", { user_id: "bob" })).json.presence.ids, ["bob"]);
@@ -90,16 +90,16 @@ test("a signed-in connection joins as its user, unless channel_data names anothe
 test("a member needs an id of at most 128 characters, and fits in 1 KB", async (t) => {
   const bridge = await startBridge(t);
   const [socket, stream] = [await connect(t, bridge), await listen(t, bridge)];
-  for (const bad of [
-    {},
-    { user_id: "" },
-    { user_id: {} },
-    { user_id: "x".repeat(129) },
-    { user_id: "a", user_info: "x".repeat(1025) },
+  for (const [bad, expected] of [
+    [{}, 400],
+    [{ user_id: "" }, 400],
+    [{ user_id: {} }, 400],
+    [{ user_id: "x".repeat(129) }, 400],
+    [{ user_id: "a", user_info: "x".repeat(1025) }, 413],
   ]) {
-    await subscribeRefused(socket, channelAuth(APP, socket.socketId, ROOM, bad));
+    await subscribeRefused(socket, channelAuth(APP, socket.socketId, ROOM, bad), expected);
     const { status } = await stream.post("subscribe", channelAuth(APP, stream.socketId, ROOM, bad));
-    assert.ok([400, 403, 413].includes(status));
+    assert.equal(status, expected, JSON.stringify(bad));
   }
   await socket.subscribe(ROOM, { user_id: "x".repeat(128), user_info: "x".repeat(800) });
 });
