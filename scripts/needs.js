@@ -1,7 +1,7 @@
 // What a command may need before it can run. Each step does nothing if its result is there already.
 import { existsSync, readFileSync, rmSync } from "node:fs";
 import path from "node:path";
-import { findProgram, PYTHON, ROOT, TARGET, TOOLS } from "./programs.js";
+import { ENGINES, findProgram, PYTHON, ROOT, TARGET, TOOLS } from "./programs.js";
 import { ask, Failure, run } from "./run.js";
 import { installPrograms, SYSTEM_PROGRAMS } from "./system.js";
 
@@ -10,7 +10,7 @@ const WASM_PACK = "0.15.1";
 const PYTHON_SDK = "pusher==3.3.4";
 
 /** @typedef {"npm" | "python" | "linters" | "wasm-pack" | "debug" | "release"} Step */
-/** @typedef {Step | "chromium" | "chromedriver" | "firefox" | "nginx" | "redis" | "openssl"} Need */
+/** @typedef {Step | "chromium" | "chromedriver" | "firefox" | "webkit" | "nginx" | "redis" | "openssl"} Need */
 
 /**
  * Provides the needs. Downloads wait on the network and builds on the processor, so they run side by side.
@@ -18,8 +18,9 @@ const PYTHON_SDK = "pusher==3.3.4";
  */
 export async function provide(list) {
   const needs = new Set(list);
+  if (!ENGINES.includes("webkit")) needs.delete("webkit");
   /** @type {Record<string, Need>} */
-  const partOf = { "redis-server": "redis", "redis-cli": "redis", python3: "python" };
+  const partOf = { "redis-server": "redis", "redis-cli": "redis", python3: "python", Xvfb: "webkit" };
   const programs = SYSTEM_PROGRAMS.filter((name) => needs.has(partOf[name] ?? name));
 
   async function downloads() {

@@ -1,5 +1,6 @@
 // Where the project's folders and outside programs are.
 import { accessSync, constants } from "node:fs";
+import os from "node:os";
 import path from "node:path";
 import { fileURLToPath } from "node:url";
 
@@ -10,6 +11,9 @@ export const PYTHON = path.join(TOOLS, "python/bin/python");
 
 /** The project's own tools come first. Debian keeps nginx in /usr/sbin, which is on root's PATH alone. */
 export const PATH = [path.join(TOOLS, "bin"), process.env.PATH, "/usr/sbin"].join(path.delimiter);
+
+/** The browser engines that tests run in. WebKit is driven through its GTK port, which only Linux has. */
+export const ENGINES = process.platform === "linux" ? ["chromium", "firefox", "webkit"] : ["chromium", "firefox"];
 
 /** @type {Record<string, (string | undefined)[]>} */
 const ALIASES = {
@@ -22,6 +26,11 @@ const ALIASES = {
     "/Applications/Chromium.app/Contents/MacOS/Chromium",
   ],
   firefox: [process.env.FIREFOX_BIN, "firefox", "firefox-esr", "/Applications/Firefox.app/Contents/MacOS/firefox"],
+  webkit: [
+    process.env.WEBKIT_BIN,
+    `/usr/lib/${os.machine()}-linux-gnu/webkit2gtk-4.1/MiniBrowser`,
+    "/usr/libexec/webkit2gtk-4.1/MiniBrowser",
+  ],
 };
 
 /** @param {string} file */

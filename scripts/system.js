@@ -7,7 +7,7 @@ import { ask, Failure, run } from "./run.js";
 /**
  * Each program's package, by package manager. `file` is where Debian's package puts a program that also runs
  * from another folder.
- * @type {Record<string, { apt: string, file?: string, brew: string, dnf: string, snap?: string }>}
+ * @type {Record<string, { apt: string, file?: string, brew?: string, dnf: string, snap?: string }>}
  */
 const PACKAGES = {
   chromium: {
@@ -31,6 +31,8 @@ const PACKAGES = {
     dnf: "firefox",
     snap: "firefox",
   },
+  webkit: { apt: "libwebkit2gtk-4.1-0", dnf: "webkit2gtk4.1" },
+  Xvfb: { apt: "xvfb", dnf: "xorg-x11-server-Xvfb" },
   nginx: { apt: "nginx", file: "sbin/nginx", brew: "nginx", dnf: "nginx" },
   "redis-server": { apt: "redis-server", file: "bin/redis-server", brew: "redis", dnf: "redis" },
   "redis-cli": { apt: "redis-tools", file: "bin/redis-cli", brew: "redis", dnf: "redis" },

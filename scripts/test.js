@@ -12,6 +12,9 @@ import { Failure, main, run } from "./run.js";
 const FILES_AT_ONCE = 3;
 const FILE_TIMEOUT_MS = 10 * 60_000;
 
+/** @type {Need[]} */
+const BROWSERS = ["chromium", "firefox", "webkit"];
+
 /** @type {(name: string, line: string) => Check} */
 const command = (name, line) => [name, () => run(line.split(" "))];
 
@@ -43,23 +46,28 @@ const SOURCE_AREAS = {
   wasm: { needs: ["wasm-pack", "chromium", "chromedriver"], checks: [["wasm-pack test", wasmPackTest]] },
 };
 
+/** Every folder of tests/ that holds a `*.test.js` is an area of black-box tests. */
+const BLACK_BOX_AREAS = readdirSync(path.join(ROOT, "tests")).filter((folder) => testFiles(folder).length > 0);
+
 /**
- * The folders of tests/ that hold black-box tests, with what they need beside the binary and npm's packages.
+ * What those areas need beside the binary and npm's packages.
  * @type {Record<string, Need[]>}
  */
-const BLACK_BOX_AREAS = {
-  gateway: ["chromium", "firefox"],
-  link: ["chromium", "firefox", "nginx"],
-  compat: ["chromium", "firefox", "nginx"],
-  cluster: ["redis", "openssl"],
-  webhooks: ["redis", "python", "openssl"],
-  relay: ["redis", "openssl"],
-  pusher: ["python", "chromium", "nginx"],
+const AREA_NEEDS = {
   bridge: ["nginx", "openssl", "chromium"],
-  console: ["chromium", "firefox", "nginx"],
-  examples: ["chromium", "nginx"],
-  openapi: [],
+  cluster: ["redis", "openssl"],
+  compat: [...BROWSERS, "nginx"],
+  console: [...BROWSERS, "nginx", "openssl", "redis"],
+  examples: [...BROWSERS, "nginx"],
+  gateway: [...BROWSERS, "openssl"],
+  link: [...BROWSERS, "nginx"],
   package: ["chromium"],
+  page: BROWSERS,
+  proxy: [...BROWSERS, "nginx", "openssl", "python"],
+  push: [...BROWSERS, "redis", "python", "openssl"],
+  pusher: ["python", "chromium", "nginx"],
+  relay: ["redis", "openssl"],
+  webhooks: ["redis", "python", "openssl"],
 };
 
 /** It installs and builds the project again from its package, which takes too long for every run. */
@@ -94,14 +102,14 @@ async function blackBoxTests(areas) {
 
 /** @param {string[]} requested */
 function plan(requested) {
-  const known = Object.keys({ ...SOURCE_AREAS, ...BLACK_BOX_AREAS });
+  const known = [...Object.keys(SOURCE_AREAS), ...BLACK_BOX_AREAS];
   const unknown = requested.find((area) => !known.includes(area));
   if (unknown) throw new Failure(`There is no area "${unknown}". The areas are: ${known.join(", ")}.`);
   const areas = known.filter((area) => (requested.length > 0 ? requested.includes(area) : !ON_REQUEST.includes(area)));
 
-  const needs = areas.flatMap((area) => SOURCE_AREAS[area]?.needs ?? BLACK_BOX_AREAS[area]);
+  const needs = areas.flatMap((area) => SOURCE_AREAS[area]?.needs ?? AREA_NEEDS[area] ?? []);
   const checks = areas.flatMap((area) => SOURCE_AREAS[area]?.checks ?? []);
-  const blackBox = areas.filter((area) => area in BLACK_BOX_AREAS);
+  const blackBox = areas.filter((area) => BLACK_BOX_AREAS.includes(area));
   if (blackBox.length > 0) {
     needs.push("npm");
     if (!process.env.TABWIRE_BIN) needs.push("debug");

@@ -5,15 +5,17 @@
 //     await tab.evaluate((url) => void (window.source = new EventSource(url)), "/events");
 //     await tab.until(() => source.readyState === EventSource.OPEN);
 import { writeFile } from "node:fs/promises";
+import { ENGINES } from "../../scripts/programs.js";
 import { startChromium } from "./browser/chromium.js";
 import { startFirefox } from "./browser/firefox.js";
+import { startWebKit } from "./browser/webkit.js";
 import { tempDir } from "./scope.js";
 import { until } from "./wait.js";
 
-const DRIVERS = { chromium: startChromium, firefox: startFirefox };
+const DRIVERS = { chromium: startChromium, firefox: startFirefox, webkit: startWebKit };
 
 /** The browsers that a test should loop over. `TABWIRE_BROWSERS=firefox` narrows a run by hand. */
-export const BROWSERS = process.env.TABWIRE_BROWSERS?.split(",") ?? Object.keys(DRIVERS);
+export const BROWSERS = process.env.TABWIRE_BROWSERS?.split(",") ?? ENGINES;
 
 /**
  * Runs a browser until the scope `t` ends. Options: `args`, Firefox's `prefs`, and a `profile` folder to use again.
@@ -45,7 +47,7 @@ class Browser {
     return this.#driver.consoleLines();
   }
 
-  /** Opens a tab in front of the others, which hides them. With `wait: false`, its page may never load. */
+  /** Opens a tab, which hides the others except in WebKit. With `wait: false`, its page may never load. */
   async open(url, { wait = true } = {}) {
     const log = [];
     const tab = new Tab(await this.#driver.newPage(log), log, () => this.#tabs.delete(tab));
