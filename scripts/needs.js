@@ -7,7 +7,7 @@ import { installPrograms, SYSTEM_PROGRAMS } from "./system.js";
 
 const WASM_TARGET = "wasm32-unknown-unknown";
 const WASM_PACK = "0.15.1";
-const PYTHON_SDK = "pusher==3.3.4";
+const PYTHON_PACKAGES = ["gradio==6.34.0", "pusher==3.3.4"];
 
 /** @typedef {"npm" | "python" | "linters" | "wasm-pack" | "debug" | "release"} Step */
 /** @typedef {Step | "chromium" | "chromedriver" | "firefox" | "webkit" | "nginx" | "redis" | "openssl"} Need */
@@ -26,7 +26,7 @@ export async function provide(list) {
   async function downloads() {
     if (needs.has("npm")) await npmPackages();
     await installPrograms(programs);
-    if (needs.has("python")) await pythonSdk();
+    if (needs.has("python")) await pythonPackages();
   }
   async function builds() {
     if (needs.has("linters")) await rustLinters();
@@ -63,10 +63,11 @@ async function npmPackages() {
   if (ask(["npm", "ls", "--include=dev"]) === undefined) await run(["npm", "install", "--include=dev"], { held: true });
 }
 
-async function pythonSdk() {
-  if (ask([PYTHON, "-c", "import pusher"]) !== undefined) return;
-  await run(["python3", "-m", "venv", "--clear", path.join(TOOLS, "python")], { held: true });
-  await run([PYTHON, "-m", "pip", "install", "--quiet", PYTHON_SDK], { held: true });
+async function pythonPackages() {
+  const installed = ask([PYTHON, "-m", "pip", "freeze"])?.split("\n");
+  if (PYTHON_PACKAGES.every((pinned) => installed?.includes(pinned))) return;
+  if (!installed) await run(["python3", "-m", "venv", "--clear", path.join(TOOLS, "python")], { held: true });
+  await run([PYTHON, "-m", "pip", "install", "--quiet", "--no-compile", ...PYTHON_PACKAGES], { held: true });
 }
 
 async function wasmTarget() {
