@@ -27,6 +27,7 @@ const SOURCE_AREAS = {
       command("rustfmt, fuzz", "cargo fmt --check --manifest-path fuzz/Cargo.toml"),
       command("rustfmt, tools", "cargo fmt --check --manifest-path scripts/wasm-bindgen/Cargo.toml"),
       command("prettier", "npx prettier --check --log-level=warn **/*.{js,ts,css}"),
+      command("bundles", "node scripts/bundle.js --check"),
       command("oxlint", "npx oxlint --deny-warnings"),
       ...["worker", "page", "apps"].map((part) =>
         command(`tsc, ${part}`, `npx tsc --project www/tsconfig/${part}.json`),

@@ -1,5 +1,7 @@
 //! Assembles the browser files and lists them for `lib.rs` to embed.
 //!
+//! The scripts come from `bundles/`, which `npm run bundle` builds from the modules in `src/`.
+//!
 //! With `TABWIRE_DIST=DIR`, `DIR/sw.js` is embedded as it is and the gateway is not compiled.
 
 #[path = "build/gateway.rs"]
@@ -14,13 +16,16 @@ use std::{env, fs};
 use anyhow::{Context, Result, bail};
 
 fn main() -> Result<()> {
-    println!("cargo::rerun-if-changed=src");
+    for input in ["bundles", "src/console", "src/demo", "src/tombstone.js"] {
+        println!("cargo::rerun-if-changed={input}");
+    }
     println!("cargo::rerun-if-env-changed=TABWIRE_DIST");
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    let source = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("src");
+    let www = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
+    let (source, bundles) = (www.join("src"), www.join("bundles"));
 
-    fs::write(out.join("sw.js"), worker(&source, &out)?)?;
-    fs::write(out.join("tabwire.js"), classic_script("page script", &concatenate(&source.join("page"))?))?;
+    fs::write(out.join("sw.js"), worker(&bundles, &out)?)?;
+    fs::write(out.join("tabwire.js"), classic_script("page script", &read(&bundles.join("page.js"))?))?;
 
     let mut assets =
         vec![(&out, out.join("sw.js")), (&out, out.join("tabwire.js")), (&source, source.join("tombstone.js"))];
@@ -37,14 +42,14 @@ fn main() -> Result<()> {
     Ok(fs::write(out.join("assets.rs"), format!("&[{table}]"))?)
 }
 
-fn worker(source: &Path, out: &Path) -> Result<String> {
+fn worker(bundles: &Path, out: &Path) -> Result<String> {
     if let Some(dist) = env::var_os("TABWIRE_DIST") {
         let prebuilt = Path::new(&dist).join("sw.js");
         println!("cargo::rerun-if-changed={}", prebuilt.display());
         return read(&prebuilt).context("TABWIRE_DIST must be the absolute path of a folder that holds sw.js");
     }
     let gateway::Module { glue, wasm } = gateway::build(out)?;
-    let boot = concatenate(&source.join("worker"))?;
+    let boot = read(&bundles.join("worker.js"))?;
     Ok(classic_script("gateway", &format!("{glue}\nconst WASM = {};\n\n{boot}", inline::expression(&wasm))))
 }
 
@@ -52,12 +57,6 @@ fn worker(source: &Path, out: &Path) -> Result<String> {
 fn classic_script(name: &str, code: &str) -> String {
     let version = env!("CARGO_PKG_VERSION");
     format!("/*! Tabwire {name} {version}, MIT licence */\n(() => {{\n\"use strict\";\n{code}}})();\n")
-}
-
-/// The scripts of a folder, in name order.
-fn concatenate(folder: &Path) -> Result<String> {
-    let scripts = files(folder)?.into_iter().filter(|file| file.extension().is_some_and(|extension| extension == "js"));
-    Ok(scripts.map(|file| read(&file)).collect::<Result<Vec<_>>>()?.join("\n"))
 }
 
 /// The files under a folder in name order, less hidden ones and type declarations.

@@ -1,5 +1,4 @@
 // How a connection to a bridge names its failures and recovers from them.
-/* oxlint-disable no-unused-vars -- used by connection.js */
 
 const FIRST_PAUSE_MS = 1000;
 const LONGEST_PAUSE_MS = 30_000;
@@ -17,7 +16,7 @@ const LONGEST_PAUSE_MS = 30_000;
  * @param {Partial<Tabwire.BridgeError>} [details]
  * @returns {Tabwire.BridgeError}
  */
-function bridgeError(message, details) {
+export function bridgeError(message, details) {
   return Object.assign(new Error(message), { status: 0 }, details);
 }
 
@@ -25,7 +24,7 @@ function bridgeError(message, details) {
  * @param {any} error
  * @returns {Tabwire.BridgeError}
  */
-function asBridgeError(error) {
+export function asBridgeError(error) {
   return bridgeError(String(error?.message ?? error), { status: error?.status ?? 0, code: error?.code, cause: error });
 }
 
@@ -34,7 +33,7 @@ function asBridgeError(error) {
  * @param {Replay} replay
  * @param {string} event
  */
-function isNews(replay, event) {
+export function isNews(replay, event) {
   // After a gap the count says nothing about which events come.
   if (event === "tabwire:gap") replay.heard = replay.received = 0;
   const isInHistory = !/^(pusher:|tabwire:|client-)/.test(event);
@@ -45,7 +44,7 @@ function isNews(replay, event) {
 }
 
 /** @param {string} cursor */
-function epochOf(cursor) {
+export function epochOf(cursor) {
   return cursor.split("-")[0];
 }
 
@@ -53,6 +52,6 @@ function epochOf(cursor) {
  * A back-off with jitter, so that a restarted bridge does not meet all its clients at once.
  * @param {number} failures
  */
-function pause(failures) {
+export function pause(failures) {
   return Math.min(FIRST_PAUSE_MS * 2 ** failures, LONGEST_PAUSE_MS) * (0.5 + Math.random() / 2);
 }

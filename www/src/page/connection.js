@@ -1,4 +1,7 @@
 // The client for a bridge's POST routes. What a POST sets up lasts one connection, so it is repeated on each greeting.
+import { asBridgeError, bridgeError, epochOf, isNews, pause } from "./connection-recovery.js";
+
+/** @typedef {import("./connection-recovery.js").Replay} Replay */
 
 /** A replay has no ids and no visible end. It is taken to be whole once its stream has lasted this much longer. */
 const REPLAY_MS = 5000;
@@ -19,8 +22,7 @@ const REPLAY_MS = 5000;
 /** @typedef {{ socket_id: string, token: string }} Session */
 
 /** @implements {Tabwire.Connection} */
-// oxlint-disable-next-line no-unused-vars -- used by main.js
-class BridgeConnection {
+export class BridgeConnection {
   #appUrl;
   #options;
   /** @type {EventSource | undefined} */

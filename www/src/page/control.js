@@ -8,8 +8,7 @@ const PING_MS = 5000;
 
 const ANSWER_MS = 10_000;
 
-// oxlint-disable-next-line no-unused-vars -- used by main.js
-class Control {
+export class Control {
   /** @type {ServiceWorkerContainer | undefined} */
   #container;
   #failure = "the worker does not control this page yet";

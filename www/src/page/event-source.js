@@ -8,10 +8,9 @@ const MAX_REOPENS = 5;
 
 /**
  * @param {typeof EventSource} Native
- * @param {Control} control
+ * @param {import("./control.js").Control} control
  */
-// oxlint-disable-next-line no-unused-vars -- used by main.js
-function wrapEventSource(Native, control) {
+export function wrapEventSource(Native, control) {
   const { CONNECTING, OPEN, CLOSED } = Native;
 
   /**

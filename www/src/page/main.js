@@ -1,4 +1,7 @@
-// Puts the parts in place. The build joins this folder's files in name order, so this one runs last.
+// Puts the parts in place.
+import { BridgeConnection } from "./connection.js";
+import { Control } from "./control.js";
+import { wrapEventSource } from "./event-source.js";
 
 function install() {
   const script = /** @type {HTMLScriptElement | null} */ (document.currentScript);
