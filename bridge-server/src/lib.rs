@@ -11,6 +11,7 @@ pub mod cli;
 mod cluster;
 mod config;
 mod demo;
+mod diagnosis;
 mod event;
 mod history;
 mod http;

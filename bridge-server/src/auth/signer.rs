@@ -9,6 +9,7 @@ use tabwire_protocol::channel::{Access, ChannelName};
 
 use super::{Member, User};
 use crate::{
+    config::AppConfig,
     ids::SocketId,
     refusal::{Cause, Result},
     secret::Secret,
@@ -18,6 +19,8 @@ use crate::{
 pub struct Signer {
     pub(super) key: String,
     mac: Hmac<Sha256>,
+    /// Accepted during a rotation, but never signed with.
+    previous_mac: Option<Hmac<Sha256>>,
 }
 
 /// What a subscriber shows for a private or presence channel, and what an auth endpoint answers.
@@ -54,8 +57,11 @@ impl Grant {
 
 impl Signer {
     pub fn new(key: &str, secret: &Secret) -> Self {
-        let mac = Hmac::new_from_slice(secret.expose().as_bytes()).expect("HMAC takes a key of any length");
-        Self { key: key.into(), mac }
+        Self { key: key.into(), mac: mac(secret), previous_mac: None }
+    }
+
+    pub fn of(app: &AppConfig) -> Self {
+        Self { previous_mac: app.previous_secret.as_ref().map(mac), ..Self::new(&app.key, &app.secret) }
     }
 
     pub fn channel_auth(&self, socket: impl Display, channel: &ChannelName, channel_data: Option<&str>) -> String {
@@ -87,7 +93,9 @@ impl Signer {
 
     /// Compares in constant time.
     pub(super) fn verifies(&self, message: &str, signature: &str) -> bool {
-        hex::decode(signature).is_ok_and(|bytes| self.mac.clone().chain_update(message).verify_slice(&bytes).is_ok())
+        let Ok(signature) = hex::decode(signature) else { return false };
+        let mut macs = std::iter::once(&self.mac).chain(&self.previous_mac);
+        macs.any(|mac| mac.clone().chain_update(message).verify_slice(&signature).is_ok())
     }
 
     fn auth(&self, message: &str) -> String {
@@ -103,6 +111,10 @@ impl Signer {
         };
         Err(Cause::Forbidden.because(problem))
     }
+}
+
+fn mac(secret: &Secret) -> Hmac<Sha256> {
+    Hmac::new_from_slice(secret.expose().as_bytes()).expect("HMAC takes a key of any length")
 }
 
 fn channel_message(socket: impl Display, channel: &ChannelName, channel_data: Option<&str>) -> String {

@@ -1,6 +1,6 @@
 //! Calls a running bridge's API, for the commands that manage one.
 
-use std::{net::Ipv4Addr, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
@@ -49,7 +49,7 @@ impl Client {
                 let found = config.apps.iter().find(|candidate| app.as_ref().is_none_or(|id| *id == candidate.id));
                 let found =
                     found.ok_or_else(|| ConfigError(format!("no app has the id {:?}", app.unwrap_or_default())))?;
-                let (id, signer) = (found.id.clone(), Signer::new(&found.key, &found.secret));
+                let (id, signer) = (found.id.clone(), Signer::of(found));
                 (config, id, Credential::Signer(signer.into()))
             }
         };
@@ -97,9 +97,5 @@ impl Client {
 }
 
 fn own_url(config: &Config) -> String {
-    let mut address = config.listen;
-    if address.ip().is_unspecified() {
-        address.set_ip(Ipv4Addr::LOCALHOST.into());
-    }
-    format!("{}://{address}", if config.tls.is_some() { "https" } else { "http" })
+    format!("{}://{}", if config.tls.is_some() { "https" } else { "http" }, config.listen.local_authority())
 }

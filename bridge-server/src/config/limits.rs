@@ -1,10 +1,11 @@
 //! The `[limits]` table, and the checks that more than one place makes.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
+use super::check::in_range;
 use crate::refusal::{Cause, Result};
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     pub connections: usize,
@@ -41,6 +42,26 @@ impl Default for Limits {
 }
 
 impl Limits {
+    /// The keys that an app cannot override.
+    pub const NODE_WIDE: &[&str] = &["connections", "url_bytes", "request_seconds"];
+
+    /// Names the first key that is out of range.
+    pub(super) fn check(&self) -> Result<(), String> {
+        const MANY: usize = u32::MAX as usize;
+        in_range("limits.connections", self.connections, 1..=MANY)?;
+        in_range("limits.app_connections", self.app_connections, 1..=MANY)?;
+        in_range("limits.channels", self.channels, 1..=MANY)?;
+        in_range("limits.channels_per_stream", self.channels_per_stream, 1..=10_000)?;
+        in_range("limits.streams_per_link", self.streams_per_link, 1..=100_000)?;
+        in_range("limits.event_bytes", self.event_bytes, 1..=1 << 20)?;
+        in_range("limits.body_bytes", self.body_bytes, 1..=64 << 20)?;
+        in_range("limits.frame_bytes", self.frame_bytes, 1..=MANY)?;
+        in_range("limits.url_bytes", self.url_bytes, 1..=65_000)?;
+        in_range("limits.posts_per_second", self.posts_per_second, 1..=1_000_000)?;
+        in_range("limits.request_seconds", self.request_seconds, 1..=86_400)?;
+        in_range("limits.backlog_bytes", self.backlog_bytes, 2 * self.event_bytes..=MANY)
+    }
+
     /// Whether an app with so many streams, or so many links, may open one more.
     pub fn check_app_connections(&self, open: usize) -> Result<()> {
         match self.app_connections {

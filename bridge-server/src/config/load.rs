@@ -1,18 +1,12 @@
-//! Reads the file and lays `TABWIRE_*` variables over it.
+//! Reads the file, and lays variables and flags over it.
 
 use std::path::Path;
 
-use toml::{Table, Value};
+use serde::Deserialize;
+use toml::de::{DeTable, Deserializer};
 
-use super::Config;
+use super::{Config, secret_files, variables::Variables};
 use crate::secret::Secret;
-
-/// The tables that a variable can name, as in `TABWIRE_HISTORY_EVENTS`. `APP` is the first app.
-const TABLES: [&str; 5] = ["history", "limits", "webhooks", "tls", "app"];
-const TOP_LEVEL: [&str; 8] =
-    ["listen", "data_dir", "redis_url", "metrics_token", "log_format", "heartbeat_seconds", "activity_timeout", "link"];
-/// Keys whose variables are text even when they look like a number.
-const TEXT: [&str; 7] = ["id", "key", "secret", "api_token", "metrics_token", "data_dir", "cert"];
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -36,41 +30,45 @@ impl Config {
     }
 
     pub fn parse(text: &str, variables: impl Iterator<Item = (String, String)>) -> Result<Self, String> {
-        // toml's own message quotes the line, which may hold a secret.
-        let locate = |error: toml::de::Error| {
-            let (before, rest) = text.split_at(text.floor_char_boundary(error.span().map_or(0, |span| span.start)));
-            let line = before.matches('\n').count() + 1;
-            // A pasted no-break space or curly quote looks like the real thing.
-            let odd = rest.chars().next().filter(|c| !c.is_ascii()).map(|c| format!(", found U+{:04X}", u32::from(c)));
-            format!("line {line}: {}{}", error.message(), odd.unwrap_or_default())
-        };
-        toml::from_str::<Self>(text).map_err(locate)?;
-        let mut table: Table = toml::from_str(text).map_err(locate)?;
-        let applied: Vec<String> =
-            variables.filter_map(|(name, value)| overlay(&mut table, &name, value).map(|()| name)).collect();
-        let config: Self = table.try_into().map_err(|error: toml::de::Error| {
-            format!("one of {} is wrong: {}", applied.join(", "), error.to_string().trim().replace('\n', " "))
+        let file = read_file(text)?;
+        let variables = Variables::read(variables)?;
+        let merged = layer(file, &variables).map_err(|error| format!("a TABWIRE_ variable is wrong: {error}"))?;
+        let mut config: Self = serde_path_to_error::deserialize(merged).map_err(|error| {
+            format!("{} is wrong: {}", variables.blame(&error.path().to_string()), error.inner().message())
         })?;
+        config.ignored_variables = variables.ignored;
         config.check().map(|()| config)
     }
 }
 
-/// Sets the key that a variable names, if it names one.
-fn overlay(root: &mut Table, variable: &str, text: String) -> Option<()> {
-    let name = variable.strip_prefix("TABWIRE_")?.to_lowercase();
-    let (table, key) = if TOP_LEVEL.contains(&name.as_str()) {
-        (root, name.as_str())
-    } else {
-        let (table, key) = name.split_once('_').filter(|(table, _)| TABLES.contains(table))?;
-        let table = match table {
-            "app" => root.entry("apps").or_insert(vec![Table::new()].into()).get_mut(0)?,
-            _ => root.entry(table).or_insert(Table::new().into()),
-        };
-        (table.as_table_mut()?, key)
-    };
-    let value = text.parse::<Value>().ok().filter(|_| !TEXT.contains(&key)).unwrap_or(Value::String(text));
-    table.insert(key.into(), value);
-    Some(())
+/// Checks the file by itself, while a mistake can still be named by its line.
+fn read_file(text: &str) -> Result<config::Map<String, config::Value>, String> {
+    // toml's own message quotes the line, which may hold a secret.
+    let locate = |error: toml::de::Error| locate(text, error.span().map_or(0, |span| span.start), error.message());
+    let mut table = DeTable::parse(text).map_err(locate)?;
+    secret_files::substitute(table.get_mut()).map_err(|(offset, problem)| self::locate(text, offset, &problem))?;
+    Config::deserialize(Deserializer::from(table.clone())).map_err(locate)?;
+    Deserialize::deserialize(Deserializer::from(table)).map_err(locate)
+}
+
+fn locate(text: &str, offset: usize, problem: &str) -> String {
+    let (before, rest) = text.split_at(text.floor_char_boundary(offset));
+    let line = before.matches('\n').count() + 1;
+    // A pasted no-break space or curly quote looks like the real thing.
+    let odd = rest.chars().next().filter(|c| !c.is_ascii()).map(|c| format!(", found U+{:04X}", u32::from(c)));
+    format!("line {line}: {problem}{}", odd.unwrap_or_default())
+}
+
+/// Gives TOML, whose types are strict: the library's own reading would round 1.5 to 2.
+fn layer(file: config::Map<String, config::Value>, variables: &Variables) -> Result<toml::Table, config::ConfigError> {
+    let mut layers = config::Config::builder();
+    for (key, value) in file {
+        layers = layers.set_default(key, value)?;
+    }
+    for setting in &variables.settings {
+        layers = layers.set_override(&setting.path, setting.value.clone())?;
+    }
+    layers.build()?.try_deserialize()
 }
 
 #[cfg(test)]
@@ -85,7 +83,20 @@ mod tests {
 
     #[test]
     fn the_template_states_the_real_defaults() {
-        let examples = ["redis_url", "metrics_token", "[tls]", "cert", "key", "allowed_origins", "auth_", "upstream"];
+        let examples = [
+            "Any ",
+            "redis_url",
+            "metrics_token",
+            "admin_token",
+            "[tls]",
+            "cert",
+            "key",
+            "previous_",
+            "limits",
+            "allowed_origins",
+            "auth_",
+            "upstream",
+        ];
         let is_default = |line: &&str| {
             (line.contains(" = ") || line.starts_with('[')) && !examples.iter().any(|key| line.starts_with(key))
         };
@@ -126,5 +137,39 @@ mod tests {
     fn a_bad_variable_is_named() {
         let problem = parse(APP, &[("TABWIRE_LIMITS_CONNECTIONS", "many")]).unwrap_err();
         assert!(problem.contains("TABWIRE_LIMITS_CONNECTIONS"), "{problem}");
+    }
+
+    #[test]
+    fn a_variable_can_hold_a_list() {
+        let config = parse(APP, &[("TABWIRE_APP_ALLOWED_ORIGINS", r#"["https://a.example"]"#)]).unwrap();
+        assert_eq!(config.apps[0].allowed_origins.as_ref().map(Vec::len), Some(1));
+    }
+
+    #[test]
+    fn an_empty_list_survives_the_layering() {
+        let config = parse(&format!("{APP}allowed_origins = []"), &[("TABWIRE_LINK", "false")]).unwrap();
+        assert_eq!((config.link, config.apps[0].allowed_origins.as_ref().map(Vec::len)), (false, Some(0)));
+    }
+
+    #[test]
+    fn a_misspelt_variable_is_an_error_and_a_foreign_one_is_not() {
+        for name in ["TABWIRE_REDIS_URI", "TABWIRE_DATADIR", "TABWIRE_LIMIT_CONNECTIONS", "TABWIRE_APP_SECERT"] {
+            let problem = parse(APP, &[(name, "1")]).unwrap_err();
+            assert!(problem.contains(name), "{problem}");
+        }
+        let foreign = ["TABWIRE_BIN", "TABWIRE_URL", "TABWIRE_REDIS_SERVICE_HOST", "TABWIRE_APP_PORT_80_TCP"];
+        let config = parse(APP, &foreign.map(|name| (name, "x"))).unwrap();
+        assert_eq!(config.ignored_variables, ["TABWIRE_BIN"]);
+    }
+
+    #[test]
+    fn an_app_overrides_the_limits_that_are_not_the_nodes() {
+        let config = parse(&format!("[limits]\nchannels = 7\n{APP}limits = {{ event_bytes = 99 }}"), &[]).unwrap();
+        let limits = config.limits_of(&config.apps[0]).unwrap();
+        assert_eq!((limits.channels, limits.event_bytes), (7, 99));
+        for key in ["connections = 1", "event_bytes = 0", "evnt_bytes = 1"] {
+            let problem = parse(&format!("{APP}limits = {{ {key} }}"), &[]).unwrap_err();
+            assert!(problem.starts_with("apps[0].limits") && problem.contains(&key[..5]), "{problem}");
+        }
     }
 }

@@ -1,58 +1,75 @@
 //! The configuration file. `template.toml` describes each key.
 
+mod app;
 mod check;
 mod limits;
+mod listen;
 mod load;
+mod secret_files;
+mod variables;
 
-use std::{net::SocketAddr, path::PathBuf};
+use std::path::PathBuf;
 
+pub use app::{AppConfig, Upstream};
 pub use limits::Limits;
+pub use listen::Listen;
 pub use load::{ConfigError, template};
 use serde::Deserialize;
-use url::Url;
 
-use crate::{json::text_or_number, secret::Secret};
+use crate::secret::Secret;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
-    pub listen: SocketAddr,
+    pub listen: Listen,
     pub data_dir: PathBuf,
     /// A secret, because it may hold a password.
     pub redis_url: Option<Secret>,
     pub metrics_token: Option<Secret>,
+    pub admin_token: Option<Secret>,
     pub log_format: LogFormat,
     pub heartbeat_seconds: u64,
     pub activity_timeout: u64,
+    pub keep_alive_seconds: u64,
+    pub http2: bool,
     pub link: bool,
+    pub gateways: bool,
     pub tls: Option<Tls>,
     pub history: Retention,
     pub limits: Limits,
     pub webhooks: tabwire_webhooks::Config,
     pub apps: Vec<AppConfig>,
+    /// `TABWIRE_*` variables that name no key.
+    #[serde(skip)]
+    pub ignored_variables: Vec<String>,
 }
 
 impl Default for Config {
     fn default() -> Self {
         Self {
-            listen: ([127, 0, 0, 1], 6001).into(),
+            listen: Listen::default(),
             data_dir: "tabwire-data".into(),
             redis_url: None,
             metrics_token: None,
+            admin_token: None,
             log_format: LogFormat::Text,
             heartbeat_seconds: 15,
             activity_timeout: 120,
+            keep_alive_seconds: 75,
+            http2: true,
             link: true,
+            gateways: true,
             tls: None,
             history: Retention::default(),
             limits: Limits::default(),
             webhooks: tabwire_webhooks::Config::default(),
             apps: Vec::new(),
+            ignored_variables: Vec::new(),
         }
     }
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum LogFormat {
     Text,
@@ -81,32 +98,4 @@ impl Default for Retention {
     fn default() -> Self {
         Self { events: 1000, seconds: 600, bytes: 256 << 20 }
     }
-}
-
-/// `id`, `key` and `secret` default to empty only so that the environment can supply them.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct AppConfig {
-    #[serde(deserialize_with = "text_or_number")]
-    pub id: String,
-    #[serde(deserialize_with = "text_or_number")]
-    pub key: String,
-    pub secret: Secret,
-    pub api_token: Option<Secret>,
-    pub client_events: bool,
-    pub subscription_count: bool,
-    pub watchlists: bool,
-    pub allowed_origins: Option<Vec<crate::auth::AllowedOrigin>>,
-    pub auth_endpoint: Option<Url>,
-    pub upstream: Option<Upstream>,
-}
-
-/// The Pusher service that a relay follows. It must know the app by the same id, key and secret.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Upstream {
-    pub url: Url,
-    pub api_url: Option<Url>,
-    /// The `Origin` header, for a service that keeps a list of them.
-    pub origin: Option<String>,
 }

@@ -46,7 +46,8 @@ struct Shared {
 
 impl Server {
     pub fn bind(config: &Config) -> anyhow::Result<Self> {
-        let listener = listen(config.listen).with_context(|| format!("cannot listen on {}", config.listen))?;
+        let listener =
+            listen(config.listen.addresses()?[0]).with_context(|| format!("cannot listen on {}", config.listen))?;
         Ok(Self { listener, tls: config.tls.as_ref().map(Self::tls).transpose()?, limits: config.limits })
     }
 

@@ -1,0 +1,72 @@
+//! An `[[apps]]` table. The admin API takes the same keys as JSON.
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use url::Url;
+
+use super::{Config, Limits};
+use crate::{auth::AllowedOrigin, json::text_or_number, secret::Secret};
+
+/// `id`, `key` and `secret` default to empty only so that the environment can supply them.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AppConfig {
+    #[serde(deserialize_with = "text_or_number")]
+    pub id: String,
+    #[serde(deserialize_with = "text_or_number")]
+    pub key: String,
+    pub secret: Secret,
+    pub previous_secret: Option<Secret>,
+    pub api_token: Option<Secret>,
+    pub previous_api_token: Option<Secret>,
+    pub client_events: bool,
+    pub subscription_count: bool,
+    pub watchlists: bool,
+    pub allowed_origins: Option<Vec<AllowedOrigin>>,
+    pub auth_endpoint: Option<Url>,
+    pub upstream: Option<Upstream>,
+    /// The keys of `[limits]` that differ for this app. [`Config::limits_of`] gives the result.
+    pub limits: Map<String, Value>,
+}
+
+/// The Pusher service that a relay follows. It must know the app by the same id, key and secret.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Upstream {
+    pub url: Url,
+    pub api_url: Option<Url>,
+    /// The `Origin` header, for a service that keeps a list of them.
+    pub origin: Option<String>,
+}
+
+impl AppConfig {
+    pub fn accepts_token(&self, offered: &str) -> bool {
+        self.api_token.iter().chain(&self.previous_api_token).any(|token| token.matches(offered))
+    }
+
+    /// Each of its secrets and tokens, with its key.
+    pub(super) fn credentials(&self) -> impl Iterator<Item = (&'static str, &Secret)> {
+        let all = [
+            ("secret", Some(&self.secret)),
+            ("previous_secret", self.previous_secret.as_ref()),
+            ("api_token", self.api_token.as_ref()),
+            ("previous_api_token", self.previous_api_token.as_ref()),
+        ];
+        all.into_iter().filter_map(|(key, secret)| Some((key, secret?)))
+    }
+}
+
+impl Config {
+    /// The node's limits, with the app's own in their place.
+    pub fn limits_of(&self, app: &AppConfig) -> Result<Limits, String> {
+        if let Some(key) = Limits::NODE_WIDE.iter().find(|key| app.limits.contains_key(**key)) {
+            return Err(format!("limits.{key} holds for the whole node, so an app cannot set it"));
+        }
+        let mut merged = serde_json::to_value(self.limits).expect("limits are numbers");
+        for (key, value) in &app.limits {
+            merged[key] = value.clone();
+        }
+        let limits: Limits = serde_path_to_error::deserialize(merged).map_err(|error| format!("limits.{error}"))?;
+        limits.check().map(|()| limits)
+    }
+}
