@@ -9,10 +9,10 @@ use tabwire_webhooks::Webhooks;
 use tokio::time::timeout;
 
 use crate::{
-    app::{App, Node, Storage},
+    app::{App, Node},
     config::Config,
-    history::DataDir,
     ids::NodeId,
+    log::{DataDir, Storage},
     metrics::Metrics,
     refusal::{Cause, Result},
     transport::{Outside, Pool},
@@ -74,7 +74,7 @@ impl Bridge {
     pub async fn shut_down(&self, requests: impl Future<Output = ()>) {
         self.apps.iter().for_each(|app| app.send_clients_away());
         timeout(Duration::from_millis(1500), async { tokio::join!(requests, self.node.outside.emptied()) }).await.ok();
-        let histories = join_all(self.apps.iter().map(|app| app.history.close()));
+        let histories = join_all(self.apps.iter().map(|app| app.log.close()));
         timeout(Duration::from_millis(2500), async { tokio::join!(histories, self.node.webhooks.shutdown()) })
             .await
             .ok();

@@ -7,25 +7,24 @@ use tabwire_webhooks::{AppWebhooks, Kind, Notice};
 
 use crate::{
     event::Event,
-    history::History,
     hub::Stored,
+    log::{Follower, Log},
     refusal::{Cause, Result},
-    transport::Traffic,
 };
 
 #[derive(Clone)]
 pub struct Publisher {
-    pub history: Arc<dyn History>,
+    pub log: Arc<dyn Log>,
     pub webhooks: AppWebhooks,
-    pub traffic: Arc<Traffic>,
+    pub follower: Arc<dyn Follower>,
     pub published: Counter,
 }
 
 impl Publisher {
     /// Returns once the events are in the history and their webhooks in the outbox.
     pub async fn publish(&self, batch: Vec<Stored>) -> Result<()> {
-        self.traffic.room().await;
-        let stamps = self.history.append(batch.clone()).await?;
+        self.follower.room().await;
+        let stamps = self.log.append(batch.clone()).await?;
         let notices: Vec<Notice> = batch.into_iter().zip(stamps).filter_map(notice).collect();
         self.published.inc_by(notices.len() as u64);
         self.webhooks.record(notices).await.map_err(|error| {

@@ -1,22 +1,27 @@
 //! A [`Hub`] behind a lock, with its effects carried out.
 
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
 use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::Gauge;
+use tabwire_protocol::cursor::Cursor;
 use tabwire_webhooks::AppWebhooks;
 use tokio::sync::{Notify, broadcast, mpsc};
 
 use crate::{
-    clock,
-    hub::{Claim, Effect, Entry, Hub, Key, Record, Signal},
-    transport::Port,
+    hub::{Effect, Hub},
+    log::{Follower, Log},
+    model::{Claim, Entry, Key, Record, Signal},
+    transport::{Port, Traffic},
 };
 
 pub struct SharedHub {
     hub: Mutex<Hub<Port>>,
     webhooks: AppWebhooks,
     streams: Gauge,
-    /// The way into a cluster's log. A single node is its own log.
-    cluster: Option<mpsc::UnboundedSender<Signal>>,
+    traffic: Arc<Traffic>,
+    signals: OnceLock<mpsc::UnboundedSender<Signal>>,
     /// The log's signals, for a relay.
     applied: Option<broadcast::Sender<Signal>>,
     /// Woken when the relay starts or stops listening to a channel.
@@ -28,10 +33,25 @@ impl SharedHub {
         hub: Hub<Port>,
         webhooks: AppWebhooks,
         streams: Gauge,
-        cluster: Option<mpsc::UnboundedSender<Signal>>,
+        traffic: Arc<Traffic>,
         applied: Option<broadcast::Sender<Signal>>,
     ) -> Self {
-        Self { hub: Mutex::new(hub), webhooks, streams, cluster, applied, relayed: Notify::new() }
+        let hub = Mutex::new(hub);
+        Self { hub, webhooks, streams, traffic, signals: OnceLock::new(), applied, relayed: Notify::new() }
+    }
+
+    /// Sends the hub's signals to the log from now on.
+    pub fn connect(&self, log: Arc<dyn Log>) {
+        let (sender, mut signals) = mpsc::unbounded_channel();
+        self.signals.set(sender).ok();
+        tokio::spawn(async move {
+            while let Some(signal) = signals.recv().await {
+                match signal {
+                    Signal::Claim(claim) => log.claim(claim),
+                    other => log.signal(other).await.unwrap_or_default(),
+                }
+            }
+        });
     }
 
     pub fn with<R>(&self, act: impl FnOnce(&mut Hub<Port>) -> R) -> R {
@@ -42,7 +62,7 @@ impl SharedHub {
         while let Some(effect) = hub.next_effect() {
             match effect {
                 Effect::Notice(notice) => self.webhooks.observe(notice),
-                Effect::Signal(signal) => self.signal_locked(&mut hub, signal),
+                Effect::Signal(signal) => self.signal(signal),
             }
         }
         self.streams.inc_by(hub.session_count() as i64 - sessions as i64);
@@ -51,39 +71,37 @@ impl SharedHub {
 
     /// Puts a signal in the log, behind those that the hub has emitted. It is lost if Redis is away.
     pub fn signal(&self, signal: Signal) {
-        self.with(|hub| self.signal_locked(hub, signal));
-    }
-
-    /// Applies a record of a cluster's log.
-    pub fn apply(&self, record: Record) {
-        self.with(|hub| self.apply_locked(hub, record));
-    }
-
-    /// Stamps an entry of a single node's log and applies it. Returns the stamp.
-    pub fn commit(&self, entry: Entry) -> u64 {
-        self.with(|hub| self.commit_locked(hub, entry))
-    }
-
-    fn signal_locked(&self, hub: &mut Hub<Port>, signal: Signal) {
-        match &self.cluster {
-            Some(cluster) => drop(cluster.send(signal)),
-            None => drop(self.commit_locked(hub, Entry::Signal(signal))),
+        if let Some(signals) = self.signals.get() {
+            signals.send(signal).ok();
         }
     }
+}
 
-    fn commit_locked(&self, hub: &mut Hub<Port>, entry: Entry) -> u64 {
-        let stamp = (clock::now().as_micros() as u64).max(hub.stamp() + 1);
-        self.apply_locked(hub, Record { stamp, entry });
-        stamp
-    }
-
-    fn apply_locked(&self, hub: &mut Hub<Port>, record: Record) {
-        if let (Some(relay), Entry::Signal(signal)) = (&self.applied, &record.entry) {
-            relay.send(signal.clone()).ok();
-            if matches!(signal, Signal::Claim(Claim { key: Key::Relayed(_), .. })) {
-                self.relayed.notify_waiters();
+#[async_trait]
+impl Follower for SharedHub {
+    fn apply(&self, records: Vec<Record>) {
+        self.with(|hub| {
+            for record in records {
+                if let (Some(relay), Entry::Signal(signal)) = (&self.applied, &record.entry) {
+                    relay.send(signal.clone()).ok();
+                    if matches!(signal, Signal::Claim(Claim { key: Key::Relayed(_), .. })) {
+                        self.relayed.notify_waiters();
+                    }
+                }
+                hub.apply(record);
             }
-        }
-        hub.apply(record);
+        });
+    }
+
+    fn reset(&self, head: Cursor, claims: Vec<Claim>) {
+        self.with(|hub| hub.start_at(head, claims));
+    }
+
+    async fn room(&self) {
+        self.traffic.room().await;
+    }
+
+    fn reannounce(&self) {
+        self.with(Hub::reannounce);
     }
 }

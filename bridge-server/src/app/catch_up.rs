@@ -8,8 +8,8 @@ use tabwire_webhooks::{Kind, Notice};
 use super::App;
 use crate::{
     clock,
-    history::{Cached, Page},
     hub::{CatchUp, Ending, Message, Resume, SessionId},
+    log::{Cached, Page, Range},
     refusal::Result,
     transport::Wire,
 };
@@ -51,7 +51,11 @@ impl Replay<'_> {
         let CatchUp { channels, until, with_ids, .. } = self.plan;
         let (mut announced, mut unknown) = (HashMap::new(), Vec::new());
         while after < until.seq && self.app.hub.with(|hub| self.sessions.iter().any(|id| hub.outlet(*id).is_ok())) {
-            let Page { gaps, events, through } = Page::read(&*self.app.history, channels, after, until.seq).await?;
+            let Page { gaps, events, through } = self
+                .app
+                .log
+                .read(Range { channels: channels.clone(), after, until: until.seq, bytes: 256 << 10 })
+                .await?;
             // Trimming can overtake a slow replay, and each new loss is a new gap.
             let new =
                 gaps.into_iter().filter(|(channel, lost)| announced.insert(channel.clone(), *lost) != Some(*lost));
@@ -71,7 +75,7 @@ impl Replay<'_> {
     }
 
     async fn cached_event(&self, channel: ChannelName) -> Result<()> {
-        match self.app.history.cached(&channel).await? {
+        match self.app.log.cached(&channel).await? {
             // It is newer than the subscription, so it comes live.
             Some(Cached { seq, .. }) if seq > self.plan.until.seq => {}
             Some(Cached { event, .. }) => self.send(Message::Event { event, id: None }).await,

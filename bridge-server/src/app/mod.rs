@@ -19,12 +19,11 @@ use tokio::sync::{broadcast, mpsc};
 
 use crate::{
     auth::{AuthEndpoint, Signer},
-    cluster::{Cluster, Wiring},
     config::{AppConfig, Config, Limits},
     event::Event,
-    history::{DataDir, Embedded, History},
     hub::{Hub, Rules, Stored},
     ids::NodeId,
+    log::{Log, Options, Storage},
     metrics::Metrics,
     publisher::Publisher,
     refusal::{Cause, Result},
@@ -32,11 +31,6 @@ use crate::{
     shared_hub::SharedHub,
     transport::{Link, Outside, Pool, Transport, Wire},
 };
-
-pub enum Storage {
-    Folder(DataDir),
-    Redis(Box<redis::Client>),
-}
 
 /// What the apps of one process share.
 pub struct Node {
@@ -53,11 +47,10 @@ pub struct App {
     pub limits: Limits,
     pub signer: Signer,
     pub hub: Arc<SharedHub>,
-    pub history: Arc<dyn History>,
+    pub log: Arc<dyn Log>,
     pub webhooks: AppWebhooks,
     pub relay: Option<Relay>,
     node: NodeId,
-    cluster: Option<Arc<Cluster>>,
     auth_endpoint: Option<AuthEndpoint>,
     pools: [Arc<Pool>; 3],
     links: Mutex<Slab<Arc<Link>>>,
@@ -71,26 +64,15 @@ impl App {
         let rules = Rules { limits, activity_timeout, client_events, subscription_count, watchlists };
         let webhooks = node.webhooks.app(&config.id).context("webhooks know every app")?;
         let applied = config.upstream.as_ref().map(|_| broadcast::Sender::new(4096));
-        let share = |signals| {
-            let (hub, streams) = (Hub::new(node.id, rules), node.metrics.streams.clone());
-            Arc::new(SharedHub::new(hub, webhooks.clone(), streams, signals, applied.clone()))
-        };
+        let hub = Hub::new(node.id, rules);
+        let (streams, traffic) = (node.metrics.streams.clone(), node.outside.traffic.clone());
+        let hub = Arc::new(SharedHub::new(hub, webhooks.clone(), streams, traffic, applied.clone()));
         let (calls, incoming_calls) = mpsc::channel(256);
-        let (hub, history, cluster): (_, Arc<dyn History>, _) = match &node.storage {
-            Storage::Folder(dir) => {
-                let hub = share(None);
-                (hub.clone(), Arc::new(Embedded::open(dir, &config.id, retention, hub)?), None)
-            }
-            Storage::Redis(client) => {
-                let (sender, signals) = mpsc::unbounded_channel();
-                let hub = share(Some(sender));
-                let wiring = Wiring { hub: hub.clone(), traffic: node.outside.traffic.clone(), signals, calls };
-                let cluster = Arc::new(Cluster::join(*client.clone(), &config.id, node.id, retention, wiring).await?);
-                (hub, cluster.clone(), Some(cluster))
-            }
-        };
-        let (traffic, published) = (node.outside.traffic.clone(), node.metrics.published.clone());
-        let publisher = Publisher { history: history.clone(), webhooks: webhooks.clone(), traffic, published };
+        let options = Options { app_id: &config.id, node: node.id, retention, follower: hub.clone(), calls };
+        let log = node.storage.open(options).await?;
+        hub.connect(log.clone());
+        let published = node.metrics.published.clone();
+        let publisher = Publisher { log: log.clone(), webhooks: webhooks.clone(), follower: hub.clone(), published };
         let relay = applied.map(|applied| Relay::start(&config, &node.config, &hub, &publisher, applied.subscribe()));
         let app = Arc::new(Self {
             signer: Signer::new(&config.key, &config.secret),
@@ -103,9 +85,8 @@ impl App {
             config,
             limits,
             hub,
-            history,
+            log,
             webhooks,
-            cluster,
         });
         tokio::spawn(app.clone().keep_time(heartbeat_seconds));
         tokio::spawn(app.clone().answer_calls(incoming_calls));
@@ -123,7 +104,7 @@ impl App {
     }
 
     pub fn ready(&self) -> Result<()> {
-        self.history.ready()?;
+        self.log.ready()?;
         self.relay.as_ref().map_or(Ok(()), Relay::ready)
     }
 

@@ -10,10 +10,10 @@ use tokio::sync::mpsc;
 use super::{App, uninterrupted};
 use crate::{
     auth::{Grant, Proof, Viewer},
-    cluster::Call,
     hub::{Resume, SessionId},
     ids::Token,
     json,
+    log::Call,
     refusal::{Cause, Result},
 };
 
@@ -71,7 +71,7 @@ impl Post {
 impl App {
     pub async fn post(self: Arc<Self>, post: Post) -> Result<Value> {
         let token: Token = post.read::<Addressed>()?.token.parse()?;
-        match self.cluster.as_ref().filter(|_| token.node != self.node) {
+        match (token.node != self.node).then_some(&self.log) {
             Some(cluster) => {
                 let answer = cluster.call(token.node, json::write(&post)).await?.ok_or_else(Token::gone)?;
                 serde_json::from_str(&answer).map_err(|_| Cause::Unavailable.because("another node sent nonsense"))?

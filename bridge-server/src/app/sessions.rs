@@ -112,7 +112,7 @@ impl App {
         data: Option<&RawValue>,
     ) -> Result<()> {
         let event = Event::parse(channel, name, json::data_text(data).into(), self.limits.event_bytes)?;
-        self.history.ready()?;
+        self.log.ready()?;
         self.hub.with(|hub| hub.client_event(session, event, Instant::now()))
     }
 
@@ -151,7 +151,7 @@ impl App {
         if matches!(resume, Resume::After(_))
             && self.hub.with(|hub| hub.head()).and_then(|h| resume.within(h)).is_none()
         {
-            self.history.sync().await?;
+            self.log.sync().await?;
         }
         match &self.relay {
             Some(relay) => Ok(Some(relay.listen(grants).await)),

@@ -1,5 +1,6 @@
-//! The HTTP server, and the routes that browsers and operators use. The Pusher API's routes are in `api`.
+//! The HTTP server, and every route.
 
+pub mod api;
 mod assets;
 mod body;
 mod operations;

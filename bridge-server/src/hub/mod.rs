@@ -12,7 +12,6 @@ mod fan_out;
 mod message;
 mod occupancy;
 mod rate;
-mod record;
 mod sessions;
 mod subscriptions;
 #[cfg(test)]
@@ -21,12 +20,12 @@ mod users;
 
 use std::collections::{HashMap, VecDeque};
 
+pub use crate::model::{Claim, Entry, Key, Record, Signal, Stored};
 pub use catch_up::{CatchUp, Resume};
 pub use census::Census;
 use indexmap::IndexSet;
 pub use message::{Ending, Message, Outlet, Roster};
 pub use rate::Rate;
-pub use record::{Claim, Entry, Key, Record, Signal, Stored};
 pub use sessions::{Opening, SessionId};
 use slab::Slab;
 use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
@@ -95,10 +94,6 @@ impl<O: Outlet> Hub<O> {
 
     pub fn head(&self) -> Option<Cursor> {
         self.head
-    }
-
-    pub fn stamp(&self) -> u64 {
-        self.stamp
     }
 
     pub fn census(&self) -> &Census {

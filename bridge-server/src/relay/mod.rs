@@ -22,8 +22,8 @@ use crate::{
     auth::{Grant, Signer},
     config::{AppConfig, Config},
     event::Event,
-    history::History,
     hub::{Key, Signal},
+    log::Log,
     publisher::Publisher,
     refusal::{Cause, Result},
     shared_hub::SharedHub,
@@ -42,7 +42,7 @@ enum Health {
 pub struct Relay {
     pub api: Option<UpstreamApi>,
     hub: Arc<SharedHub>,
-    history: Arc<dyn History>,
+    log: Arc<dyn Log>,
     health: watch::Receiver<Health>,
 }
 
@@ -66,7 +66,7 @@ impl Relay {
         let (report_health, health) = watch::channel(Health::Connecting);
         let dialer = socket::Dialer::new(upstream, app, signer);
         tokio::spawn(owner::Owner::new(dialer, config, hub.clone(), publisher.clone(), report_health).run(signals));
-        Ok(Self { api, hub: hub.clone(), history: publisher.history.clone(), health })
+        Ok(Self { api, hub: hub.clone(), log: publisher.log.clone(), health })
     }
 
     pub fn ready(&self) -> Result<()> {
@@ -105,7 +105,7 @@ impl Relay {
         let no_api = || Cause::Forbidden.because("this app is a relay; set upstream.api_url to pass publishes on");
         let api = self.api.as_ref().ok_or_else(no_api)?;
         for event in events.iter().filter(|event| event.except.is_some()) {
-            self.history.signal(Signal::Passing(event.clone())).await?;
+            self.log.signal(Signal::Passing(event.clone())).await?;
         }
         api.post(route, body).await
     }

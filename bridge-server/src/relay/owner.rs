@@ -87,7 +87,7 @@ impl Owner {
             for (serial, report) in batch {
                 self.report(serial, report);
             }
-            let leads = self.publisher.history.leads();
+            let leads = self.publisher.log.leads();
             if must_plan || (!leads && !self.sockets.is_empty()) {
                 self.plan(leads, &reporter);
             }

@@ -1,5 +1,10 @@
 //! The history of a single node: a thread per app that owns its SQLite file and commits publishes in groups.
 
+mod store;
+#[cfg(test)]
+mod tests;
+mod write;
+
 use std::{
     fs::{self, File, TryLockError},
     os::unix::fs::DirBuilderExt,
@@ -13,13 +18,12 @@ use async_trait::async_trait;
 use tabwire_protocol::channel::ChannelName;
 use tokio::sync::oneshot;
 
-use super::{Cached, History, Range, Slice, sqlite::Store};
+use self::store::Store;
+use super::{Cached, Follower, Log, Options, Page, Range, page::Slice};
 use crate::{
     clock,
-    config::Retention,
-    hub::{Entry, Signal, Stored},
+    model::{Claim, Entry, Record, Signal, Stored},
     refusal::{Cause, Refusal, Result},
-    shared_hub::SharedHub,
 };
 
 const EXPIRY_PERIOD: Duration = Duration::from_secs(1);
@@ -63,21 +67,22 @@ enum Job {
 pub struct Embedded {
     /// Each job has a caller waiting on it, so the open connections bound the queue.
     jobs: mpsc::Sender<Job>,
-    hub: Arc<SharedHub>,
+    stamper: Arc<Stamper>,
 }
 
 impl Embedded {
-    pub fn open(dir: &DataDir, app_id: &str, retention: Retention, hub: Arc<SharedHub>) -> anyhow::Result<Self> {
+    pub fn open(dir: &DataDir, Options { app_id, retention, follower, .. }: Options) -> anyhow::Result<Self> {
         let path = dir.path.join(format!("history-{app_id}.sqlite"));
         // Only Linux names its boots. Elsewhere a power cut looks like a crash of the process.
         let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
         let (store, head) =
             Store::open(&path, retention, boot.trim()).with_context(|| format!("cannot open {}", path.display()))?;
-        hub.with(|hub| hub.start_at(head, Vec::new()));
+        follower.reset(head, Vec::new());
+        let stamper = Arc::new(Stamper { follower, last: Default::default() });
         let (jobs, queue) = mpsc::channel();
-        let worker = Worker { store, hub: hub.clone(), path, is_failing: false };
+        let worker = Worker { store, stamper: stamper.clone(), path, is_failing: false };
         std::thread::Builder::new().name("history".into()).spawn(move || worker.run(&queue))?;
-        Ok(Self { jobs, hub })
+        Ok(Self { jobs, stamper })
     }
 
     async fn ask<T>(&self, job: impl FnOnce(Reply<T>) -> Job) -> Result<T> {
@@ -88,18 +93,22 @@ impl Embedded {
 }
 
 #[async_trait]
-impl History for Embedded {
+impl Log for Embedded {
     async fn append(&self, batch: Vec<Stored>) -> Result<Vec<u64>> {
         self.ask(|reply| Job::Append(batch, reply)).await
     }
 
+    fn claim(&self, claim: Claim) {
+        self.stamper.apply(Entry::Signal(Signal::Claim(claim)));
+    }
+
     async fn signal(&self, signal: Signal) -> Result<()> {
-        self.hub.signal(signal);
+        self.stamper.apply(Entry::Signal(signal));
         Ok(())
     }
 
-    async fn read(&self, range: Range) -> Result<Vec<Slice>> {
-        self.ask(|reply| Job::Read(range, reply)).await
+    async fn read(&self, range: Range) -> Result<Page> {
+        Ok(Page::merge(self.ask(|reply| Job::Read(range.clone(), reply)).await?, range))
     }
 
     async fn cached(&self, channel: &ChannelName) -> Result<Option<Cached>> {
@@ -125,9 +134,24 @@ impl History for Embedded {
     }
 }
 
+/// Gives records their order.
+struct Stamper {
+    follower: Arc<dyn Follower>,
+    last: parking_lot::Mutex<u64>,
+}
+
+impl Stamper {
+    fn apply(&self, entry: Entry) -> u64 {
+        let mut stamp = self.last.lock();
+        *stamp = (clock::now().as_micros() as u64).max(*stamp + 1);
+        self.follower.apply(vec![Record { stamp: *stamp, entry }]);
+        *stamp
+    }
+}
+
 struct Worker {
     store: Store,
-    hub: Arc<SharedHub>,
+    stamper: Arc<Stamper>,
     path: PathBuf,
     is_failing: bool,
 }
@@ -174,7 +198,7 @@ impl Worker {
                 let mut seqs = first..;
                 for (batch, reply) in appends {
                     let entries = batch.into_iter().zip(&mut seqs).map(|(stored, seq)| Entry::Stored(seq, stored));
-                    answer(reply, Ok(entries.map(|entry| self.hub.commit(entry)).collect()));
+                    answer(reply, Ok(entries.map(|entry| self.stamper.apply(entry)).collect()));
                 }
             }
             Err(error) => {

@@ -13,7 +13,7 @@ use crate::{hub::Signal, refusal::Result};
 pub async fn terminate(Extension(Caller { app, .. }): Extension<Caller>, params: Params) -> Result<Response> {
     const ESCAPED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'@');
     let user = params.get("user");
-    app.history.signal(Signal::Terminate(user.into())).await?;
+    app.log.signal(Signal::Terminate(user.into())).await?;
     match app.relay.as_ref().and_then(|relay| relay.api.as_ref()) {
         Some(upstream) => {
             upstream

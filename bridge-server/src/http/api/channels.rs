@@ -25,7 +25,7 @@ pub async fn list(Extension(Caller { app, .. }): Extension<Caller>, params: Para
         let rule = "a list offers subscription_count, and user_count with filter_by_prefix=presence-";
         return Err(Cause::BadRequest.because(rule));
     }
-    app.history.sync().await?;
+    app.log.sync().await?;
     let channels: Value = app.hub.with(|hub| {
         let chosen = hub.census().occupied().filter(|channel| channel.starts_with(prefix));
         chosen.map(|channel| (&**channel, info.counts(hub.census(), channel))).collect()
@@ -38,14 +38,14 @@ pub async fn show(Extension(Caller { app, .. }): Extension<Caller>, params: Para
     if (info.user_count && !channel.is_presence()) || (info.cache && !channel.is_cached()) {
         return Err(Cause::BadRequest.because("user_count is for presence channels, and cache for cache channels"));
     }
-    app.history.sync().await?;
+    app.log.sync().await?;
     let mut answer = app.hub.with(|hub| {
         let mut answer = info.counts(hub.census(), &channel);
         answer.insert("occupied".into(), (hub.census().subscribers(&channel) > 0).into());
         answer
     });
     if info.cache {
-        let cached = app.history.cached(&channel).await?;
+        let cached = app.log.cached(&channel).await?;
         answer.insert(
             "cache".into(),
             cached.map(|c| json!({ "data": c.event.data, "ttl": c.time_left.as_secs() })).into(),
@@ -59,7 +59,7 @@ pub async fn users(Extension(Caller { app, .. }): Extension<Caller>, params: Par
     if !channel.is_presence() {
         return Err(Cause::BadRequest.because("only a presence channel has users"));
     }
-    app.history.sync().await?;
+    app.log.sync().await?;
     let users: Value =
         app.hub.with(|hub| hub.census().members(&channel).map(|user| json!({ "id": user.id })).collect());
     Ok(Json(json!({ "users": users })))

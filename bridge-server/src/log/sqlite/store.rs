@@ -1,18 +1,17 @@
 //! One app's history in one SQLite file. Blocking, and told the time.
 
-#[cfg(test)]
-mod tests;
-mod write;
-
 use std::{path::Path, time::Duration};
 
 use anyhow::{bail, ensure};
 use rusqlite::{Connection, OptionalExtension, Result, Row};
 use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
-use write::Writer;
 
-use super::{CACHE_TIME, Cached, Range, Slice};
-use crate::{config::Retention, event::Event, hub::Stored};
+use super::write::Writer;
+use crate::{
+    config::Retention,
+    log::{CACHE_TIME, Cached, Range, page::Slice},
+    model::{Event, Stored},
+};
 
 const FORMAT: u32 = 1;
 
@@ -78,7 +77,7 @@ impl Store {
         let slice = |channel: &ChannelName| {
             let rows =
                 events.query_map((&**channel, range.after as i64, range.until as i64), |row| event(channel, row))?;
-            let events = rows.take(range.count).collect::<Result<_>>()?;
+            let events = rows.take(range.count()).collect::<Result<_>>()?;
             Ok(Slice { trimmed: trimmed.query_one([&**channel], |row| seq_at(row, 0))?, events })
         };
         range.channels.iter().map(slice).collect()

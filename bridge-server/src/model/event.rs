@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tabwire_protocol::channel::ChannelName;
 
 use crate::{
-    ids::SocketId,
+    model::SocketId,
     refusal::{Cause, Result},
 };
 

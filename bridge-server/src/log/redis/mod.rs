@@ -7,7 +7,6 @@ mod store;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-pub use calls::Call;
 use calls::Calls;
 use follower::{Follower, Status};
 use store::{Seat, Store, TIMEOUT};
@@ -18,51 +17,29 @@ use tokio::{
     time::timeout,
 };
 
+use super::{Cached, Log, Options, Page, Range};
 use crate::{
-    config::Retention,
-    history::{Cached, History, Range, Slice},
-    hub::{Signal, Stored},
-    ids::NodeId,
+    model::{Claim, NodeId, Signal, Stored},
     refusal::{Cause, Refusal, Result},
-    shared_hub::SharedHub,
-    transport::Traffic,
 };
 
 pub struct Cluster {
     status: watch::Receiver<Status>,
     calls: Arc<Calls>,
+    claims: mpsc::UnboundedSender<Signal>,
     follower: JoinHandle<()>,
-}
-
-/// What a cluster connects to on this node.
-pub struct Wiring {
-    pub hub: Arc<SharedHub>,
-    pub traffic: Arc<Traffic>,
-    /// The hub's signals.
-    pub signals: mpsc::UnboundedReceiver<Signal>,
-    /// Takes the calls that other nodes make to this one.
-    pub calls: mpsc::Sender<Call>,
 }
 
 impl Cluster {
     /// Waits for the first attempt to join. If Redis is away it goes on trying in the background.
-    pub async fn join(
-        client: redis::Client,
-        app_id: &str,
-        node: NodeId,
-        retention: Retention,
-        wiring: Wiring,
-    ) -> anyhow::Result<Self> {
+    pub async fn join(client: redis::Client, options: Options<'_>) -> anyhow::Result<Self> {
+        let Options { app_id, node, retention, follower, calls } = options;
+        let (claims, signals) = mpsc::unbounded_channel();
         let seat = Seat { client, prefix: format!("tabwire:{{{app_id}}}:"), node, retention };
-        let calls = Arc::new(Calls::new(seat.clone(), wiring.calls));
-        let (follower, status) = Follower::new(seat, wiring.hub, wiring.traffic, calls.clone());
-        let follower = follower.start(wiring.signals).await?;
-        Ok(Self { status, calls, follower })
-    }
-
-    /// Has another node answer a request. None means that there is no such node.
-    pub async fn call(&self, node: NodeId, request: String) -> Result<Option<String>> {
-        self.calls.call(self.store()?, node, request).await.map_err(away)
+        let calls = Arc::new(Calls::new(seat.clone(), calls));
+        let (follower, status) = Follower::new(seat, follower, calls.clone());
+        let follower = follower.start(signals).await?;
+        Ok(Self { status, calls, claims, follower })
     }
 
     fn store(&self) -> Result<Store> {
@@ -78,7 +55,7 @@ impl Cluster {
 }
 
 #[async_trait]
-impl History for Cluster {
+impl Log for Cluster {
     async fn append(&self, batch: Vec<Stored>) -> Result<Vec<u64>> {
         let (position, stamps) = self.store()?.append(&batch).await.map_err(away)?;
         // The batch is stored either way. Waiting keeps publishers from outrunning the tail that this node reads.
@@ -86,12 +63,20 @@ impl History for Cluster {
         Ok(stamps)
     }
 
+    fn claim(&self, claim: Claim) {
+        self.claims.send(Signal::Claim(claim)).ok();
+    }
+
+    async fn call(&self, node: NodeId, request: String) -> Result<Option<String>> {
+        self.calls.call(self.store()?, node, request).await.map_err(away)
+    }
+
     async fn signal(&self, signal: Signal) -> Result<()> {
         self.store()?.signal(&[signal]).await.map_err(away)
     }
 
-    async fn read(&self, range: Range) -> Result<Vec<Slice>> {
-        self.store()?.read(range).await.map_err(away)
+    async fn read(&self, range: Range) -> Result<Page> {
+        Ok(Page::merge(self.store()?.read(range.clone()).await.map_err(away)?, range))
     }
 
     async fn cached(&self, channel: &ChannelName) -> Result<Option<Cached>> {

@@ -4,7 +4,11 @@ use std::time::Duration;
 
 use rusqlite::{Connection, OptionalExtension, Params, Result, Row, Transaction};
 
-use crate::{config::Retention, event::Event, history::CACHE_TIME, hub::Stored};
+use crate::{
+    config::Retention,
+    log::CACHE_TIME,
+    model::{Event, Stored},
+};
 
 /// The most rows of each kind that one transaction expires, so that a publish never waits long behind it.
 const EXPIRY_BATCH: usize = 20_000;

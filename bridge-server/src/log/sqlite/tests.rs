@@ -1,6 +1,7 @@
 use tempfile::TempDir;
 
-use super::*;
+use super::{store::Store, *};
+use crate::{config::Retention, log::CACHE_TIME, model::Event};
 
 const RETENTION: Retention = Retention { events: 3, seconds: 10, bytes: 1 << 20 };
 
@@ -29,7 +30,7 @@ impl Scene {
 
     /// The channel's trim mark and retained seqs.
     fn read(&self, channel: &str) -> (u64, Vec<u64>) {
-        let range = Range { channels: vec![channel.parse().unwrap()], after: 0, until: 1000, count: 100 };
+        let range = Range { channels: vec![channel.parse().unwrap()], after: 0, until: 1000, bytes: usize::MAX };
         let slice = self.store.read(&range).unwrap().remove(0);
         (slice.trimmed, slice.events.iter().map(|(seq, _)| *seq).collect())
     }

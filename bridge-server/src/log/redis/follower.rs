@@ -15,10 +15,9 @@ use super::{
     store::{Joined, Place, Seat, Store},
 };
 use crate::{
-    hub::{Entry, Record, Signal},
+    log,
+    model::{Entry, Record, Signal},
     refusal::Refusal,
-    shared_hub::SharedHub,
-    transport::Traffic,
 };
 
 const RENEWAL_PERIOD: Duration = Duration::from_secs(1);
@@ -38,8 +37,7 @@ pub struct Status {
 
 pub struct Follower {
     seat: Seat,
-    hub: Arc<SharedHub>,
-    traffic: Arc<Traffic>,
+    hub: Arc<dyn log::Follower>,
     calls: Arc<Calls>,
     status: watch::Sender<Status>,
     epoch: Option<u32>,
@@ -53,15 +51,10 @@ struct Stay {
 }
 
 impl Follower {
-    pub fn new(
-        seat: Seat,
-        hub: Arc<SharedHub>,
-        traffic: Arc<Traffic>,
-        calls: Arc<Calls>,
-    ) -> (Self, watch::Receiver<Status>) {
+    pub fn new(seat: Seat, hub: Arc<dyn log::Follower>, calls: Arc<Calls>) -> (Self, watch::Receiver<Status>) {
         let (status, watcher) =
             watch::channel(Status { store: Err(away("connecting")), position: 0, leads_until: None });
-        (Self { seat, hub, traffic, calls, status, epoch: None }, watcher)
+        (Self { seat, hub, calls, status, epoch: None }, watcher)
     }
 
     /// Fails only if Redis holds a format that no retry will make readable.
@@ -90,13 +83,13 @@ impl Follower {
         let Joined { store, head, position, snapshot } = Store::join(&self.seat, place).await?;
         self.epoch = Some(head.epoch);
         if let Some(snapshot) = snapshot {
-            self.hub.with(|hub| hub.start_at(head, snapshot));
+            self.hub.reset(head, snapshot);
             self.status.send_modify(|status| status.position = position);
         }
         while self.position() < position {
             self.read_tail(&mut tail).await?;
         }
-        self.hub.with(|hub| hub.reannounce());
+        self.hub.reannounce();
         self.status.send_modify(|status| status.store = Ok(store.clone()));
         tracing::info!(keys = self.seat.prefix, cursor = %head, "joined the cluster");
         Ok(Stay { store, tail, inbox })
@@ -147,8 +140,8 @@ impl Follower {
                 0 => Entry::Signal(serde_json::from_str(&json)?),
                 seq => Entry::Stored(seq, serde_json::from_str(&json)?),
             };
-            self.traffic.room().await;
-            self.hub.apply(Record { stamp, entry });
+            self.hub.room().await;
+            self.hub.apply(vec![Record { stamp, entry }]);
             self.status.send_modify(|status| status.position = position);
         }
         Ok(())

@@ -10,11 +10,9 @@ use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
 
 use crate::{
     config::Retention,
-    event::Event,
-    history::{CACHE_TIME, Cached, Range, Slice},
-    hub::{Claim, Signal, Stored},
-    ids::NodeId,
     json,
+    log::{CACHE_TIME, Cached, Range, page::Slice},
+    model::{Claim, Event, NodeId, Signal, Stored},
 };
 
 pub const TIMEOUT: Duration = Duration::from_secs(4);
@@ -135,7 +133,7 @@ impl Store {
 
     pub async fn read(mut self, range: Range) -> Result<Vec<Slice>> {
         let mut call = self.call(&READ);
-        call.arg((range.after + 1, range.until, range.count));
+        call.arg((range.after + 1, range.until, range.count()));
         call.arg(range.channels.iter().map(|channel| &**channel).collect::<Vec<&str>>());
         let slices: Vec<(u64, Vec<(u64, String)>)> = call.invoke_async(&mut self.connection).await?;
         let slice = |(trimmed, events): (u64, Vec<(u64, String)>)| {

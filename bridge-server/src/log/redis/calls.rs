@@ -15,15 +15,10 @@ use tokio::{
 };
 
 use super::store::{Seat, Store, TIMEOUT};
-use crate::{ids::NodeId, json};
+use crate::{json, log::Call, model::NodeId};
 
 /// Long enough for the other node to ask an auth endpoint and replay a history.
 const ANSWER_TIME: Duration = Duration::from_secs(20);
-
-pub struct Call {
-    pub request: String,
-    pub reply: oneshot::Sender<String>,
-}
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

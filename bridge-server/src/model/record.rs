@@ -4,11 +4,7 @@
 use serde::{Deserialize, Serialize};
 use tabwire_protocol::channel::ChannelName;
 
-use crate::{
-    auth::{Info, UserId},
-    event::Event,
-    ids::NodeId,
-};
+use super::{Event, Info, NodeId, UserId};
 
 pub struct Record {
     /// Microseconds since 1970. It rises strictly along the log.

@@ -1,0 +1,129 @@
+//! An app's ordered log, and the history of its events: in SQLite on one node, and in Redis for a cluster.
+
+mod page;
+mod redis;
+mod sqlite;
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+pub use sqlite::DataDir;
+use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::{
+    config::Retention,
+    model::{Claim, Event, NodeId, Record, Signal, Stored},
+    refusal::Result,
+};
+
+/// How long a cache channel keeps its last event.
+pub const CACHE_TIME: Duration = Duration::from_secs(30 * 60);
+
+/// Orders what it is given, and hands it to the [`Follower`] of every node in that order.
+#[async_trait]
+pub trait Log: Send + Sync {
+    /// Stores all or none. Returns their stamps, once they would survive the death of this process.
+    async fn append(&self, batch: Vec<Stored>) -> Result<Vec<u64>>;
+
+    /// Says how many of something this node holds now. It never waits, and may call the follower before it returns.
+    fn claim(&self, claim: Claim);
+
+    /// Returns once the signal is in the log.
+    async fn signal(&self, signal: Signal) -> Result<()>;
+
+    /// The start of the range. The page always moves past `range.after`.
+    async fn read(&self, range: Range) -> Result<Page>;
+
+    async fn cached(&self, channel: &ChannelName) -> Result<Option<Cached>>;
+
+    /// Returns once the follower has everything that any node had put in the log before the call.
+    async fn sync(&self) -> Result<()>;
+
+    /// Has another node answer a request. None means that there is no such node.
+    async fn call(&self, _node: NodeId, _request: String) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    fn ready(&self) -> Result<()>;
+
+    /// Whether this node is the one that does the app's singular work, which is the relay.
+    fn leads(&self) -> bool;
+
+    /// Ends the log's tasks, and lets go of its follower.
+    async fn close(&self);
+}
+
+/// What a log hands its records to. The log never makes two of these calls at once.
+#[async_trait]
+pub trait Follower: Send + Sync {
+    /// Takes the next records. It does no IO and never waits.
+    fn apply(&self, records: Vec<Record>);
+
+    /// Starts from a snapshot: at first, and whenever the records that come next are gone. In the same epoch, the
+    /// events up to `head` must be in the history.
+    fn reset(&self, head: Cursor, claims: Vec<Claim>);
+
+    /// Waits while events are coming faster than this node can write them to its subscribers.
+    async fn room(&self);
+
+    /// Makes every claim of this node again.
+    fn reannounce(&self);
+}
+
+/// Where a node keeps the logs of its apps.
+pub enum Storage {
+    Folder(DataDir),
+    Redis(Box<::redis::Client>),
+}
+
+pub struct Options<'a> {
+    pub app_id: &'a str,
+    pub node: NodeId,
+    pub retention: Retention,
+    pub follower: Arc<dyn Follower>,
+    /// Takes the calls that other nodes make to this one.
+    pub calls: mpsc::Sender<Call>,
+}
+
+impl Storage {
+    pub async fn open(&self, options: Options<'_>) -> anyhow::Result<Arc<dyn Log>> {
+        Ok(match self {
+            Self::Folder(dir) => Arc::new(sqlite::Embedded::open(dir, options)?),
+            Self::Redis(client) => Arc::new(redis::Cluster::join(*client.clone(), options).await?),
+        })
+    }
+}
+
+pub struct Call {
+    pub request: String,
+    pub reply: oneshot::Sender<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Range {
+    /// At least one, and up to `limits.subscriptions_per_connection`.
+    pub channels: Vec<ChannelName>,
+    pub after: u64,
+    /// Included.
+    pub until: u64,
+    /// The page ends with the event that brings the sum of [`Event::size`] to this.
+    pub bytes: usize,
+}
+
+/// The events of several channels, merged in the order of the log.
+#[derive(Debug, Default)]
+pub struct Page {
+    /// The channels that may have lost an event after the range's start, each with the last seq that it lost.
+    pub gaps: Vec<(ChannelName, u64)>,
+    pub events: Vec<(u64, Event)>,
+    /// The page has every retained event up to this seq. The next one starts here.
+    pub through: u64,
+}
+
+#[derive(Debug)]
+pub struct Cached {
+    pub seq: u64,
+    pub event: Event,
+    pub time_left: Duration,
+}
