@@ -50,7 +50,12 @@ fn worker(bundles: &Path, out: &Path) -> Result<String> {
     }
     let gateway::Module { glue, wasm } = gateway::build(out)?;
     let boot = read(&bundles.join("worker.js"))?;
-    Ok(classic_script("gateway", &format!("{glue}\nconst WASM = {};\n\n{boot}", inline::expression(&wasm))))
+    let module = inline::expression(&wasm);
+    // A function, so that a worker that meets no stream compiles nothing, and one that traps can start afresh.
+    let start = format!("wasm_bindgen.initSync({{ module: {module} }});\nreturn wasm_bindgen;");
+    let script = classic_script("gateway", &format!("function instantiate() {{\n{glue}\n{start}\n}}\n\n{boot}"));
+    // `worker/static-routes.js` tells the gateway from the rest of a script by its first and last lines.
+    Ok(script + "/*! End of Tabwire gateway */\n")
 }
 
 /// Wraps `code` in a function, so that it declares nothing in the page or worker that loads it.

@@ -14,14 +14,15 @@
     console.error(`Tabwire: ${why}. Streams use the browser's own connections.`);
   }
   function boot() {
+    let module;
     try {
-      wasm_bindgen.initSync({ module: WASM });
+      module = instantiate();
     } catch (error) {
       const hint = "a Content-Security-Policy on the worker's script must allow 'wasm-unsafe-eval'";
       return stepAside(`WebAssembly did not start (${error}); ${hint}`);
     }
     try {
-      gateway = new wasm_bindgen.Gateway(worker.tabwireConfig);
+      gateway = new module.Gateway(worker.tabwireConfig);
     } catch (error) {
       stepAside(String(error));
     }

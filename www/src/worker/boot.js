@@ -3,7 +3,7 @@
 
 const worker = /** @type {ServiceWorkerGlobalScope & { tabwireConfig?: unknown }} */ (/** @type {unknown} */ (self));
 
-/** @type {wasm_bindgen.Gateway | undefined} */
+/** @type {Gateway | undefined} */
 let gateway;
 let reason = "";
 
@@ -15,14 +15,15 @@ function stepAside(why) {
 }
 
 function boot() {
+  let module;
   try {
-    wasm_bindgen.initSync({ module: WASM });
+    module = instantiate();
   } catch (error) {
     const hint = "a Content-Security-Policy on the worker's script must allow 'wasm-unsafe-eval'";
     return stepAside(`WebAssembly did not start (${error}); ${hint}`);
   }
   try {
-    gateway = new wasm_bindgen.Gateway(worker.tabwireConfig);
+    gateway = new module.Gateway(worker.tabwireConfig);
   } catch (error) {
     stepAside(String(error));
   }

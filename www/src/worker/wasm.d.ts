@@ -1,13 +1,9 @@
 // What the build puts before boot.js in sw.js.
 
-declare const WASM: Uint8Array;
+/** Compiles the WebAssembly, and gives the exports of a new instance. */
+declare function instantiate(): { Gateway: new (config: unknown) => Gateway };
 
-declare namespace wasm_bindgen {
-  function initSync(options: { module: Uint8Array }): unknown;
-
-  class Gateway {
-    constructor(config: unknown);
-    fetch(event: FetchEvent): void;
-    command(message: unknown): Promise<unknown>;
-  }
+interface Gateway {
+  fetch(event: FetchEvent): void;
+  command(message: unknown): Promise<unknown>;
 }
