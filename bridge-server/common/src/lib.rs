@@ -2,5 +2,6 @@
 
 pub mod clock;
 pub mod json;
+pub mod redis;
 pub mod refusal;
 pub mod secret;
