@@ -1,39 +1,165 @@
 //! The one way into an app's history, for the API and for a relay.
+//!
+//! A task for each app gathers the publishes that are waiting into a group, which costs one commit in the log and one
+//! in the webhooks' outbox. A publisher that hangs up cannot stop it between the two.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
-use prometheus_client::metrics::counter::Counter;
 use tabwire_webhooks::{AppWebhooks, Kind, Notice};
+use tokio::sync::{mpsc, oneshot};
 
 use crate::{
-    event::Event,
-    hub::Stored,
-    log::{Follower, Log},
-    refusal::{Cause, Result},
+    log::{Append, Follower, Log, Receipt},
+    metrics::AppMetrics,
+    model::{Event, Stored},
+    refusal::{Cause, Refusal, Result},
 };
 
+/// A group takes no further publish once it has this many events, or this many bytes.
+const GROUP_EVENTS: usize = 256;
+const GROUP_BYTES: usize = 1 << 20;
+/// Publishes beyond these wait in their callers.
+const QUEUE_LENGTH: usize = 1024;
+
+/// Its task ends with the last clone, or at [`Publisher::stop`].
 #[derive(Clone)]
 pub struct Publisher {
     pub log: Arc<dyn Log>,
-    pub webhooks: AppWebhooks,
-    pub follower: Arc<dyn Follower>,
-    pub published: Counter,
+    requests: mpsc::Sender<Request>,
+}
+
+enum Request {
+    Publish(Vec<Append>, Caller),
+    Stop(oneshot::Sender<()>),
+}
+
+struct Caller {
+    events: usize,
+    since: Instant,
+    reply: oneshot::Sender<Result<Vec<Receipt>>>,
+}
+
+#[derive(Default)]
+struct Group {
+    batch: Vec<Append>,
+    bytes: usize,
+    callers: Vec<Caller>,
+}
+
+struct Worker {
+    log: Arc<dyn Log>,
+    follower: Arc<dyn Follower>,
+    webhooks: AppWebhooks,
+    metrics: AppMetrics,
 }
 
 impl Publisher {
-    /// Returns once the events are in the history and their webhooks in the outbox.
-    pub async fn publish(&self, batch: Vec<Stored>) -> Result<()> {
-        self.follower.room().await;
-        let stamps = self.log.append(batch.clone()).await?;
-        let notices: Vec<Notice> = batch.into_iter().zip(stamps).filter_map(notice).collect();
-        self.published.inc_by(notices.len() as u64);
-        self.webhooks.record(notices).await.map_err(|error| {
-            Cause::Unavailable.because(format!("subscribers have the event, but its webhooks were not stored: {error}"))
-        })
+    pub fn start(log: Arc<dyn Log>, follower: Arc<dyn Follower>, webhooks: AppWebhooks, metrics: AppMetrics) -> Self {
+        let (requests, queue) = mpsc::channel(QUEUE_LENGTH);
+        tokio::spawn(Worker { log: log.clone(), follower, webhooks, metrics }.run(queue));
+        Self { log, requests }
+    }
+
+    /// Stores all or none. Returns once the events are in the history and their webhooks in the outbox.
+    pub async fn publish(&self, batch: Vec<Append>) -> Result<Vec<Receipt>> {
+        if batch.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (reply, answer) = oneshot::channel();
+        let caller = Caller { events: batch.len(), since: Instant::now(), reply };
+        self.requests.send(Request::Publish(batch, caller)).await.map_err(stopping)?;
+        answer.await.map_err(stopping)?
+    }
+
+    /// Finishes the publishes that are queued, and refuses later ones.
+    pub async fn stop(&self) {
+        let (reply, stopped) = oneshot::channel();
+        self.requests.send(Request::Stop(reply)).await.ok();
+        stopped.await.ok();
     }
 }
 
-fn notice((stored, sequence): (Stored, u64)) -> Option<Notice> {
-    let Stored::Event(Event { channel, name, data, .. }) = stored else { return None };
-    Some(Notice { sequence, channel: channel.to_string(), kind: Kind::Application { event: name, data } })
+impl Worker {
+    async fn run(self, mut queue: mpsc::Receiver<Request>) {
+        // Dropping these at the end answers them.
+        let mut stops = Vec::new();
+        while let Some(first) = queue.recv().await {
+            // The requests that have already reached the node get their turn, and join the group.
+            tokio::task::yield_now().await;
+            self.follower.room().await;
+            let mut group = Group::default();
+            let mut next = Some(first);
+            while let Some(request) = next {
+                match request {
+                    Request::Publish(batch, caller) => group.add(batch, caller),
+                    Request::Stop(reply) => {
+                        queue.close();
+                        stops.push(reply);
+                    }
+                }
+                next = if group.is_full() { None } else { queue.try_recv().ok() };
+            }
+            if !group.batch.is_empty() {
+                let outcome = self.store(group.batch).await;
+                self.answer(group.callers, outcome);
+            }
+        }
+    }
+
+    async fn store(&self, batch: Vec<Append>) -> Result<Vec<Receipt>> {
+        let is_event: Vec<bool> = batch.iter().map(|item| matches!(item.stored, Stored::Event(_))).collect();
+        let mut notices: Vec<(usize, Notice)> =
+            batch.iter().enumerate().filter_map(|(index, item)| Some((index, self.notice(item)?))).collect();
+        let receipts = self.log.append(batch).await?;
+        let new_events = receipts.iter().zip(is_event).filter(|(receipt, is_event)| *is_event && !receipt.is_repeat);
+        self.metrics.published.inc_by(new_events.count() as u64);
+
+        // A repeat is recorded again, under its first stamp: the first attempt may have ended just here.
+        for (index, notice) in &mut notices {
+            notice.sequence = receipts[*index].stamp;
+        }
+        if !notices.is_empty() {
+            self.webhooks.record(notices.into_iter().map(|(_, notice)| notice).collect()).await.map_err(|error| {
+                let problem = format!("subscribers have the event, but its webhooks were not stored: {error}");
+                Cause::Unavailable.because(problem)
+            })?;
+        }
+        Ok(receipts)
+    }
+
+    /// What the webhooks are told of an item, but for its stamp.
+    fn notice(&self, item: &Append) -> Option<Notice> {
+        let Stored::Event(Event { channel, name, data, .. }) = &item.stored else { return None };
+        let kind = Kind::Application { event: name.clone(), data: data.clone() };
+        Some(Notice { sequence: 0, channel: channel.to_string(), kind })
+    }
+
+    fn answer(&self, callers: Vec<Caller>, outcome: Result<Vec<Receipt>>) {
+        let now = Instant::now();
+        let mut receipts = outcome.map(Vec::into_iter);
+        for Caller { events, since, reply } in callers {
+            self.metrics.publish_seconds.observe((now - since).as_secs_f64());
+            let answer = match &mut receipts {
+                Ok(receipts) => Ok(receipts.take(events).collect()),
+                Err(refusal) => Err(refusal.clone()),
+            };
+            reply.send(answer).ok();
+        }
+    }
+}
+
+impl Group {
+    fn add(&mut self, batch: Vec<Append>, caller: Caller) {
+        self.bytes += batch.iter().map(|item| item.stored.size()).sum::<usize>();
+        self.batch.extend(batch);
+        self.callers.push(caller);
+    }
+
+    fn is_full(&self) -> bool {
+        self.batch.len() >= GROUP_EVENTS || self.bytes >= GROUP_BYTES
+    }
+}
+
+fn stopping<E>(_: E) -> Refusal {
+    Cause::Unavailable.because("the app is stopping")
 }

@@ -21,7 +21,7 @@ use crate::{
     auth::{AuthEndpoint, Signer},
     config::{AppConfig, Config, Limits},
     event::Event,
-    hub::{Hub, Rules, Stored},
+    hub::{Hub, Rules},
     ids::NodeId,
     log::{Log, Options, Storage},
     metrics::Metrics,
@@ -54,7 +54,7 @@ pub struct App {
     auth_endpoint: Option<AuthEndpoint>,
     pools: [Arc<Pool>; 3],
     links: Mutex<Slab<Arc<Link>>>,
-    publisher: Publisher,
+    pub publisher: Publisher,
 }
 
 impl App {
@@ -71,8 +71,7 @@ impl App {
         let options = Options { app_id: &config.id, node: node.id, retention, follower: hub.clone(), calls };
         let log = node.storage.open(options).await?;
         hub.connect(log.clone());
-        let published = node.metrics.published.clone();
-        let publisher = Publisher { log: log.clone(), webhooks: webhooks.clone(), follower: hub.clone(), published };
+        let publisher = Publisher::start(log.clone(), hub.clone(), webhooks.clone(), node.metrics.of_app(&config.id));
         let relay = applied.map(|applied| Relay::start(&config, &node.config, &hub, &publisher, applied.subscribe()));
         let app = Arc::new(Self {
             signer: Signer::new(&config.key, &config.secret),
@@ -95,8 +94,7 @@ impl App {
 
     /// A publisher that hangs up must not leave events that subscribers got and webhooks did not.
     pub async fn publish(&self, events: Vec<Event>) -> Result<()> {
-        let (publisher, batch) = (self.publisher.clone(), events.into_iter().map(Stored::Event).collect());
-        uninterrupted(async move { publisher.publish(batch).await }).await
+        self.publisher.publish(events.into_iter().map(Into::into).collect()).await.map(drop)
     }
 
     pub fn wire(&self, transport: Transport) -> Result<Arc<Wire>> {

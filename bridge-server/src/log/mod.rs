@@ -1,11 +1,13 @@
 //! An app's ordered log, and the history of its events: in SQLite on one node, and in Redis for a cluster.
 
+mod append;
 mod page;
 mod redis;
 mod sqlite;
 
 use std::{sync::Arc, time::Duration};
 
+pub use append::{Append, IDEMPOTENCY_KEYS, IDEMPOTENCY_WINDOW, IdempotencyKey, Receipt};
 use async_trait::async_trait;
 pub use sqlite::DataDir;
 use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
@@ -13,7 +15,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::{
     config::Retention,
-    model::{Claim, Event, NodeId, Record, Signal, Stored},
+    model::{Claim, Event, NodeId, Record, Signal},
     refusal::Result,
 };
 
@@ -23,8 +25,9 @@ pub const CACHE_TIME: Duration = Duration::from_secs(30 * 60);
 /// Orders what it is given, and hands it to the [`Follower`] of every node in that order.
 #[async_trait]
 pub trait Log: Send + Sync {
-    /// Stores all or none. Returns their stamps, once they would survive the death of this process.
-    async fn append(&self, batch: Vec<Stored>) -> Result<Vec<u64>>;
+    /// Stores all or none. Returns a receipt for each, once they would survive the death of this process and the
+    /// follower has them. The publisher makes one such call at a time, and never abandons it.
+    async fn append(&self, batch: Vec<Append>) -> Result<Vec<Receipt>>;
 
     /// Says how many of something this node holds now. It never waits, and may call the follower before it returns.
     fn claim(&self, claim: Claim);
@@ -89,7 +92,7 @@ pub struct Options<'a> {
 impl Storage {
     pub async fn open(&self, options: Options<'_>) -> anyhow::Result<Arc<dyn Log>> {
         Ok(match self {
-            Self::Folder(dir) => Arc::new(sqlite::Embedded::open(dir, options)?),
+            Self::Folder(dir) => sqlite::SqliteLog::open(dir, options).await?,
             Self::Redis(client) => Arc::new(redis::Cluster::join(*client.clone(), options).await?),
         })
     }

@@ -7,7 +7,7 @@ use tabwire_protocol::channel::ChannelName;
 use super::{Event, Info, NodeId, UserId};
 
 pub struct Record {
-    /// Microseconds since 1970. It rises strictly along the log.
+    /// Microseconds since 1970. Unique, and rising among events and among signals.
     pub stamp: u64,
     pub entry: Entry,
 }
@@ -32,6 +32,14 @@ impl Stored {
         match self {
             Self::Event(event) => &event.channel,
             Self::Gap(channel) => channel,
+        }
+    }
+
+    /// What it counts against a budget of bytes.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Event(event) => event.size(),
+            Self::Gap(channel) => channel.len() + 64,
         }
     }
 }

@@ -232,7 +232,7 @@ impl Owner {
     async fn store(&mut self) {
         let batch = std::mem::take(&mut self.unstored);
         let channels: HashSet<ChannelName> = batch.iter().map(|stored| stored.channel().clone()).collect();
-        if !batch.is_empty() && self.publisher.publish(batch).await.is_err() {
+        if !batch.is_empty() && self.publisher.publish(batch.into_iter().map(Into::into).collect()).await.is_err() {
             self.unstored.extend(channels.into_iter().map(Stored::Gap));
         }
     }

@@ -17,7 +17,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Cached, Log, Options, Page, Range};
+use super::{Append, Cached, Log, Options, Page, Range, Receipt};
 use crate::{
     model::{Claim, NodeId, Signal, Stored},
     refusal::{Cause, Refusal, Result},
@@ -56,11 +56,12 @@ impl Cluster {
 
 #[async_trait]
 impl Log for Cluster {
-    async fn append(&self, batch: Vec<Stored>) -> Result<Vec<u64>> {
+    async fn append(&self, batch: Vec<Append>) -> Result<Vec<Receipt>> {
+        let batch: Vec<Stored> = batch.into_iter().map(|item| item.stored).collect();
         let (position, stamps) = self.store()?.append(&batch).await.map_err(away)?;
         // The batch is stored either way. Waiting keeps publishers from outrunning the tail that this node reads.
         self.applied(position).await.ok();
-        Ok(stamps)
+        Ok(stamps.into_iter().map(|stamp| Receipt { cursor: Default::default(), stamp, is_repeat: false }).collect())
     }
 
     fn claim(&self, claim: Claim) {

@@ -1,118 +1,171 @@
-//! The history of a single node: a thread per app that owns its SQLite file and commits publishes in groups.
+//! The log of a single node. Events are stored in a SQLite file for each app; signals go straight to the follower.
 
+mod data_dir;
+mod error;
+mod file;
+mod index;
+mod keys;
+mod load;
+mod migrate;
+mod row;
 mod store;
 #[cfg(test)]
 mod tests;
-mod write;
+mod witness;
 
 use std::{
-    fs::{self, File, TryLockError},
-    os::unix::fs::DirBuilderExt,
-    path::{Path, PathBuf},
-    sync::{Arc, mpsc},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use async_trait::async_trait;
+pub use data_dir::DataDir;
+use data_dir::Threads;
+use parking_lot::Mutex;
+use store::Store;
 use tabwire_protocol::channel::ChannelName;
-use tokio::sync::oneshot;
+use tokio::sync::Notify;
 
-use self::store::Store;
-use super::{Cached, Follower, Log, Options, Page, Range, page::Slice};
+use super::{Append, Cached, Follower, Log, Options, Page, Range, Receipt};
 use crate::{
     clock,
-    model::{Claim, Entry, Record, Signal, Stored},
+    model::{Claim, Entry, Record, Signal},
     refusal::{Cause, Refusal, Result},
 };
 
-const EXPIRY_PERIOD: Duration = Duration::from_secs(1);
-/// The most requests that are taken together; their appends share one commit.
-const GROUP: usize = 256;
-
-/// A `data_dir` that no other process is using, for as long as this value lives.
-pub struct DataDir {
-    path: PathBuf,
-    _lock: File,
+pub struct SqliteLog {
+    store: Arc<Store>,
+    clock: SteadyClock,
+    tail: Mutex<Tail>,
+    /// Held from a commit until the follower has it. False once the log is closed.
+    writing: tokio::sync::Mutex<bool>,
+    reading: tokio::sync::Mutex<()>,
+    writers: Threads,
+    readers: Threads,
+    /// Wakes the upkeep of an app that was idle.
+    used: Notify,
 }
 
-impl DataDir {
-    pub fn lock(path: &Path) -> anyhow::Result<Self> {
-        let open = || {
-            fs::DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-            File::create(path.join("lock"))
-        };
-        let lock = open().with_context(|| format!("cannot use data_dir {}", path.display()))?;
-        match lock.try_lock() {
-            Ok(()) => Ok(Self { path: path.into(), _lock: lock }),
-            Err(TryLockError::WouldBlock) => bail!("data_dir {} is in use by another tabwire process", path.display()),
-            Err(TryLockError::Error(error)) => bail!("cannot lock data_dir {}: {error}", path.display()),
+/// Where records leave the log.
+struct Tail {
+    last_stamp: u64,
+    /// None once the log is closed.
+    follower: Option<Arc<dyn Follower>>,
+}
+
+/// The time since 1970 as it was at the start, counted on by a clock that nobody can set.
+#[derive(Clone, Copy)]
+struct SteadyClock(Duration, Instant);
+
+impl SqliteLog {
+    pub async fn open(dir: &DataDir, options: Options<'_>) -> anyhow::Result<Arc<Self>> {
+        let Options { app_id, retention, follower, .. } = options;
+        let path = dir.path().join(format!("history-{app_id}.sqlite"));
+        let clock = SteadyClock(clock::now(), Instant::now());
+        let (file, boot) = (path.clone(), dir.boot.clone());
+        let store = dir.writers.run(move || Store::open(file, retention, &boot, clock.now())).await;
+        let store = store.with_context(|| format!("cannot open {}", path.display()))?;
+        follower.reset(store.head(), Vec::new());
+        let log = Arc::new(Self {
+            store: Arc::new(store),
+            clock,
+            tail: Mutex::new(Tail { last_stamp: 0, follower: Some(follower) }),
+            writing: tokio::sync::Mutex::new(true),
+            reading: tokio::sync::Mutex::default(),
+            writers: dir.writers.clone(),
+            readers: dir.readers.clone(),
+            used: Notify::new(),
+        });
+        tokio::spawn(log.clone().keep_up());
+        Ok(log)
+    }
+
+    async fn keep_up(self: Arc<Self>) {
+        loop {
+            let is_open = self.writing.lock().await;
+            if !*is_open {
+                return;
+            }
+            let next = self.on(&self.writers, Store::upkeep).await;
+            drop(is_open);
+            let wait = next.map_or(Duration::MAX, |at| at.saturating_sub(self.clock.now()));
+            // A busy app is used all the time, and is kept up once a period.
+            let period = wait.min(store::UPKEEP_PERIOD);
+            tokio::time::sleep(period).await;
+            tokio::time::timeout(wait - period, self.used.notified()).await.ok();
         }
     }
 
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-}
-
-type Reply<T> = oneshot::Sender<Result<T>>;
-
-enum Job {
-    Append(Vec<Stored>, Reply<Vec<u64>>),
-    Read(Range, Reply<Vec<Slice>>),
-    Cached(ChannelName, Reply<Option<Cached>>),
-    Close(Reply<()>),
-}
-
-pub struct Embedded {
-    /// Each job has a caller waiting on it, so the open connections bound the queue.
-    jobs: mpsc::Sender<Job>,
-    stamper: Arc<Stamper>,
-}
-
-impl Embedded {
-    pub fn open(dir: &DataDir, Options { app_id, retention, follower, .. }: Options) -> anyhow::Result<Self> {
-        let path = dir.path.join(format!("history-{app_id}.sqlite"));
-        // Only Linux names its boots. Elsewhere a power cut looks like a crash of the process.
-        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-        let (store, head) =
-            Store::open(&path, retention, boot.trim()).with_context(|| format!("cannot open {}", path.display()))?;
-        follower.reset(head, Vec::new());
-        let stamper = Arc::new(Stamper { follower, last: Default::default() });
-        let (jobs, queue) = mpsc::channel();
-        let worker = Worker { store, stamper: stamper.clone(), path, is_failing: false };
-        std::thread::Builder::new().name("history".into()).spawn(move || worker.run(&queue))?;
-        Ok(Self { jobs, stamper })
+    async fn on<T: Send + 'static>(
+        &self,
+        threads: &Threads,
+        work: impl FnOnce(&Store, Duration) -> T + Send + 'static,
+    ) -> T {
+        let (store, clock) = (self.store.clone(), self.clock);
+        threads.run(move || work(&store, clock.now())).await
     }
 
-    async fn ask<T>(&self, job: impl FnOnce(Reply<T>) -> Job) -> Result<T> {
-        let (reply, answer) = oneshot::channel();
-        self.jobs.send(job(reply)).ok();
-        answer.await.unwrap_or_else(|_| Err(Cause::Unavailable.because("the bridge is shutting down")))
+    async fn read_with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Store, Duration) -> error::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let _turn = self.reading.lock().await;
+        if self.tail.lock().follower.is_none() {
+            return Err(closed());
+        }
+        let result = self.on(&self.readers, work).await;
+        self.used.notify_one();
+        result.map_err(unavailable)
+    }
+
+    fn pass_on(&self, signal: Signal) {
+        let mut tail = self.tail.lock();
+        let stamp = tail.take_stamps(1);
+        tail.apply(vec![Record { stamp, entry: Entry::Signal(signal) }]);
     }
 }
 
 #[async_trait]
-impl Log for Embedded {
-    async fn append(&self, batch: Vec<Stored>) -> Result<Vec<u64>> {
-        self.ask(|reply| Job::Append(batch, reply)).await
+impl Log for SqliteLog {
+    async fn append(&self, batch: Vec<Append>) -> Result<Vec<Receipt>> {
+        let is_open = self.writing.lock().await;
+        if !*is_open {
+            return Err(closed());
+        }
+        self.used.notify_one();
+        let first_stamp = self.tail.lock().take_stamps(batch.len());
+        let commit = move |store: &Store, now| store.append(&batch, first_stamp, now).map(|receipts| (batch, receipts));
+        let (batch, receipts) = self.on(&self.writers, commit).await.map_err(unavailable)?;
+        let new = batch.into_iter().zip(&receipts).filter(|(_, receipt)| !receipt.is_repeat);
+        let records = new.map(|(item, r)| Record { stamp: r.stamp, entry: Entry::Stored(r.cursor.seq, item.stored) });
+        self.tail.lock().apply(records.collect());
+        Ok(receipts)
     }
 
     fn claim(&self, claim: Claim) {
-        self.stamper.apply(Entry::Signal(Signal::Claim(claim)));
+        self.pass_on(Signal::Claim(claim));
     }
 
     async fn signal(&self, signal: Signal) -> Result<()> {
-        self.stamper.apply(Entry::Signal(signal));
+        self.pass_on(signal);
         Ok(())
     }
 
     async fn read(&self, range: Range) -> Result<Page> {
-        Ok(Page::merge(self.ask(|reply| Job::Read(range.clone(), reply)).await?, range))
+        let plan = self.store.plan(&range);
+        if plan.seqs.is_empty() {
+            return Ok(plan.page);
+        }
+        self.read_with(move |store, now| store.read(&range, now)).await
     }
 
     async fn cached(&self, channel: &ChannelName) -> Result<Option<Cached>> {
-        self.ask(|reply| Job::Cached(channel.clone(), reply)).await
+        if !self.store.has_cached(channel, self.clock.now()) {
+            return Ok(None);
+        }
+        let channel = channel.clone();
+        self.read_with(move |store, now| store.cached(&channel, now)).await
     }
 
     async fn sync(&self) -> Result<()> {
@@ -120,7 +173,7 @@ impl Log for Embedded {
     }
 
     fn ready(&self) -> Result<()> {
-        Ok(())
+        self.store.failure().map_or(Ok(()), |reason| Err(unavailable(reason)))
     }
 
     fn leads(&self) -> bool {
@@ -128,100 +181,42 @@ impl Log for Embedded {
     }
 
     async fn close(&self) {
-        if let Err(refusal) = self.ask(Job::Close).await {
-            tracing::error!(%refusal, "the history did not close cleanly");
+        let mut is_open = self.writing.lock().await;
+        let _turn = self.reading.lock().await;
+        *is_open = false;
+        self.tail.lock().follower = None;
+        self.used.notify_one();
+        if let Err(error) = self.on(&self.writers, |store, _| store.close()).await {
+            tracing::error!(%error, "the history did not close cleanly");
         }
     }
 }
 
-/// Gives records their order.
-struct Stamper {
-    follower: Arc<dyn Follower>,
-    last: parking_lot::Mutex<u64>,
-}
-
-impl Stamper {
-    fn apply(&self, entry: Entry) -> u64 {
-        let mut stamp = self.last.lock();
-        *stamp = (clock::now().as_micros() as u64).max(*stamp + 1);
-        self.follower.apply(vec![Record { stamp: *stamp, entry }]);
-        *stamp
-    }
-}
-
-struct Worker {
-    store: Store,
-    stamper: Arc<Stamper>,
-    path: PathBuf,
-    is_failing: bool,
-}
-
-impl Worker {
-    fn run(mut self, queue: &mpsc::Receiver<Job>) {
-        let mut expiry = Instant::now();
-        loop {
-            if expiry <= Instant::now() {
-                expiry = Instant::now() + EXPIRY_PERIOD;
-                let expired = self.store.expire(clock::now());
-                expired.unwrap_or_else(|error| self.report(&error));
-            }
-            let first = match queue.recv_timeout(expiry.saturating_duration_since(Instant::now())) {
-                Ok(job) => job,
-                Err(mpsc::RecvTimeoutError::Timeout) => continue,
-                Err(mpsc::RecvTimeoutError::Disconnected) => return,
-            };
-            let mut appends = Vec::new();
-            for job in [first].into_iter().chain(queue.try_iter()).take(GROUP) {
-                match job {
-                    Job::Append(batch, reply) => appends.push((batch, reply)),
-                    Job::Read(range, reply) => answer(reply, self.store.read(&range)),
-                    Job::Cached(channel, reply) => answer(reply, self.store.cached(&channel, clock::now())),
-                    Job::Close(reply) => {
-                        self.commit(appends);
-                        return answer(reply, self.store.close());
-                    }
-                }
-            }
-            self.commit(appends);
-        }
+impl Tail {
+    /// Returns the first of `count` stamps in a row.
+    fn take_stamps(&mut self, count: usize) -> u64 {
+        let first = (clock::now().as_micros() as u64).max(self.last_stamp + 1);
+        self.last_stamp = first + count as u64 - 1;
+        first
     }
 
-    fn commit(&mut self, appends: Vec<(Vec<Stored>, Reply<Vec<u64>>)>) {
-        if appends.is_empty() {
-            return;
-        }
-        match self.store.append(appends.iter().flat_map(|(batch, _)| batch), clock::now()) {
-            Ok(first) => {
-                if std::mem::take(&mut self.is_failing) {
-                    tracing::info!(file = %self.path.display(), "the history can be written again");
-                }
-                let mut seqs = first..;
-                for (batch, reply) in appends {
-                    let entries = batch.into_iter().zip(&mut seqs).map(|(stored, seq)| Entry::Stored(seq, stored));
-                    answer(reply, Ok(entries.map(|entry| self.stamper.apply(entry)).collect()));
-                }
-            }
-            Err(error) => {
-                self.report(&error);
-                for (_, reply) in appends {
-                    reply.send(Err(refusal(&error))).ok();
-                }
-            }
-        }
-    }
-
-    /// Logs the first failure of a run.
-    fn report(&mut self, error: &rusqlite::Error) {
-        if !std::mem::replace(&mut self.is_failing, true) {
-            tracing::error!(file = %self.path.display(), %error, "cannot write the history; publishes are refused");
+    fn apply(&self, records: Vec<Record>) {
+        if let Some(follower) = &self.follower {
+            follower.apply(records);
         }
     }
 }
 
-fn answer<T>(reply: Reply<T>, result: rusqlite::Result<T>) {
-    reply.send(result.map_err(|error| refusal(&error))).ok();
+impl SteadyClock {
+    fn now(self) -> Duration {
+        self.0 + self.1.elapsed()
+    }
 }
 
-fn refusal(error: &rusqlite::Error) -> Refusal {
+fn unavailable(error: impl std::fmt::Display) -> Refusal {
     Cause::Unavailable.because(format!("the history's storage failed, perhaps on a full disk: {error}"))
+}
+
+fn closed() -> Refusal {
+    Cause::Unavailable.because("the app is stopping")
 }

@@ -1,37 +1,32 @@
--- One app's history, format 1 (PRAGMA user_version). Times are milliseconds since 1970.
+-- One app's history, format 2 (PRAGMA user_version).
+-- A publish appends to `events` and touches no index: the indexes are in memory, rebuilt from these rows at start.
 
 CREATE TABLE state (
-    epoch       INTEGER NOT NULL,
-    seq         INTEGER NOT NULL, -- the last one given out
-    floor       INTEGER NOT NULL, -- stands for `trimmed` of every channel that has no row
-    bytes       INTEGER NOT NULL, -- the sum of events.size
-    cache_bytes INTEGER NOT NULL, -- the sum of cache.size
-    boot        TEXT              -- the machine's boot id while the file is open, and NULL after a clean close
+    epoch INTEGER NOT NULL,
+    seq   INTEGER NOT NULL, -- no row that was deleted had a higher one
+    floor INTEGER NOT NULL, -- stands for `trimmed` of every channel that has no row in `marks`
+    boot  TEXT,             -- the machine's boot id while the file is open for writing, and NULL after a clean close
+    probe BLOB              -- filled and emptied to find out whether a full disk has room again
 );
 
+-- The history and the cached events. A row outlives both until the next sweep.
 CREATE TABLE events (
-    seq     INTEGER PRIMARY KEY,
-    channel TEXT NOT NULL,
-    at      INTEGER NOT NULL,
-    size    INTEGER NOT NULL,
-    name    TEXT NOT NULL,
-    data    TEXT NOT NULL
+    seq      INTEGER PRIMARY KEY,
+    stamp    INTEGER NOT NULL, -- microseconds since 1970
+    channel  TEXT NOT NULL,
+    name     TEXT NOT NULL,    -- empty for a gap
+    data     TEXT NOT NULL,
+    excluded TEXT NOT NULL,    -- the socket id that does not receive it, or empty
+    checksum INTEGER NOT NULL  -- CRC-32 of the other columns
 );
-CREATE INDEX events_by_channel ON events (channel, seq);
 
-CREATE TABLE channels (
-    name       TEXT PRIMARY KEY,
-    events     INTEGER NOT NULL,
-    trimmed    INTEGER NOT NULL, -- the highest seq that the channel has lost
-    idle_since INTEGER           -- when its last event went; NULL while it has any
+CREATE TABLE marks (
+    channel TEXT PRIMARY KEY,
+    trimmed INTEGER NOT NULL -- the highest seq that the channel has lost
 ) WITHOUT ROWID;
-CREATE INDEX idle_channels ON channels (idle_since) WHERE idle_since IS NOT NULL;
 
-CREATE TABLE cache (
-    seq     INTEGER PRIMARY KEY,
-    channel TEXT NOT NULL UNIQUE,
-    at      INTEGER NOT NULL,
-    size    INTEGER NOT NULL,
-    name    TEXT NOT NULL,
-    data    TEXT NOT NULL
+CREATE TABLE idempotency_keys (
+    seq   INTEGER PRIMARY KEY,
+    stamp INTEGER NOT NULL,
+    key   BLOB NOT NULL
 );

@@ -1,0 +1,75 @@
+//! Reads a history's file at start, and decides whether its seqs can be trusted.
+
+use std::{path::Path, time::Duration};
+
+use tabwire_protocol::cursor::Cursor;
+
+use super::{
+    error::{Error, Result},
+    file::{File, State},
+    index::Index,
+    keys::{Keys, Place},
+    witness::Witness,
+};
+use crate::config::Retention;
+
+pub struct Contents {
+    pub epoch: u32,
+    pub index: Index,
+    pub keys: Keys,
+    /// The file has this epoch, and is marked as closed.
+    pub is_marked: bool,
+}
+
+/// A missing or damaged file is replaced by an empty one.
+pub fn load(path: &Path, retention: Retention, boot: &str, now: Duration) -> Result<Contents> {
+    match read(path, retention, boot, now) {
+        Err(Error::Damaged(damage)) => {
+            if path.exists() || Witness::read(path).is_some() {
+                let file = path.display();
+                tracing::error!(%file, damage, "the history is damaged and starts afresh; clients that resume get a gap");
+            }
+            File::set_aside(path)?;
+            let head = Cursor { epoch: rand::random(), seq: 0 };
+            let is_marked = File::create(path, head, 0, |_| Ok(())).is_ok() && Witness::open(path, head).is_ok();
+            Ok(Contents { epoch: head.epoch, index: Index::new(retention, 0, 0), keys: Keys::default(), is_marked })
+        }
+        result => result,
+    }
+}
+
+fn read(path: &Path, retention: Retention, boot: &str, now: Duration) -> Result<Contents> {
+    let mut file = File::open(path)?;
+    file.migrate(boot)?;
+    let state = file.state()?;
+    // A clock that was ahead when an event was stored does not keep it for longer than from now.
+    let time = |place: Place| Duration::from_micros(place.stamp).min(now);
+    let mut index = Index::new(retention, state.head.seq, state.floor);
+    file.each_mark(|channel, trimmed| index.restore_mark(channel, trimmed, now))?;
+    file.each_event(|place, stored| index.append(place.seq, &stored, time(place)))?;
+    while index.next_expiry().is_some_and(|at| at <= now) {
+        index.expire(now);
+    }
+    let mut keys = Keys::default();
+    file.each_key(|key, place| keys.insert(key, place, time(place)))?;
+    keys.expire(now);
+
+    let Some(reason) = doubt(&state, index.head(), Witness::read(path), boot) else {
+        return Ok(Contents { epoch: state.head.epoch, index, keys, is_marked: state.boot.is_none() });
+    };
+    tracing::error!(file = %path.display(), reason, "the history may have lost events; clients that resume get a gap");
+    Ok(Contents { epoch: rand::random(), index, keys, is_marked: false })
+}
+
+/// Why seqs after `head` may have been given out. A commit is written but not flushed, so it survives the process
+/// and perhaps not the machine.
+fn doubt(state: &State, head: u64, witness: Option<Cursor>, boot: &str) -> Option<&'static str> {
+    match (state.boot.as_deref(), witness) {
+        (Some(opened_on), _) if opened_on != boot => Some("the machine stopped while it was open"),
+        (Some(_), None) => Some("it was left open, and its .head file is missing or damaged"),
+        (_, Some(last)) if last.epoch != state.head.epoch || last.seq > head => {
+            Some("it ends before the last event that was acknowledged")
+        }
+        _ => None,
+    }
+}
