@@ -41,7 +41,7 @@ impl Keyspace {
     }
 
     /// Waits until another session serves these keys, or none does.
-    pub async fn moved_from(&self, session: &Session) {
+    async fn moved_from(&self, session: &Session) {
         self.wait_for(|current| (current.as_ref() != Some(session)).then_some(())).await;
     }
 
@@ -50,13 +50,25 @@ impl Keyspace {
         self.wait_for(|current| current).await
     }
 
+    /// Waits until Redis is out of memory, so that the caller can free some. It sends no command.
+    pub async fn full(&self) {
+        loop {
+            let session = self.connected().await;
+            tokio::select! {
+                () = session.full() => return,
+                () = self.moved_from(&session) => {}
+            }
+        }
+    }
+
     /// Listens to the Pub/Sub channel `key(name)`, through outages and failovers.
     pub fn listen(&self, name: &str) -> Listener {
         let (keyspace, channel) = (self.clone(), self.key(name));
         Listener { state: State::subscribing(&keyspace, &channel), keyspace, channel }
     }
 
-    fn current(&self) -> Option<RedisResult<Session>> {
+    /// Like [`Self::session`], but none during a first attempt to connect.
+    pub fn current(&self) -> Option<RedisResult<Session>> {
         self.redis.primaries.borrow().session(self.slot)
     }
 

@@ -3,12 +3,14 @@
 
 use std::{convert::Infallible, sync::Arc};
 
-use parking_lot::Mutex;
 use redis::{
     Client, Cmd, ErrorKind, InfoDict, Pipeline, RedisError, RedisFuture, RedisResult, ServerErrorKind, Value,
     aio::{ConnectionLike, MultiplexedConnection},
 };
-use tokio::{sync::SetOnce, time::sleep};
+use tokio::{
+    sync::{SetOnce, watch},
+    time::sleep,
+};
 
 use super::{
     CHECK_PERIOD, Server, connect, in_time,
@@ -32,7 +34,7 @@ struct Shared {
     is_suspect: bool,
     bulk: MultiplexedConnection,
     subscriptions: Subscriptions,
-    writable: Mutex<RedisResult<()>>,
+    writable: watch::Sender<RedisResult<()>>,
     end: SetOnce<RedisError>,
 }
 
@@ -48,7 +50,21 @@ impl Session {
 
     /// Whether Redis took writes at the last check.
     pub fn writable(&self) -> RedisResult<()> {
-        self.shared.writable.lock().clone()
+        self.shared.writable.borrow().clone()
+    }
+
+    /// Waits until Redis is out of memory.
+    pub(super) async fn full(&self) {
+        let is_full = |writable: &RedisResult<()>| writable.as_ref().is_err_and(|error| error.code() == Some("OOM"));
+        self.shared.writable.subscribe().wait_for(is_full).await.ok();
+    }
+
+    fn set_writable(&self, writable: RedisResult<()>) {
+        match (self.shared.writable.send_replace(writable.clone()), writable) {
+            (Ok(()), Err(error)) => tracing::error!(%error, "Redis refuses writes; publishes are refused"),
+            (Err(_), Ok(())) => tracing::info!("Redis takes writes again"),
+            _ => {}
+        }
     }
 
     /// The same session on a connection for large replies, which would hold up other commands.
@@ -93,7 +109,15 @@ impl PartialEq for Session {
 
 impl ConnectionLike for Session {
     fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
-        Box::pin(async move { self.unless_ended(self.connection.clone().req_packed_command(command)).await })
+        Box::pin(async move {
+            let reply = self.unless_ended(self.connection.clone().req_packed_command(command)).await?;
+            if let Value::ServerError(error) = &reply
+                && error.code() == "OOM"
+            {
+                self.set_writable(Err(error.clone().into()));
+            }
+            Ok(reply)
+        })
     }
 
     fn req_packed_commands<'a>(
@@ -143,7 +167,7 @@ impl Monitor {
         let mut connection = connect(&self.client).await?;
         let (bulk, pubsub) = tokio::try_join!(connect(&self.client), in_time(self.client.get_async_pubsub()))?;
         let server = self.inspect(&mut connection, true).await?;
-        let writable = Mutex::new(probe(&mut connection).await?);
+        let writable = watch::Sender::new(probe(&mut connection).await?);
         let is_suspect = std::mem::take(&mut self.may_have_evicted) || server.run_id.is_empty();
         let (subscriptions, subscriber) = Subscriptions::new(pubsub);
         let shared = Shared { server, is_suspect, bulk, subscriptions, writable, end: SetOnce::new() };
@@ -159,12 +183,7 @@ impl Monitor {
                 return Err(unusable("it was promoted, evicted keys, or changed how it stores them"));
             }
             let writable = probe(&mut session).await?;
-            match (session.writable(), &writable) {
-                (Ok(()), Err(error)) => tracing::error!(%error, "Redis refuses writes; publishes are refused"),
-                (Err(_), Ok(())) => tracing::info!("Redis takes writes again"),
-                _ => {}
-            }
-            *session.shared.writable.lock() = writable;
+            session.set_writable(writable);
             redis::cmd("PING").exec_async(&mut bulk).await?;
         }
     }
