@@ -3,4 +3,5 @@
 pub mod channel;
 pub mod cursor;
 pub mod link;
+pub mod proxy_link;
 pub mod sse;
