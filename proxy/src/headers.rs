@@ -1,0 +1,23 @@
+//! Reads headers.
+
+use axum::http::{
+    HeaderMap, HeaderName,
+    header::{AsHeaderName, CONTENT_TYPE},
+};
+
+/// A header's value, or the empty string if it is absent or not text.
+pub fn text(headers: &HeaderMap, name: impl AsHeaderName) -> &str {
+    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+/// The items of a header that is a list, over all of its lines.
+pub fn items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
+    let lines = headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
+    lines.flat_map(|line| line.split(',')).map(str::trim).filter(|item| !item.is_empty())
+}
+
+/// Whether `Content-Type`, without its parameters, is one of these.
+pub fn has_type(headers: &HeaderMap, types: &[&str]) -> bool {
+    let essence = text(headers, CONTENT_TYPE).split(';').next().unwrap_or_default().trim();
+    types.iter().any(|name| name.eq_ignore_ascii_case(essence))
+}
