@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use crate::{app::App, bridge::Bridge, event::Event};
 
-pub async fn app(State(bridge): State<Arc<Bridge>>) -> Json<Value> {
-    let config = &bridge.apps[0].config;
-    Json(json!({ "id": config.id, "key": config.key }))
+pub async fn app(State(bridge): State<Arc<Bridge>>) -> crate::refusal::Result<Json<Value>> {
+    let config = &bridge.first_app()?.config;
+    Ok(Json(json!({ "id": config.id, "key": config.key })))
 }
 
 /// Publishes the server's own counts, so that a page whose requests are stalled still sees them on its WebSocket.

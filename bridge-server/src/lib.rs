@@ -3,6 +3,7 @@
 //! Data flows one way: `http` and `api` take a request, `auth` checks it, `history` orders it, `hub` decides who is
 //! told, and `transport` tells them. `app` ties one app's parts together. `docs/architecture.md` has the reasons.
 
+mod admin;
 mod app;
 mod auth;
 mod bridge;
@@ -10,6 +11,7 @@ pub mod cli;
 mod config;
 mod demo;
 mod diagnosis;
+mod fleet;
 mod http;
 mod hub;
 mod log;
@@ -21,7 +23,6 @@ mod relay;
 mod shared_hub;
 mod transport;
 
-use http::api;
 use model as event;
 use model as ids;
 use tabwire_common::{clock, json, refusal, secret};

@@ -27,6 +27,7 @@ pub struct Metrics {
 
 #[derive(Clone)]
 struct Families {
+    running: ByApp<Gauge>,
     connections: Family<Labels<2>, Gauge>,
     streams: ByApp<Gauge>,
     published: ByApp<Counter>,
@@ -62,6 +63,7 @@ impl Metrics {
             gaps: add(r, "gaps", "Gaps announced to subscribers", Counter::default()),
             slow_readers: add(r, "slow_readers", "Connections closed for falling behind", Counter::default()),
             by_app: Families {
+                running: add(r, "app_running", "0 for an app that could not start", Family::default()),
                 connections: add(r, "connections", "Open long-lived connections", Family::default()),
                 streams: add(r, "streams", "Open streams, linked or not, and sockets", Family::default()),
                 published: add(r, "published", "Events that this node added to a history", Family::default()),
@@ -88,12 +90,17 @@ impl Metrics {
         }
     }
 
+    pub fn set_running(&self, id: &str, is_running: bool) {
+        self.by_app.running.get_or_create(&[("app", id.into())]).set(is_running.into());
+    }
+
     /// Stops reporting an app that was removed.
     pub fn forget(&self, id: &str) {
         let (all, app) = (&self.by_app, [("app", Arc::from(id))]);
         for transport in TRANSPORTS {
             all.connections.remove(&labels(id, transport));
         }
+        all.running.remove(&app);
         all.streams.remove(&app);
         for counters in [&all.published, &all.deliveries, &all.gaps, &all.slow_readers] {
             counters.remove(&app);

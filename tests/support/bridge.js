@@ -4,6 +4,7 @@ import { stringify } from "smol-toml";
 import { TARGET } from "../../scripts/programs.js";
 import { Child } from "./process.js";
 import { freePort, tempDir } from "./scope.js";
+import { until } from "./wait.js";
 
 export const BINARY = process.env.TABWIRE_BIN ?? path.join(TARGET, "debug/tabwire");
 export const APP = { id: "1", key: "app-key", secret: "app-secret", api_token: "test-api-token-0123456789abcdef" };
@@ -19,6 +20,18 @@ export async function startBridge(t, config = {}, options = {}) {
   const bridge = new Bridge(t, await tempDir(t), await freePort(), options);
   await bridge.start(config);
   return bridge;
+}
+
+/**
+ * Runs `tabwire proxy` before the app at `url`, in an empty folder. The options are those of `startBridge`. For a
+ * `[proxy]` table, use `startBridge(t, { apps: [], proxy: { targets: [{ url }] } })`.
+ *
+ *     const proxy = await startTabwireProxy(t, app.url, { args: ["--pusher"] });
+ */
+export async function startTabwireProxy(t, url, options = {}) {
+  const proxy = new Bridge(t, await tempDir(t), await freePort(), { ...options, target: url });
+  await proxy.start();
+  return proxy;
 }
 
 class Bridge {
@@ -52,6 +65,31 @@ class Bridge {
 
   /** Starts a stopped bridge on the same port and folder. `changes` replaces top-level keys of its config. */
   async start(changes = {}) {
+    const { prefix = [], args = [], env, target } = this.#options;
+    if (!target) await this.#configure(changes);
+    const role = target
+      ? ["proxy", "--listen", `127.0.0.1:${this.port}`, target]
+      : ["serve", "--config", this.configFile];
+    const [command, ...words] = [...prefix, BINARY, ...role, ...args];
+    this.#child = new Child(this.#scope, command, words, { env, cwd: this.folder, lines: this.lines });
+    [, this.url] = await this.#child.printed(/tabwire listening on (\S+)/);
+    this.port = Number(new URL(this.url).port);
+  }
+
+  /** Rewrites the config as `start` does, and sends SIGHUP. Gives the line of the log that tells the outcome. */
+  async reload(changes = {}) {
+    await this.#configure(changes);
+    return this.hangUp();
+  }
+
+  /** Like `reload`, but leaves the config file as it is. */
+  hangUp() {
+    const seen = this.lines.length;
+    this.signal("SIGHUP");
+    return until(() => this.lines.slice(seen).find((line) => /reloaded|the reload failed/.test(line)));
+  }
+
+  async #configure(changes) {
     const { app, ...rest } = Object.assign(this.#changes, changes);
     this.config = {
       listen: `127.0.0.1:${this.port}`,
@@ -62,11 +100,6 @@ class Bridge {
     this.app = this.config.apps[0];
     this.dataDir = this.config.data_dir;
     await writeFile(this.configFile, stringify(this.config));
-    const { prefix = [], args = [], env } = this.#options;
-    const [command, ...words] = [...prefix, BINARY, "serve", "--config", this.configFile, ...args];
-    this.#child = new Child(this.#scope, command, words, { env, cwd: this.folder, lines: this.lines });
-    [, this.url] = await this.#child.printed(/tabwire listening on (\S+)/);
-    this.port = Number(new URL(this.url).port);
   }
 
   /** SIGTERM. Gives `{code, signal}`. */

@@ -16,13 +16,19 @@ use crate::{
 };
 
 #[derive(Args)]
+pub struct Address {
+    /// The bridge's address [default: from the configuration]
+    #[arg(long, global = true, env = "TABWIRE_URL")]
+    url: Option<Url>,
+}
+
+#[derive(Args)]
 pub struct Target {
     /// The app's id [default: the first in the configuration, or 1 with --token]
     #[arg(long, global = true, value_name = "ID")]
     app: Option<String>,
-    /// The bridge's address [default: from the configuration]
-    #[arg(long, global = true, env = "TABWIRE_URL")]
-    url: Option<Url>,
+    #[command(flatten)]
+    address: Address,
     /// The app's api_token. With it no configuration is read
     #[arg(long, global = true, env = "TABWIRE_TOKEN", hide_env_values = true)]
     token: Option<String>,
@@ -36,29 +42,45 @@ enum Credential {
 pub struct Client {
     http: reqwest::Client,
     base: String,
-    app: String,
+    /// What precedes each route: `/apps/{id}` or `/admin`.
+    scope: String,
     credential: Credential,
 }
 
 impl Client {
-    pub(super) fn new(Target { app, url, token }: Target, source: &Source) -> Result<Self> {
+    pub(super) fn new(Target { app, address, token }: Target, source: &Source) -> Result<Self> {
         let (config, app, credential) = match token {
             Some(token) => (Config::default(), app.unwrap_or("1".into()), Credential::Token(token)),
             None => {
                 let config = source.load(Vec::new())?;
                 let found = config.apps.iter().find(|candidate| app.as_ref().is_none_or(|id| *id == candidate.id));
-                let found =
-                    found.ok_or_else(|| ConfigError(format!("no app has the id {:?}", app.unwrap_or_default())))?;
+                let found = found.ok_or_else(|| {
+                    ConfigError(format!(
+                        "no app in the configuration has the id {:?}; for one of the admin API, give --token",
+                        app.unwrap_or_default()
+                    ))
+                })?;
                 let (id, signer) = (found.id.clone(), Signer::of(found));
                 (config, id, Credential::Signer(signer.into()))
             }
         };
-        let base = url.map_or_else(|| own_url(&config), |url| url.as_str().trim_end_matches('/').into());
-        let http = reqwest::Client::builder().no_proxy().connect_timeout(Duration::from_secs(10)).build()?;
-        Ok(Self { http, base, app, credential })
+        Self::connect(address, &config, format!("/apps/{app}"), credential)
     }
 
-    /// `route` is what follows `/apps/{id}/`, with any query.
+    pub(super) fn admin(address: Address, source: &Source) -> Result<Self> {
+        let config = source.load(Vec::new())?;
+        let missing = || ConfigError("set admin_token in the configuration, or TABWIRE_ADMIN_TOKEN".into());
+        let token = config.admin_token.as_ref().ok_or_else(missing)?.expose().into();
+        Self::connect(address, &config, "/admin".into(), Credential::Token(token))
+    }
+
+    fn connect(Address { url }: Address, config: &Config, scope: String, credential: Credential) -> Result<Self> {
+        let base = url.map_or_else(|| own_url(config), |url| url.as_str().trim_end_matches('/').into());
+        let http = reqwest::Client::builder().no_proxy().connect_timeout(Duration::from_secs(10)).build()?;
+        Ok(Self { http, base, scope, credential })
+    }
+
+    /// `route` is what follows the scope, with any query.
     pub async fn call(&self, method: Method, route: &str, body: Option<Value>) -> Result<Value> {
         let answer = async { anyhow::Ok(self.send(method, route, body).await?.bytes().await?) };
         let answer =
@@ -73,8 +95,7 @@ impl Client {
     /// Fails with the bridge's own message unless the status is a success.
     pub(super) async fn send(&self, method: Method, route: &str, body: Option<Value>) -> Result<Response> {
         let (route, query) = route.split_once('?').unwrap_or((route, ""));
-        let (path, body) =
-            (format!("/apps/{}/{route}", self.app), body.map(|body| body.to_string()).unwrap_or_default());
+        let (path, body) = (format!("{}/{route}", self.scope), body.map(|body| body.to_string()).unwrap_or_default());
         let request = |query: &str| self.http.request(method.clone(), format!("{}{path}?{query}", self.base));
         let request = match &self.credential {
             Credential::Token(token) => request(query).bearer_auth(token),

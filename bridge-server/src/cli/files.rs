@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use tabwire_assets::ASSETS;
 
 use crate::{
-    config::{self, Config, ConfigError},
-    http::Server,
+    config::{self, Config},
+    http::Certificate,
 };
 
 pub fn init(file: &Path) -> Result<()> {
@@ -19,9 +19,19 @@ pub fn init(file: &Path) -> Result<()> {
 }
 
 pub fn check(config: &Config) -> Result<()> {
-    config.tls.as_ref().map(Server::tls).transpose().map_err(|error| ConfigError(format!("{error:#}")))?;
-    let storage = config.redis_url.as_ref().map_or(config.data_dir.display().to_string(), |_| "Redis".into());
-    println!("The configuration is valid.\n  listen   {}\n  storage  {storage}", config.listen);
+    Certificate::load(config)?;
+    for warning in config.warnings() {
+        eprintln!("warning: {warning}");
+    }
+    println!("The configuration is valid.\n  listen   {}", config.listen);
+    if config.needs_storage() {
+        let storage = config.redis_url.as_ref().map_or(config.data_dir.display().to_string(), |_| "Redis".into());
+        println!("  storage  {storage}");
+    }
+    for target in config.proxy.iter().flat_map(|proxy| &proxy.targets) {
+        let (host, path) = (target.host.as_deref().unwrap_or("*"), target.path.as_deref().unwrap_or("/"));
+        println!("  proxy    {host}{path} to {}", target.url);
+    }
     for app in &config.apps {
         let relay = app.upstream.as_ref().and_then(|upstream| upstream.url.host_str());
         println!(

@@ -1,15 +1,20 @@
 //! The `tabwire` command.
 
+mod apps;
 mod client;
 mod events;
 mod files;
+mod logging;
+mod node;
+mod output;
+mod proxy;
 mod serve;
 mod webhooks;
 
 use std::{path::PathBuf, process::ExitCode};
 
 use clap::{Args, Parser, Subcommand};
-use client::{Client, Target};
+use client::{Address, Client, Target};
 
 use crate::config::{Config, ConfigError};
 
@@ -17,7 +22,8 @@ const DEFAULT_CONFIG: &str = "tabwire.toml";
 
 /// Any number of tabs, any number of streams, one connection.
 ///
-/// The bridge serves Pusher channels over Server-Sent Events and WebSocket, and sends webhooks.
+/// The proxy carries the streams of any app. The bridge serves Pusher channels over Server-Sent Events and WebSocket,
+/// and sends webhooks.
 #[derive(Parser)]
 #[command(name = "tabwire", version, after_help = "Exit codes: 0 success, 1 failure, 2 bad usage or configuration.")]
 struct Cli {
@@ -29,7 +35,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the bridge
+    /// Stand before the app at URL, and carry all of a browser's streams on one connection
+    Proxy(proxy::Options),
+    /// Run the bridge, and the proxy if the configuration has one. SIGHUP reloads its configuration and certificate
     Serve(serve::Options),
     /// Write a commented configuration with fresh credentials
     Init {
@@ -44,6 +52,19 @@ enum Command {
     Tail(events::Tail),
     /// Write sw.js, tabwire.js and tombstone.js, for any static host
     Assets { dir: PathBuf },
+    /// Manage a running bridge's apps. It needs the admin_token, from the configuration or TABWIRE_ADMIN_TOKEN
+    Apps {
+        #[command(flatten)]
+        address: Address,
+        #[command(subcommand)]
+        command: apps::Command,
+    },
+    /// Show the gateways that report to a running node, or turn them off or on. It needs the admin_token
+    Gateways {
+        switch: Option<apps::Switch>,
+        #[command(flatten)]
+        address: Address,
+    },
     /// Manage a running bridge's webhook endpoints
     Webhooks {
         #[command(flatten)]
@@ -64,13 +85,21 @@ impl Source {
     /// `flags` are given as the variables that they override.
     fn load(&self, flags: Vec<(String, String)>) -> Result<Config, ConfigError> {
         let default = Some(std::path::Path::new(DEFAULT_CONFIG)).filter(|file| file.exists());
-        let variables = std::env::vars_os().filter_map(|(n, v)| n.into_string().ok().zip(v.into_string().ok()));
         let file = self.config.as_deref().or(default);
-        Config::load(file, variables.chain(flags)).map_err(|error| match file {
+        Config::load(file, environment().chain(flags)).map_err(|error| match file {
             Some(_) => error,
             None => ConfigError(format!("no {DEFAULT_CONFIG} here, and no --config: {error}")),
         })
     }
+}
+
+fn environment() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+}
+
+/// The flags that were given, as the variables that they override.
+fn flags<const N: usize>(flags: [(&str, Option<String>); N]) -> Vec<(String, String)> {
+    flags.into_iter().filter_map(|(key, value)| Some((format!("TABWIRE_{key}"), value?))).collect()
 }
 
 pub fn main() -> ExitCode {
@@ -89,12 +118,15 @@ pub fn main() -> ExitCode {
 
 async fn run(Cli { source, command }: Cli) -> anyhow::Result<()> {
     match command {
+        Command::Proxy(options) => proxy::run(options, &source).await,
         Command::Serve(options) => serve::run(options, &source).await,
         Command::Init { file } => files::init(&file.or(source.config).unwrap_or(DEFAULT_CONFIG.into())),
         Command::Check => files::check(&source.load(Vec::new())?),
         Command::Publish(publish) => publish.run(&source).await,
         Command::Tail(tail) => tail.run(&source).await,
         Command::Assets { dir } => files::assets(&dir),
+        Command::Apps { address, command } => apps::run(command, &Client::admin(address, &source)?).await,
+        Command::Gateways { switch, address } => apps::gateways(switch, &Client::admin(address, &source)?).await,
         Command::Webhooks { target, command } => webhooks::run(command, &Client::new(target, &source)?).await,
     }
 }

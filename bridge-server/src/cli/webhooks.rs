@@ -1,13 +1,14 @@
 //! `tabwire webhooks …`: the management routes of a running bridge, from a terminal.
 
-use std::io::{self, Write};
-
 use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::client::Client;
+use super::{
+    client::Client,
+    output::{cell, print, table},
+};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -115,10 +116,7 @@ pub async fn run(command: Command, client: &Client) -> Result<()> {
         Command::Deliveries { json: false, .. } => table(&ATTEMPT_COLUMNS, &answer["deliveries"]),
         _ => format!("{answer:#}"),
     };
-    match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => return Err(error.into()),
-        _ => {}
-    }
+    print(&text)?;
     match command {
         Command::Create { .. } | Command::Rotate { .. } => eprintln!("Store the secret now: it is not shown again."),
         Command::Deliveries { json: false, .. } if answer["next"].is_string() => {
@@ -185,27 +183,4 @@ impl Choices {
 fn identifier(text: &str) -> Result<String, &'static str> {
     let valid = !text.is_empty() && text.chars().all(|character| character.is_ascii_alphanumeric() || character == '_');
     if valid { Ok(text.to_owned()) } else { Err("an id has only letters, digits and _") }
-}
-
-fn table(columns: &[&str], records: &Value) -> String {
-    let mut rows = vec![columns.iter().map(|column| column.to_uppercase()).collect::<Vec<_>>()];
-    for record in records.as_array().into_iter().flatten() {
-        rows.push(columns.iter().map(|column| cell(&record[column])).collect());
-    }
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: Vec<_> = (0..columns.len()).map(width).collect();
-    let line = |row: &Vec<String>| {
-        let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        cells.join("  ").trim_end().to_owned()
-    };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
-}
-
-/// Publishers choose event names, so control characters must not reach the terminal.
-fn cell(value: &Value) -> String {
-    match value {
-        Value::Null => "-".to_owned(),
-        Value::String(text) => text.replace(char::is_control, "\u{fffd}"),
-        other => other.to_string(),
-    }
 }

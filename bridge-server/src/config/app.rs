@@ -44,6 +44,15 @@ impl AppConfig {
         self.api_token.iter().chain(&self.previous_api_token).any(|token| token.matches(offered))
     }
 
+    /// Why the two cannot be on one node, if they cannot.
+    pub fn clash_with(&self, other: &Self) -> Option<String> {
+        // An id names a file, and some file systems ignore case.
+        if self.id.eq_ignore_ascii_case(&other.id) {
+            return Some(format!("two apps cannot both have the id {:?}", self.id));
+        }
+        (self.key == other.key).then(|| format!("two apps cannot both have the key {:?}", self.key))
+    }
+
     /// Each of its secrets and tokens, with its key.
     pub(super) fn credentials(&self) -> impl Iterator<Item = (&'static str, &Secret)> {
         let all = [

@@ -1,6 +1,6 @@
 //! The rules that the types do not carry.
 
-use std::{collections::HashSet, fmt::Display, ops::RangeInclusive};
+use std::{fmt::Display, ops::RangeInclusive};
 
 use url::Url;
 
@@ -13,20 +13,29 @@ const SAFE_SECRET_LENGTH: usize = 16;
 
 impl Config {
     pub(super) fn check(&self) -> Result<(), String> {
-        if self.apps.is_empty() && self.admin_token.is_none() {
-            return Err("there is no [[apps]] table; run `tabwire init` to write a config with one".into());
+        if !self.needs_storage() && self.proxy.is_none() {
+            return Err(
+                "there is no [[apps]] table, and no [proxy]; run `tabwire init` to write a config with one".into()
+            );
         }
         in_range("heartbeat_seconds", self.heartbeat_seconds, 1..=DAY)?;
         in_range("activity_timeout", self.activity_timeout, 1..=DAY)?;
         in_range("keep_alive_seconds", self.keep_alive_seconds, 1..=DAY)?;
+        in_range("drain_seconds", self.drain_seconds, 1..=DAY)?;
         in_range("history.bytes", self.history.bytes, 0..=1 << 50)?;
         self.limits.check()?;
         for (index, app) in self.apps.iter().enumerate() {
             self.check_app(app).map_err(|problem| format!("apps[{index}].{problem}"))?;
+            self.apps[..index].iter().find_map(|other| app.clash_with(other)).map_or(Ok(()), Err)?;
         }
-        check_distinct(&self.apps)?;
         if let Some(url) = &self.redis_url {
-            redis::Client::open(url.expose()).map_err(|_| "redis_url must be a redis:// or rediss:// URL")?;
+            self.redis.check(url.expose()).map_err(|error| format!("{error:#}"))?;
+        }
+        if let Some(proxy) = &self.proxy {
+            proxy.check()?;
+            if let Some(target) = proxy.targets.iter().find(|target| self.listen.is_named_by(&target.url)) {
+                return Err(format!("the app's URL, {}, is the proxy's own address; change listen", target.url));
+            }
         }
         self.credentials().try_for_each(check_secret)?;
         self.webhooks.validate()
@@ -67,20 +76,6 @@ impl Config {
         let all = [("metrics_token", &self.metrics_token), ("admin_token", &self.admin_token)];
         all.into_iter().filter_map(|(key, secret)| Some((key, secret.as_ref()?)))
     }
-}
-
-pub fn check_distinct<'a>(apps: impl IntoIterator<Item = &'a AppConfig>) -> Result<(), String> {
-    let (mut ids, mut keys) = (HashSet::new(), HashSet::new());
-    for app in apps {
-        // An id names a file, and some file systems ignore case.
-        if !ids.insert(app.id.to_lowercase()) {
-            return Err(format!("two apps have the id {:?}", app.id));
-        }
-        if !keys.insert(&app.key) {
-            return Err(format!("two apps have the key {:?}", app.key));
-        }
-    }
-    Ok(())
 }
 
 pub(super) fn in_range<T: PartialOrd + Display>(key: &str, value: T, range: RangeInclusive<T>) -> Result<(), String> {

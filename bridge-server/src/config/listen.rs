@@ -6,6 +6,7 @@ use std::{
 };
 
 use serde::Deserialize;
+use url::Url;
 
 /// An IP address or a host name, with a port.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -27,6 +28,13 @@ impl Listen {
             Ok(address) if address.ip().is_unspecified() => format!("127.0.0.1:{}", address.port()),
             _ => self.0.clone(),
         }
+    }
+
+    /// Whether a request for `url` is sure to arrive here. It looks up no name.
+    pub fn is_named_by(&self, url: &Url) -> bool {
+        let numeric = |authority: String| authority.replace("localhost:", "127.0.0.1:");
+        let named = url.host_str().zip(url.port_or_known_default()).map(|(host, port)| format!("{host}:{port}"));
+        named.map(numeric) == Some(numeric(self.local_authority()))
     }
 }
 

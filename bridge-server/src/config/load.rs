@@ -96,6 +96,8 @@ mod tests {
             "allowed_origins",
             "auth_",
             "upstream",
+            "[proxy]",
+            "targets",
         ];
         let is_default = |line: &&str| {
             (line.contains(" = ") || line.starts_with('[')) && !examples.iter().any(|key| line.starts_with(key))

@@ -5,6 +5,7 @@ mod check;
 mod limits;
 mod listen;
 mod load;
+mod reload;
 mod secret_files;
 mod variables;
 
@@ -15,6 +16,7 @@ pub use limits::Limits;
 pub use listen::Listen;
 pub use load::{ConfigError, template};
 use serde::Deserialize;
+pub use variables::is_always_text;
 
 use crate::secret::Secret;
 
@@ -31,13 +33,16 @@ pub struct Config {
     pub heartbeat_seconds: u64,
     pub activity_timeout: u64,
     pub keep_alive_seconds: u64,
+    pub drain_seconds: u64,
     pub http2: bool,
     pub link: bool,
     pub gateways: bool,
     pub tls: Option<Tls>,
+    pub redis: tabwire_common::redis::Config,
     pub history: Retention,
     pub limits: Limits,
     pub webhooks: tabwire_webhooks::Config,
+    pub proxy: Option<tabwire_proxy::Config>,
     pub apps: Vec<AppConfig>,
     /// `TABWIRE_*` variables that name no key.
     #[serde(skip)]
@@ -56,16 +61,26 @@ impl Default for Config {
             heartbeat_seconds: 15,
             activity_timeout: 120,
             keep_alive_seconds: 75,
+            drain_seconds: 2,
             http2: true,
             link: true,
             gateways: true,
             tls: None,
+            redis: tabwire_common::redis::Config::default(),
             history: Retention::default(),
             limits: Limits::default(),
             webhooks: tabwire_webhooks::Config::default(),
+            proxy: None,
             apps: Vec::new(),
             ignored_variables: Vec::new(),
         }
+    }
+}
+
+impl Config {
+    /// A node that is only a proxy stores nothing.
+    pub fn needs_storage(&self) -> bool {
+        !self.apps.is_empty() || self.admin_token.is_some()
     }
 }
 
@@ -76,7 +91,7 @@ pub enum LogFormat {
     Json,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Tls {
     pub cert: PathBuf,
@@ -84,7 +99,7 @@ pub struct Tls {
 }
 
 /// How much history is kept. The first bound that is reached applies.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Retention {
     /// Per channel.

@@ -8,8 +8,6 @@ use super::{Config, secret_files};
 const PREFIX: &str = "TABWIRE_";
 /// Variables of the command line.
 const NOT_KEYS: [&str; 3] = ["config", "url", "token"];
-/// The endings of keys whose variables are text even when they look like a number or a list.
-const VERBATIM: [&str; 6] = ["id", "key", "secret", "token", "dir", "cert"];
 /// How alike, from 0 to 1, an unknown name and a key must be for the name to count as a misspelling.
 const MISSPELT: f64 = 0.8;
 
@@ -58,6 +56,11 @@ impl Variables {
     }
 }
 
+/// Whether a key's value is text even when it looks like a number or a list.
+pub fn is_always_text(key: &str) -> bool {
+    ["id", "key", "secret", "token", "dir", "cert"].iter().any(|ending| key.ends_with(ending))
+}
+
 fn keys() -> &'static [&'static str] {
     serde_introspect::<Config>()
 }
@@ -72,8 +75,7 @@ fn path_of(name: &str) -> Option<String> {
 }
 
 fn value_of(name: &str, text: String) -> config::Value {
-    let is_verbatim = VERBATIM.iter().any(|ending| name.ends_with(ending));
-    let toml = text.parse::<toml::Value>().ok().filter(|_| !is_verbatim);
+    let toml = text.parse::<toml::Value>().ok().filter(|_| !is_always_text(name));
     toml.and_then(|value| config::Value::deserialize(value).ok()).unwrap_or(text.into())
 }
 

@@ -1,8 +1,11 @@
 //! The HTTP server, and every route.
 
+mod admin;
 pub mod api;
+mod api_guard;
 mod assets;
 mod body;
+mod front;
 mod operations;
 mod routes;
 mod server;
@@ -13,8 +16,8 @@ mod websocket;
 
 use axum::http::StatusCode;
 pub use body::read_body;
-pub use routes::router;
-pub use server::Server;
+pub use front::{Front, OWN_PREFIX};
+pub use server::{Certificate, Server};
 pub use streams::event_stream;
 
 fn status(code: u16) -> StatusCode {

@@ -4,22 +4,32 @@ use std::sync::Arc;
 
 use axum::{
     extract::State,
-    http::{HeaderMap, header::CONTENT_TYPE},
+    http::{HeaderMap, header},
     response::IntoResponse,
 };
+use prometheus_client::encoding::{prometheus_text, text};
 
+use super::api::Params;
 use crate::{
     auth::bearer,
     bridge::Bridge,
     refusal::{Cause, Result},
 };
 
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const PROMETHEUS: &str = "text/plain; version=0.0.4; charset=utf-8";
+
 pub async fn health() -> &'static str {
     "ok\n"
 }
 
-pub async fn readiness(State(bridge): State<Arc<Bridge>>) -> Result<&'static str> {
-    bridge.ready().map(|()| "ready\n")
+/// Of the node, or with `?app=ID` of one app.
+pub async fn readiness(State(bridge): State<Arc<Bridge>>, params: Params) -> Result<String> {
+    let stopped = match params.get("app") {
+        "" => bridge.ready()?,
+        id => bridge.directory().with_id(id)?.ready().map(|()| Vec::new())?,
+    };
+    Ok(stopped.iter().fold("ready\n".into(), |text, id| text + &format!("app {id} is not running\n")))
 }
 
 /// A token, not an address, guards it: behind a proxy every request comes from loopback.
@@ -28,7 +38,17 @@ pub async fn metrics(State(bridge): State<Arc<Bridge>>, headers: HeaderMap) -> R
     {
         return Err(Cause::Forbidden.because("set metrics_token, and send it as Authorization: Bearer"));
     }
-    let mut text = String::new();
-    prometheus_client::encoding::text::encode(&mut text, &bridge.registry).expect("a String takes any write");
-    Ok(([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+    let accept = headers.get(header::ACCEPT).and_then(|value| value.to_str().ok());
+    let is_open_metrics = accept.is_some_and(|accept| accept.contains("application/openmetrics-text"));
+    // With thousands of apps, encoding would hold up the streams that share this thread.
+    let encoded = tokio::task::spawn_blocking(move || {
+        bridge.fleet.update_gauges();
+        let mut body = String::new();
+        match is_open_metrics {
+            true => text::encode(&mut body, &bridge.registry).map(|()| ([(header::CONTENT_TYPE, OPEN_METRICS)], body)),
+            false => prometheus_text::encode(&mut body, &bridge.registry)
+                .map(|()| ([(header::CONTENT_TYPE, PROMETHEUS)], body)),
+        }
+    });
+    Ok(encoded.await.expect("encoding does not panic").expect("a String takes any write"))
 }

@@ -6,11 +6,11 @@ use axum::{
     Router,
     extract::DefaultBodyLimit,
     middleware::{from_fn, from_fn_with_state},
-    routing::{get, post},
+    routing::{any, get, post},
 };
 
-use super::{assets, operations, streams, visit, websocket};
-use crate::{api, app::Action, bridge::Bridge, refusal::Cause};
+use super::{admin, api, api_guard, assets, operations, streams, visit, websocket};
+use crate::{app::Action, bridge::Bridge, refusal::Cause};
 
 pub fn router(bridge: Arc<Bridge>, with_demo: bool) -> Router {
     let browsers = Router::new()
@@ -29,7 +29,7 @@ pub fn router(bridge: Arc<Bridge>, with_demo: bool) -> Router {
         .route("/apps/{id}/channels/{channel}/users", get(api::channels::users))
         .route_layer(from_fn(api::channels::ask_upstream));
 
-    let mut servers = Router::new()
+    let servers = Router::new()
         .route("/apps/{id}/events", post(api::events::publish))
         .route("/apps/{id}/batch_events", post(api::events::publish_batch))
         .route("/apps/{id}/users/{user}/terminate_connections", post(api::users::terminate))
@@ -38,22 +38,32 @@ pub fn router(bridge: Arc<Bridge>, with_demo: bool) -> Router {
         .route("/apps/{id}/stats", get(api::console::stats))
         .route("/apps/{id}/tail", get(api::console::tail))
         .route("/apps/{id}/authorize", post(api::console::authorize))
-        .merge(queries);
-    for app in &bridge.apps {
-        servers = servers.nest_service(&format!("/apps/{}/webhooks", app.config.id), app.webhooks.router());
-    }
+        .route("/apps/{id}/webhooks", any(api::webhooks::manage))
+        .route("/apps/{id}/webhooks/", any(api::webhooks::manage))
+        .route("/apps/{id}/webhooks/{*rest}", any(api::webhooks::manage))
+        .merge(queries)
+        .route_layer(from_fn_with_state(bridge.clone(), api_guard::guard));
+
+    let operators = Router::new()
+        .route("/admin/apps", get(admin::apps::list).post(admin::apps::create))
+        .route("/admin/apps/{id}", get(admin::apps::show).patch(admin::apps::edit).delete(admin::apps::delete))
+        .route("/admin/apps/{id}/rotate", post(admin::apps::rotate))
+        .route("/admin/fleet", get(admin::fleet::show).put(admin::fleet::switch))
+        .route_layer(from_fn_with_state(bridge.clone(), admin::guard));
 
     let mut router = Router::new()
         .route("/app/{key}", get(websocket::open))
         .route("/healthz", get(operations::health))
         .route("/readyz", get(operations::readiness))
         .route("/metrics", get(operations::metrics))
+        .route("/fleet", post(admin::fleet::report))
         .route("/sw.js", get(assets::file))
         .route("/tabwire.js", get(assets::file))
         .route("/console", get(assets::to_console))
         .route("/console/", get(assets::file))
         .route("/console/{*file}", get(assets::file))
-        .merge(servers.route_layer(from_fn_with_state(bridge.clone(), api::guard)));
+        .merge(servers)
+        .merge(operators);
     if with_demo {
         router = router
             .route("/", get(assets::to_demo))

@@ -42,6 +42,22 @@ impl Takeover {
     }
 }
 
+/// The same response with an ordinary body, for a connection that cannot be taken over.
+pub fn into_body(mut response: Response) -> Response {
+    let Some(takeover) = response.extensions_mut().remove::<Takeover>() else { return response };
+    let (socket, reader) = tokio::io::duplex(16 << 10);
+    if let Some(wire) = Arc::into_inner(takeover.0).and_then(|mut unclaimed| unclaimed.0.take()) {
+        wire.attach(Box::new(socket), Vec::new(), false);
+    }
+    response.map(|_| {
+        axum::body::Body::from_stream(futures::stream::try_unfold(reader, async |mut reader| {
+            let mut chunk = Vec::with_capacity(4096);
+            let count = tokio::io::AsyncReadExt::read_buf(&mut reader, &mut chunk).await?;
+            std::io::Result::Ok((count > 0).then_some((chunk, reader)))
+        }))
+    })
+}
+
 impl Drop for Unclaimed {
     fn drop(&mut self) {
         self.0.iter().for_each(|wire| wire.close());

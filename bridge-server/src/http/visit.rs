@@ -30,7 +30,7 @@ pub async fn guard(State(bridge): State<Arc<Bridge>>, mut request: Request, next
         Err(unknown) if request.method() != Method::OPTIONS => (Site::Anonymous, unknown.into_response()),
         // The preflight passes, so that the page gets to read which key was wrong.
         Err(_) => (Site::Anonymous, preflight(request.headers())),
-        Ok(app) => match site(app, request.headers()) {
+        Ok(app) => match site(&app, request.headers()) {
             Err(refusal) => (Site::Refused, refusal.into_response()),
             Ok(site) if request.method() == Method::OPTIONS => (site, preflight(request.headers())),
             Ok(site) => {

@@ -49,7 +49,7 @@ fn accept(bridge: &Bridge, request: &Request) -> Result<Arc<Wire>, Rejection> {
     let with = |code| move |refusal: Refusal| (code, refusal.message);
     let app = bridge.app_with_key(app_segment(request.uri().path())).map_err(with(pusher::UNKNOWN_APP))?;
     check_protocol(request.uri().query().unwrap_or_default())?;
-    visit::site(app, request.headers()).map_err(with(pusher::UNAUTHORIZED))?;
+    visit::site(&app, request.headers()).map_err(with(pusher::UNAUTHORIZED))?;
     let wire = app.wire(Transport::WebSocket).map_err(with(pusher::OVER_CAPACITY))?;
     let session = app.open_socket(wire.clone()).map_err(|refusal| {
         wire.close();

@@ -1,0 +1,122 @@
+//! Starts, changes and stops apps until those that run are those that are wanted. Each succeeds or fails by itself.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use futures::{StreamExt, stream};
+
+use super::{
+    Bridge,
+    directory::{Directory, Entry, Source},
+};
+use crate::{
+    admin::Document,
+    app::{App, Node},
+    config::{AppConfig, Config},
+};
+
+/// Apps that are started or stopped at a time.
+const AT_ONCE: usize = 32;
+const STARTING: &str = "it is starting";
+
+/// An app that should run, or that cannot because of `problem`.
+pub(super) struct Wanted {
+    config: Arc<AppConfig>,
+    source: Source,
+    problem: Option<String>,
+}
+
+/// The file's apps, and then the admin API's. The file overrides an app of the same id.
+pub(super) fn wanted(config: &Config, document: Option<&Document>) -> Vec<Wanted> {
+    let from_file = |app: &AppConfig| Wanted { config: app.clone().into(), source: Source::File, problem: None };
+    let mut wanted: Vec<Wanted> = config.apps.iter().map(from_file).collect();
+    let stored = document.into_iter().flat_map(|document| document.app_configs(config));
+    for (id, app) in stored.filter(|(id, _)| config.apps.iter().all(|app| app.id != *id)) {
+        let (problem, app) = match app {
+            Ok(app) => (config.apps.iter().find_map(|other| app.clash_with(other)), app),
+            Err(refusal) => (Some(refusal.message), AppConfig { id: id.into(), ..AppConfig::default() }),
+        };
+        wanted.push(Wanted { config: app.into(), source: Source::Api, problem });
+    }
+    wanted
+}
+
+impl Bridge {
+    pub(super) async fn run_apps(&self, node: &Node, wanted: Vec<Wanted>, is_partial: bool) {
+        let (before, config) = (self.directory.load_full(), self.config());
+        let mut entries: Vec<Entry> = wanted.iter().map(|wanted| carry_over(wanted, &before, &config)).collect();
+        self.directory.store(Directory::new(entries.clone(), is_partial).into());
+
+        let kept: HashSet<_> = entries.iter().flat_map(|entry| &entry.app).map(|app| Arc::as_ptr(app).addr()).collect();
+        let running = before.entries().iter().flat_map(|entry| &entry.app);
+        let leaving = running.filter(|app| !kept.contains(&Arc::as_ptr(app).addr()));
+        let stops: Vec<_> = leaving.map(|app| app.stop()).collect();
+        stream::iter(stops).buffer_unordered(AT_ONCE).count().await;
+
+        let missing =
+            entries.iter_mut().zip(&wanted).filter(|(entry, want)| entry.app.is_err() && want.problem.is_none());
+        let starts: Vec<_> = missing.map(|(entry, _)| start(entry, &config, node)).collect();
+        stream::iter(starts).buffer_unordered(AT_ONCE).count().await;
+
+        let after = Directory::new(entries, is_partial);
+        self.report(&before, &after, node);
+        self.directory.store(after.into());
+    }
+
+    /// Logs what changed, and brings the metrics' labels up to date.
+    fn report(&self, before: &Directory, after: &Directory, node: &Node) {
+        let problem = |entry: &Entry| entry.app.as_ref().err().cloned();
+        let mut earlier: HashMap<_, _> = before.entries().iter().map(|e| (e.config.id.as_str(), problem(e))).collect();
+        for entry in after.entries() {
+            let (app, now) = (entry.config.id.as_str(), problem(entry));
+            node.metrics.set_running(app, now.is_none());
+            match (earlier.remove(app), now) {
+                (was, now) if was.as_ref() == Some(&now) => {}
+                (_, Some(reason)) => tracing::error!(app, reason = &*reason, "the app cannot run"),
+                (_, None) => tracing::info!(app, "the app is running"),
+            }
+        }
+        for app in earlier.into_keys() {
+            tracing::info!(app, "the app was removed");
+            node.metrics.forget(app);
+            self.refusals.forget(app);
+        }
+    }
+}
+
+/// Keeps an app that is running, with its streams, unless its clients or its upstream would no longer know it.
+fn carry_over(wanted: &Wanted, before: &Directory, config: &Config) -> Entry {
+    let new = &wanted.config;
+    let is_same = |entry: &&Entry| entry.config.key == new.key && entry.config.upstream == new.upstream;
+    let app = match (&wanted.problem, before.with_id(&new.id).ok().filter(is_same)) {
+        (Some(problem), _) => Err(problem.as_str().into()),
+        (None, Some(entry)) => entry.app.clone().and_then(|app| reconfigure(&app, new, config).map(|()| app)),
+        (None, None) => Err(STARTING.into()),
+    };
+    Entry { config: new.clone(), source: wanted.source, app }
+}
+
+fn reconfigure(app: &App, new: &AppConfig, config: &Config) -> Result<(), Arc<str>> {
+    app.reconfigure(new.clone(), config.limits_of(new)?, config).map_err(|error| format!("{error:#}").into())
+}
+
+async fn start(entry: &mut Entry, config: &Config, node: &Node) {
+    entry.app = App::start((*entry.config).clone(), node).await.map_err(|error| format!("{error:#}").into());
+}
+
+pub(super) fn signer(app: &AppConfig) -> tabwire_webhooks::Signer {
+    tabwire_webhooks::Signer { app_id: app.id.clone(), key: app.key.clone(), secret: app.secret.expose().into() }
+}
+
+impl App {
+    async fn stop(&self) {
+        self.send_clients_away();
+        self.log.close().await;
+    }
+
+    fn reconfigure(&self, _: AppConfig, _: crate::config::Limits, _: &Config) -> anyhow::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,89 @@
+//! The apps of a node at one moment, running or not.
+
+use std::{collections::HashMap, sync::Arc};
+
+use serde::Serialize;
+
+use crate::{
+    app::App,
+    config::AppConfig,
+    refusal::{Cause, Refusal, Result},
+};
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Source {
+    File,
+    Api,
+}
+
+#[derive(Clone)]
+pub struct Entry {
+    pub config: Arc<AppConfig>,
+    pub source: Source,
+    /// The app, or why it is not running.
+    pub app: Result<Arc<App>, Arc<str>>,
+}
+
+#[derive(Default)]
+pub struct Directory {
+    /// The file's apps first, in its order.
+    entries: Vec<Entry>,
+    by_id: HashMap<String, usize>,
+    by_key: HashMap<String, usize>,
+    /// The admin API's apps could not be read, so an unknown app may still exist.
+    is_partial: bool,
+}
+
+impl Entry {
+    /// The reason is left out, since it may name files, and anyone can ask.
+    pub fn running(&self) -> Result<Arc<App>> {
+        let stopped =
+            |_| Cause::Unavailable.because(format!("app {} is not running; the log says why", self.config.id));
+        self.app.clone().map_err(stopped)
+    }
+}
+
+impl Directory {
+    pub fn new(entries: Vec<Entry>, is_partial: bool) -> Self {
+        let index = |name: fn(&AppConfig) -> &String| {
+            // Reversed, so that the first app with a name keeps it.
+            entries.iter().enumerate().rev().map(|(place, entry)| (name(&entry.config).clone(), place)).collect()
+        };
+        Self { by_id: index(|app| &app.id), by_key: index(|app| &app.key), entries, is_partial }
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    pub fn is_partial(&self) -> bool {
+        self.is_partial
+    }
+
+    pub fn with_id(&self, id: &str) -> Result<&Entry> {
+        self.by_id.get(id).map(|place| &self.entries[*place]).ok_or_else(|| self.unknown("id", id))
+    }
+
+    pub fn with_key(&self, key: &str) -> Result<&Entry> {
+        self.by_key.get(key).map(|place| &self.entries[*place]).ok_or_else(|| self.unknown("key", key))
+    }
+
+    /// The app that `/app/{key}…` or `/apps/{id}…` names.
+    pub fn owner_of(&self, path: &str) -> Option<&Entry> {
+        let mut segments = path.split('/').skip(1);
+        let index = match segments.next()? {
+            "app" => &self.by_key,
+            "apps" => &self.by_id,
+            _ => return None,
+        };
+        index.get(segments.next()?).map(|place| &self.entries[*place])
+    }
+
+    fn unknown(&self, name: &str, value: &str) -> Refusal {
+        match self.is_partial {
+            true => Cause::Unavailable.because("this node has not read its list of apps yet"),
+            false => Cause::NotFound.because(format!("no app has the {name} {value:?}")),
+        }
+    }
+}
