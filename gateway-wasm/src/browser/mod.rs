@@ -1,6 +1,8 @@
 //! The shell: it turns a service worker's events into the engine's inputs, and the engine's actions into Web API calls.
 //! Every `JsValue` and every closure lives here.
 
+#[allow(dead_code, reason = "the shell does not use it yet")]
+mod carrier;
 pub mod config;
 mod control;
 mod intercept;

@@ -2,14 +2,16 @@
 //! `docs/proxy-link.md` specifies it.
 //!
 //! The proxy's [`Sender`] writes numbered [`Frame`]s down one long response. The gateway's [`Receiver`] reads them, and
-//! POSTs an [`Ack`] now and then.
+//! POSTs an [`Ack`] now and then. Its [`Recovery`] says when to reconnect.
 
 mod frame;
 mod receiver;
+mod recovery;
 mod sender;
 
 pub use frame::{Decoder, Ending, Frame, MAX_DATA_BYTES, MalformedFrame};
 pub use receiver::{Read, Receiver};
+pub use recovery::{Failure, Phase, Recovery};
 pub use sender::{Sender, UnknownPosition};
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +26,9 @@ pub const STREAM_WINDOW: u64 = 256 << 10;
 
 /// A connected link is never silent for longer than this.
 pub const HEARTBEAT_SECONDS: u32 = 10;
+
+/// Added to `resume_seconds`: the time that a gateway may take to reconnect once the network is back.
+pub const RECONNECT_SECONDS: u32 = 8;
 
 /// The gateway numbers its streams from 1, and never uses a number twice on one link.
 pub type StreamId = u32;

@@ -8,6 +8,7 @@ const ACK_BYTES: u64 = STREAM_WINDOW / 4;
 #[derive(Debug, Default)]
 pub struct Receiver {
     decoder: Decoder,
+    /// In the order of their numbers.
     streams: Vec<Stream>,
     last_stream: StreamId,
     received: u64,
@@ -47,7 +48,7 @@ impl Receiver {
 
     /// Drops a stream. If the proxy may still have it, the next acknowledgement closes it there.
     pub fn close(&mut self, id: StreamId) {
-        self.is_ack_due |= self.streams.iter().any(|stream| stream.id == id && stream.ending.is_none());
+        self.is_ack_due |= self.stream(id).is_some_and(|stream| stream.ending.is_none());
         self.forget(id);
     }
 
@@ -72,7 +73,8 @@ impl Receiver {
                 continue;
             };
             self.received += 1;
-            let Some(stream) = self.streams.iter_mut().find(|stream| stream.id == id) else { continue };
+            let Some(index) = position(&self.streams, id) else { continue };
+            let stream = &mut self.streams[index];
             match frame {
                 Frame::Data(_, data) if (stream.unread.len() + data.len()) as u64 > STREAM_WINDOW => {
                     return Err(MalformedFrame);
@@ -92,21 +94,24 @@ impl Receiver {
         }
     }
 
+    pub fn is_open(&self, id: StreamId) -> bool {
+        self.stream(id).is_some()
+    }
+
     /// Whether a pending stream need wait no longer: it has an answer to collect, or has ended.
     pub fn is_answered(&self, id: StreamId) -> bool {
-        self.streams.iter().all(|stream| stream.id != id || stream.is_ready || stream.ending.is_some())
+        self.stream(id).is_none_or(|stream| stream.is_ready || stream.ending.is_some())
     }
 
     /// Whether [`Self::read`] would give something.
     pub fn is_readable(&self, id: StreamId) -> bool {
-        self.streams.iter().all(|stream| stream.id != id || !stream.unread.is_empty() || stream.ending.is_some())
+        self.stream(id).is_none_or(|stream| !stream.unread.is_empty() || stream.ending.is_some())
     }
 
     /// Takes what has arrived on a stream, which makes room for more.
     pub fn read(&mut self, id: StreamId) -> Read {
-        let Some(stream) = self.streams.iter_mut().find(|stream| stream.id == id) else {
-            return Read::End(Ending::Broken);
-        };
+        let Some(index) = position(&self.streams, id) else { return Read::End(Ending::Broken) };
+        let stream = &mut self.streams[index];
         if stream.unread.is_empty() {
             return stream.ending.map_or(Read::Nothing, Read::End);
         }
@@ -131,4 +136,12 @@ impl Receiver {
     pub fn ack_failed(&mut self) {
         self.is_ack_due = true;
     }
+
+    fn stream(&self, id: StreamId) -> Option<&Stream> {
+        Some(&self.streams[position(&self.streams, id)?])
+    }
+}
+
+fn position(streams: &[Stream], id: StreamId) -> Option<usize> {
+    streams.binary_search_by_key(&id, |stream| stream.id).ok()
 }

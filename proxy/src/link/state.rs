@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration}
 use axum::{body::Body, response::Response};
 use futures::stream;
 use parking_lot::Mutex;
-use tabwire_protocol::proxy_link::{Ack, Ending, HEARTBEAT_SECONDS, Sender, StreamId};
+use tabwire_protocol::proxy_link::{Ack, Ending, HEARTBEAT_SECONDS, RECONNECT_SECONDS, Sender, StreamId};
 use tokio::{
     sync::{Notify, oneshot},
     time::{Instant, sleep_until},
@@ -15,8 +15,7 @@ use super::{Denial, Node};
 
 const HEARTBEAT: Duration = Duration::from_secs(HEARTBEAT_SECONDS as u64);
 
-/// Added to `resume_seconds`: the time that a gateway may take to reconnect once the network is back.
-const RECONNECT_TIME: Duration = Duration::from_secs(8);
+const RECONNECT_TIME: Duration = Duration::from_secs(RECONNECT_SECONDS as u64);
 
 /// The window that a link has even when the node's budget is spent, so that stalled links cannot stop the others.
 const LEAST_WINDOW: usize = 32 << 10;
