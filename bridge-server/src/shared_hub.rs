@@ -100,8 +100,4 @@ impl Follower for SharedHub {
     async fn room(&self) {
         self.traffic.room().await;
     }
-
-    fn reannounce(&self) {
-        self.with(Hub::reannounce);
-    }
 }

@@ -68,7 +68,9 @@ impl App {
         let (streams, traffic) = (node.metrics.streams.clone(), node.outside.traffic.clone());
         let hub = Arc::new(SharedHub::new(hub, webhooks.clone(), streams, traffic, applied.clone()));
         let (calls, incoming_calls) = mpsc::channel(256);
-        let options = Options { app_id: &config.id, node: node.id, retention, follower: hub.clone(), calls };
+        let wants_leader = config.upstream.is_some();
+        let options =
+            Options { app_id: &config.id, node: node.id, retention, follower: hub.clone(), calls, wants_leader };
         let log = node.storage.open(options).await?;
         hub.connect(log.clone());
         let publisher = Publisher::start(log.clone(), hub.clone(), webhooks.clone(), node.metrics.of_app(&config.id));

@@ -174,7 +174,7 @@ async fn open_storage(config: &Config, registry: &mut Registry) -> anyhow::Resul
         Some(url) => {
             let redis = Redis::start(url.expose(), &config.redis)?;
             let client = redis::Client::open(url.expose())?;
-            (Storage::Redis(client.clone().into()), tabwire_webhooks::Storage::Redis(client), Store::in_redis(&redis))
+            (Storage::Redis(redis.clone()), tabwire_webhooks::Storage::Redis(client), Store::in_redis(&redis))
         }
         None => {
             let dir = DataDir::lock(&config.data_dir)?;

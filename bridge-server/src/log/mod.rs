@@ -1,7 +1,6 @@
 //! An app's ordered log, and the history of its events: in SQLite on one node, and in Redis for a cluster.
 
 mod append;
-mod page;
 mod redis;
 mod sqlite;
 
@@ -10,6 +9,7 @@ use std::{sync::Arc, time::Duration};
 pub use append::{Append, IDEMPOTENCY_KEYS, IDEMPOTENCY_WINDOW, IdempotencyKey, Receipt};
 use async_trait::async_trait;
 pub use sqlite::DataDir;
+use tabwire_common::redis::Redis;
 use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
 use tokio::sync::{mpsc, oneshot};
 
@@ -48,6 +48,11 @@ pub trait Log: Send + Sync {
         Ok(None)
     }
 
+    /// Has every node answer a request, this one included. None means that there is no cluster.
+    async fn call_all(&self, _request: String) -> Result<Option<Answers>> {
+        Ok(None)
+    }
+
     fn ready(&self) -> Result<()>;
 
     /// Whether this node is the one that does the app's singular work, which is the relay.
@@ -69,15 +74,12 @@ pub trait Follower: Send + Sync {
 
     /// Waits while events are coming faster than this node can write them to its subscribers.
     async fn room(&self);
-
-    /// Makes every claim of this node again.
-    fn reannounce(&self);
 }
 
 /// Where a node keeps the logs of its apps.
 pub enum Storage {
     Folder(DataDir),
-    Redis(Box<::redis::Client>),
+    Redis(Redis),
 }
 
 pub struct Options<'a> {
@@ -87,13 +89,15 @@ pub struct Options<'a> {
     pub follower: Arc<dyn Follower>,
     /// Takes the calls that other nodes make to this one.
     pub calls: mpsc::Sender<Call>,
+    /// Whether the app has work for one node only. If not, [`Log::leads`] may never hold.
+    pub wants_leader: bool,
 }
 
 impl Storage {
     pub async fn open(&self, options: Options<'_>) -> anyhow::Result<Arc<dyn Log>> {
         Ok(match self {
             Self::Folder(dir) => sqlite::SqliteLog::open(dir, options).await?,
-            Self::Redis(client) => Arc::new(redis::Cluster::join(*client.clone(), options).await?),
+            Self::Redis(redis) => Arc::new(redis::RedisLog::open(redis, options).await?),
         })
     }
 }
@@ -101,6 +105,12 @@ impl Storage {
 pub struct Call {
     pub request: String,
     pub reply: oneshot::Sender<String>,
+}
+
+pub struct Answers {
+    /// How many nodes got the request. Those that took too long have no answer.
+    pub asked: usize,
+    pub answers: Vec<String>,
 }
 
 #[derive(Clone, Debug)]

@@ -1,110 +1,171 @@
-//! An app's history and log in Redis, shared by any number of nodes.
+//! An app's log and history in Redis, shared by any number of nodes. docs/cluster.md describes the keys.
 
 mod calls;
-mod follower;
-mod store;
+mod driver;
+mod entries;
+mod pending;
+mod schedule;
+mod scripts;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use calls::Calls;
-use follower::{Follower, Status};
-use store::{Seat, Store, TIMEOUT};
+use driver::Driver;
+use parking_lot::Mutex;
+use pending::{Pending, Reply};
+use scripts::{Scripts, Settings};
+use tabwire_common::redis::{Keyspace, Redis, TIMEOUT};
 use tabwire_protocol::channel::ChannelName;
 use tokio::{
-    sync::{mpsc, watch},
-    task::JoinHandle,
-    time::timeout,
+    sync::{Notify, oneshot, watch},
+    time::{Instant, timeout},
 };
+use tokio_util::task::AbortOnDropHandle;
 
-use super::{Append, Cached, Log, Options, Page, Range, Receipt};
+use super::{Answers, Append, Cached, Log, Options, Page, Range, Receipt};
 use crate::{
-    model::{Claim, NodeId, Signal, Stored},
+    model::{Claim, NodeId, Signal},
     refusal::{Cause, Refusal, Result},
 };
 
-pub struct Cluster {
-    status: watch::Receiver<Status>,
-    calls: Arc<Calls>,
-    claims: mpsc::UnboundedSender<Signal>,
-    follower: JoinHandle<()>,
+/// How long a closing log waits to write its last claims.
+const FLUSH_TIME: Duration = Duration::from_secs(1);
+
+pub struct RedisLog {
+    shared: Arc<Shared>,
+    driver: AbortOnDropHandle<()>,
 }
 
-impl Cluster {
-    /// Waits for the first attempt to join. If Redis is away it goes on trying in the background.
-    pub async fn join(client: redis::Client, options: Options<'_>) -> anyhow::Result<Self> {
-        let Options { app_id, node, retention, follower, calls } = options;
-        let (claims, signals) = mpsc::unbounded_channel();
-        let seat = Seat { client, prefix: format!("tabwire:{{{app_id}}}:"), node, retention };
-        let calls = Arc::new(Calls::new(seat.clone(), calls));
-        let (follower, status) = Follower::new(seat, follower, calls.clone());
-        let follower = follower.start(signals).await?;
-        Ok(Self { status, calls, claims, follower })
+/// What the log's callers share with its [`Driver`].
+struct Shared {
+    keyspace: Keyspace,
+    pending: Mutex<Pending>,
+    /// Tells the driver that something is pending.
+    wake: Notify,
+    status: watch::Sender<Status>,
+    calls: Calls,
+}
+
+struct Status {
+    scripts: Result<Scripts>,
+    /// The follower has every record up to this stamp.
+    stamp: u64,
+    leads_until: Option<Instant>,
+}
+
+impl RedisLog {
+    /// Waits for the first attempt to join, and goes on trying if Redis is away. Fails only for a newer format.
+    pub async fn open(redis: &Redis, options: Options<'_>) -> anyhow::Result<Self> {
+        let Options { app_id, node, retention, follower, calls, wants_leader } = options;
+        let keyspace = redis.keyspace(app_id);
+        let settings = Settings { prefix: keyspace.key(""), node, bounds: retention.into() };
+        let shared = Arc::new(Shared {
+            pending: Mutex::new(Pending::new(node)),
+            wake: Notify::new(),
+            status: watch::Sender::new(Status { scripts: Err(away("connecting")), stamp: 0, leads_until: None }),
+            calls: Calls::new(keyspace.clone(), node, calls),
+            keyspace,
+        });
+        let mut driver = Driver::new(shared.clone(), settings, follower, wants_leader);
+        match driver.join().await {
+            Err(error) if error.code() == Some("NEWERFORMAT") => Err(error.into()),
+            joined => Ok(Self { shared, driver: AbortOnDropHandle::new(tokio::spawn(driver.run(joined))) }),
+        }
     }
 
-    fn store(&self) -> Result<Store> {
-        self.status.borrow().store.clone()
+    fn scripts(&self) -> Result<Scripts> {
+        let scripts = self.shared.status.borrow().scripts.clone();
+        // The connection's fault is the newer one: a Redis that went away may be back, and unfit for use.
+        scripts.map_err(|refusal| self.shared.keyspace.current().and_then(Result::err).map_or(refusal, away))
     }
 
-    async fn applied(&self, position: u64) -> Result<()> {
-        let mut status = self.status.clone();
-        let reached = status.wait_for(|status| status.position >= position || status.store.is_err());
+    /// Has the driver write something. Returns its receipts, and the stamp at the end of the log.
+    async fn write(&self, enqueue: impl FnOnce(&mut Pending, Reply) -> Result<()>) -> Result<(Vec<Receipt>, u64)> {
+        self.scripts()?;
+        let (reply, answer) = oneshot::channel();
+        enqueue(&mut self.shared.pending.lock(), reply)?;
+        self.shared.wake.notify_one();
+        answer.await.unwrap_or_else(|_| Err(stopped()))
+    }
+
+    async fn applied(&self, stamp: u64) -> Result<()> {
+        let mut status = self.shared.status.subscribe();
+        let reached = status.wait_for(|status| status.stamp >= stamp || status.scripts.is_err());
         timeout(TIMEOUT, reached).await.map_err(|_| away("this node is too far behind the log"))?.ok();
-        self.ready()
+        self.scripts().map(drop)
     }
 }
 
 #[async_trait]
-impl Log for Cluster {
+impl Log for RedisLog {
     async fn append(&self, batch: Vec<Append>) -> Result<Vec<Receipt>> {
-        let batch: Vec<Stored> = batch.into_iter().map(|item| item.stored).collect();
-        let (position, stamps) = self.store()?.append(&batch).await.map_err(away)?;
-        // The batch is stored either way. Waiting keeps publishers from outrunning the tail that this node reads.
-        self.applied(position).await.ok();
-        Ok(stamps.into_iter().map(|stamp| Receipt { cursor: Default::default(), stamp, is_repeat: false }).collect())
+        let (receipts, stamp) = self.write(|pending, reply| pending.append(batch, reply)).await?;
+        // The batch is stored either way. Waiting keeps publishers from outrunning this node's own reading.
+        self.applied(stamp).await.ok();
+        Ok(receipts)
     }
 
     fn claim(&self, claim: Claim) {
-        self.claims.send(Signal::Claim(claim)).ok();
-    }
-
-    async fn call(&self, node: NodeId, request: String) -> Result<Option<String>> {
-        self.calls.call(self.store()?, node, request).await.map_err(away)
+        self.shared.pending.lock().claim(claim);
+        self.shared.wake.notify_one();
     }
 
     async fn signal(&self, signal: Signal) -> Result<()> {
-        self.store()?.signal(&[signal]).await.map_err(away)
+        self.write(|pending, reply| pending.signal(Some(signal), reply)).await.map(drop)
     }
 
     async fn read(&self, range: Range) -> Result<Page> {
-        Ok(Page::merge(self.store()?.read(range.clone()).await.map_err(away)?, range))
+        self.scripts()?.read(range).await.map_err(away)
     }
 
     async fn cached(&self, channel: &ChannelName) -> Result<Option<Cached>> {
-        self.store()?.cached(channel).await.map_err(away)
+        self.scripts()?.cached(channel).await.map_err(away)
     }
 
     async fn sync(&self) -> Result<()> {
-        self.applied(self.store()?.position().await.map_err(away)?).await
+        let (_, stamp) = self.write(|pending, reply| pending.signal(None, reply)).await?;
+        self.applied(stamp).await
+    }
+
+    async fn call(&self, node: NodeId, request: String) -> Result<Option<String>> {
+        self.scripts()?;
+        self.shared.calls.call(node, request).await
+    }
+
+    async fn call_all(&self, request: String) -> Result<Option<Answers>> {
+        self.scripts()?;
+        self.shared.calls.call_all(request).await.map(Some)
     }
 
     fn ready(&self) -> Result<()> {
-        self.store().map(drop)
+        self.scripts()?.session.writable().map_err(away)
     }
 
     fn leads(&self) -> bool {
-        self.status.borrow().leads_until.is_some_and(|until| tokio::time::Instant::now() < until)
+        self.shared.status.borrow().leads_until.is_some_and(|until| Instant::now() < until)
     }
 
     async fn close(&self) {
-        self.follower.abort();
+        timeout(FLUSH_TIME, self.sync()).await.ok();
+        let scripts = self.scripts();
+        self.driver.abort();
+        self.shared.pending.lock().suspend(&stopped(), Default::default());
+        self.shared.status.send_modify(|status| {
+            status.scripts = Err(stopped());
+            status.leads_until = None;
+        });
         // If this fails, the lease runs out instead.
-        if let Ok(store) = self.store() {
-            store.leave().await.ok();
+        if let Ok(scripts) = scripts {
+            scripts.leave().await.ok();
         }
     }
 }
 
 fn away(error: impl std::fmt::Display) -> Refusal {
     Cause::Unavailable.because(format!("Redis is not available: {error}"))
+}
+
+fn stopped() -> Refusal {
+    Cause::Unavailable.because("the app is stopping")
 }

@@ -1,35 +1,40 @@
--- Joins a node to the app, and decides whether the history is still the one that its clients know.
--- ARGV: node, an unused epoch, Redis's run id, whether Redis loses nothing in a restart (1 or 0),
---       and the epoch and tail position that the node had reached ('' for a new node).
--- Returns epoch, seq, position, and every node's claims; or no claims if the node can go on from its position.
+-- Decides whether the history is still the one that its clients know, and whether this node can go on from its place.
+-- Returns the epoch; and if the node cannot go on, its new place, every claim, and the terminations that it missed.
 
 if state.format > FORMAT then
   return redis.error_reply('NEWERFORMAT Redis has history format ' .. state.format ..
     ', from a newer tabwire; this one reads format ' .. FORMAT)
 end
-local node, new_epoch, run, is_durable = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4]
-local known_epoch, known_position = tonumber(ARGV[5]), tonumber(ARGV[6])
+local place, doubts = request.place, request.doubts
 
 -- If writes may have been lost, their seqs will be given out again, and old cursors must not match them.
-local last_run, was_durable = unpack(redis.call('HMGET', key('state'), 'run', 'durable'))
-local may_have_lost = last_run ~= run and (was_durable == '0' or is_durable == '0')
-local went_back = state.epoch == known_epoch and state.position < known_position
-if state.format == 0 or may_have_lost or went_back then
-  state.format, state.epoch = FORMAT, new_epoch
+local run, was_durable, lineage = unpack(redis.call('HMGET', key('state'), 'run', 'durable', 'lineage'))
+local restarted_forgetfully = run ~= request.run and (was_durable == '0' or not request.is_durable)
+local changed_lineage = lineage and lineage ~= request.lineage
+local went_back = state.epoch == place.epoch and (state.position < place.tail or state.census_position < place.census)
+-- For a moment after a failover, the old primary may still take writes from a node that has not heard of it. The gap
+-- that began this epoch came too early to cover those.
+local wrote_ms_ago = doubts.wrote_elsewhere_ms_ago
+local wrote_late = state.epoch ~= place.epoch and wrote_ms_ago and now_ms - wrote_ms_ago >= state.epoch_at
+if state.format == 0 or restarted_forgetfully or changed_lineage or went_back or wrote_late or doubts.is_suspect then
+  state.epoch, state.epoch_at = request.unused_epoch, now_ms
 end
-redis.call('HSET', key('state'), 'run', run, 'durable', is_durable)
-redis.call('ZADD', key('nodes'), now_ms + LEASE_MS, node)
+redis.call('HSET', key('state'), 'run', request.run, 'durable', request.is_durable and 1 or 0,
+  'lineage', request.lineage)
+if state.format == 0 then state.format = FORMAT end
+upgrade_format()
 save()
 
-if state.epoch == known_epoch then
-  local following = whole(known_position + 1) .. '-0'
-  if state.position == known_position or #redis.call('XRANGE', key('tail'), following, following) > 0 then
-    return { state.epoch, state.seq, state.position, false }
-  end
+if state.epoch == place.epoch and can_follow(TAIL, place.tail) and can_follow(CENSUS, place.census) then
+  return { state.epoch, false }
 end
 
 local claims = {}
 for _, other in ipairs(redis.call('ZRANGE', key('nodes'), 0, -1)) do
-  for _, claim in ipairs(redis.call('HVALS', key('claims:' .. other))) do claims[#claims + 1] = claim end
+  claims[#claims + 1] = redis.call('HVALS', key('claims:' .. other))
 end
-return { state.epoch, state.seq, state.position, claims }
+local terminations = {}
+if place.epoch then
+  terminations = redis.call('ZRANGE', key('terminations'), '(' .. whole(place.stamp), '+inf', 'BYSCORE', 'WITHSCORES')
+end
+return { state.epoch, { state.seq, state.position, state.census_position, state.stamp, claims, terminations } }

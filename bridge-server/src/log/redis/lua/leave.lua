@@ -1,5 +1,5 @@
--- ARGV: epoch, node.
+-- Gives up this node's lease and claims.
 
 check_epoch()
-retire(ARGV[2])
+if redis.call('ZSCORE', key('nodes'), node) then retire(node) end
 save()
