@@ -6,7 +6,7 @@ import { main, run } from "./run.js";
 const TASKS = {
   soak: { script: "tests/soak/run.js", needs: ["npm", "release", "chromium", "firefox", "webkit"] },
   bench: { script: "bench/run.js", needs: ["npm", "release", "chromium", "nginx", "redis"] },
-  chaos: { script: "tests/cluster/chaos.js", needs: ["npm", "release", "redis"] },
+  chaos: { script: "tests/cluster/chaos/main.js", needs: ["npm", "release", "redis"] },
   fuzz: { script: "fuzz/run.js", needs: [] },
 };
 

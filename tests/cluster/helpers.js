@@ -1,7 +1,8 @@
-import { startBridge } from "../support/bridge.js";
+import { APP, startBridge } from "../support/bridge.js";
 import { startRedis } from "../support/redis.js";
 import { until } from "../support/wait.js";
 import { range } from "../bridge/helpers.js";
+import { Subscriber } from "./subscriber.js";
 
 /** The Redis settings under which a restart loses nothing. */
 export const DURABLE = { appendonly: "yes", appendfsync: "always" };
@@ -31,4 +32,30 @@ export async function startCluster(t, size, config = {}, settings = {}) {
 export function counted(node, channel, subscribers) {
   const count = async () => (await node.call("GET", `channels/${channel}?info=subscription_count`)).subscription_count;
   return until(async () => (await count()) === subscribers, `${subscribers} subscribers on ${channel}`);
+}
+
+/** A resuming subscriber of "a". `upTo(data)` waits for that event and gives all so far, with "gap" for a gap. */
+export async function follow(t, node) {
+  const [reader] = new Subscriber(t, ["a"], () => node).readers;
+  await until(() => reader.started);
+  const seen = () => reader.log.map(({ data }) => data ?? "gap");
+  const upTo = (data) =>
+    until(
+      () => seen().includes(data) && seen(),
+      () => `${data} after ${seen()}`,
+    );
+  return { upTo, reader };
+}
+
+/** Publishes on "a", and retries until Redis takes it. The key keeps a retry from repeating the event. */
+export const publishOnceBack = (node, data) => until(() => node.publish("a", "e", data, { idempotency_key: data }));
+
+/** The same node, as the helpers see it for another of its apps. */
+export function asApp(node, app) {
+  return Object.create(node, { app: { value: app } });
+}
+
+/** So many apps, with the ids "1", "2" and so on. */
+export function apps(count) {
+  return range(count, 1).map((n) => ({ ...APP, id: String(n), key: `key-${n}` }));
 }

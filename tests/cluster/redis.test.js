@@ -8,27 +8,11 @@ import { listen } from "../support/sse.js";
 import { until } from "../support/wait.js";
 import { certificate, fence, publishEach, range, refused } from "../bridge/helpers.js";
 import { ADA, sseJoined } from "../pusher/helpers.js";
-import { DURABLE, readiness, startCluster, startNode } from "./helpers.js";
-import { Subscriber } from "./subscriber.js";
+import { DURABLE, follow, publishOnceBack, readiness, startCluster, startNode } from "./helpers.js";
 
 const PASSWORD = "p@ss/word-of-redis";
 const CREDENTIALS = `:${encodeURIComponent(PASSWORD)}@`;
 const EVENT = { channel: "a", name: "e", data: "refused" };
-
-/** A resuming subscriber of "a". `upTo(data)` waits for that event and gives all so far, with "gap" for a gap. */
-async function follow(t, node) {
-  const subscriber = new Subscriber(t, ["a"], () => node);
-  await until(() => subscriber.started);
-  const seen = () => subscriber.log.map(({ data }) => data ?? "gap");
-  const upTo = (data) =>
-    until(
-      () => seen().includes(data) && seen(),
-      () => `${data} after ${seen()}`,
-    );
-  return { upTo };
-}
-
-const publishOnceBack = (node, data) => until(() => node.publish("a", "e", data));
 
 test("Redis's password is used, and never shown", async (t) => {
   const { port } = await startRedis(t, { requirepass: PASSWORD });

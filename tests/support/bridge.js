@@ -11,7 +11,7 @@ export const APP = { id: "1", key: "app-key", secret: "app-secret", api_token: "
 
 /**
  * Runs the real binary until the scope `t` ends. `config` is the TOML file as an object. Without `apps` there is one
- * app, `APP`, and `config.app` adds to it. The options are `args`, `env`, and a `prefix` command to run it under.
+ * app, `APP`, and `config.app` adds to it. The options are `args`, `env`, `binary`, and a `prefix` command to run it.
  *
  *     const bridge = await startBridge(t, { app: { client_events: true }, history: { events: 5 } });
  *     const demo = await startBridge(t, {}, { args: ["--demo"] });
@@ -65,12 +65,12 @@ class Bridge {
 
   /** Starts a stopped bridge on the same port and folder. `changes` replaces top-level keys of its config. */
   async start(changes = {}) {
-    const { prefix = [], args = [], env, target } = this.#options;
+    const { prefix = [], args = [], binary = BINARY, env, target } = this.#options;
     if (!target) await this.#configure(changes);
     const role = target
       ? ["proxy", "--listen", `127.0.0.1:${this.port}`, target]
       : ["serve", "--config", this.configFile];
-    const [command, ...words] = [...prefix, BINARY, ...role, ...args];
+    const [command, ...words] = [...prefix, binary, ...role, ...args];
     this.#child = new Child(this.#scope, command, words, { env, cwd: this.folder, lines: this.lines });
     [, this.url] = await this.#child.printed(/tabwire listening on (\S+)/);
     this.port = Number(new URL(this.url).port);

@@ -12,10 +12,7 @@ import { freePort, tempDir } from "./scope.js";
 export async function startRedis(t, settings = {}) {
   const dir = await tempDir(t);
   const port = await freePort();
-  const args = Object.entries({ bind: "127.0.0.1", port, dir, save: "", ...settings }).flatMap(([name, value]) => [
-    `--${name}`,
-    String(value),
-  ]);
+  const flags = ([name, value]) => [`--${name}`, ...[value].flat().map(String)];
   let child;
   const redis = {
     url: `redis://127.0.0.1:${port}`,
@@ -24,9 +21,10 @@ export async function startRedis(t, settings = {}) {
     get pid() {
       return child.pid;
     },
-    /** Starts a stopped server on the same port and folder. */
-    async start() {
-      child = new Child(t, program("redis-server"), args);
+    /** Starts a stopped server on the same port and folder, with `changes` to its settings for this run. */
+    async start(changes = {}) {
+      const all = { bind: "127.0.0.1", port, dir, save: "", ...settings, ...changes };
+      child = new Child(t, program("redis-server"), Object.entries(all).flatMap(flags));
       await child.printed(/Ready to accept connections/);
     },
     stop: () => child.stop(),
@@ -37,11 +35,14 @@ export async function startRedis(t, settings = {}) {
       await redis.start();
     },
     /** Runs one command and gives redis-cli's output. */
-    async command(...words) {
-      const { stdout } = await promisify(execFile)(program("redis-cli"), ["-p", port, ...words].map(String));
-      return stdout.trimEnd();
-    },
+    command: (...words) => redisCli(port, ...words),
   };
   await redis.start();
   return redis;
+}
+
+/** Runs one command on the Redis or Sentinel at `port`, and gives redis-cli's output. */
+export async function redisCli(port, ...words) {
+  const { stdout } = await promisify(execFile)(program("redis-cli"), ["-p", port, ...words].map(String));
+  return stdout.trimEnd();
 }
