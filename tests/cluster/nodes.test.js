@@ -7,6 +7,7 @@ import { listen, openStream, streamUrl } from "../support/sse.js";
 import { until } from "../support/wait.js";
 import { fence, names, payloads, publishEach, range, refused } from "../bridge/helpers.js";
 import { ADA, BOB, member, sseJoined, sseSignedIn } from "../pusher/helpers.js";
+import { Receiver } from "../webhooks/receiver.js";
 import { counted, startCluster, startNode } from "./helpers.js";
 
 const ROOM = "presence-room";
@@ -142,4 +143,21 @@ test("sender exclusion, user events, watchlists and terminate cross nodes", asyn
   assert.equal((await ada.next("pusher:error")).json.code, 4009);
   await ada.end();
   assert.equal(await state(), "offline");
+});
+
+test("an idempotency key holds across nodes and their restarts", async (t) => {
+  const { nodes } = await startCluster(t, 2, { webhooks: { allow_private_targets: true } });
+  const receiver = await Receiver.of(t, nodes[0], { events: ["e"] });
+  const stream = await listen(t, nodes[0], ["a"]);
+  const publish = (node) => node.publish("a", "e", "once", { idempotency_key: "order-7", info: "cursor" });
+  const answers = await Promise.all([...nodes, ...nodes].map(publish));
+  await nodes[1].kill();
+  await nodes[1].start();
+  answers.push(await until(() => publish(nodes[1])));
+  await fence(nodes[1], "a", stream);
+  const [event, ...repeats] = stream.named("e");
+  assert.deepEqual([repeats, new Set(answers.map(({ cursor }) => cursor))], [[], new Set([event.id])]);
+  await receiver.heard(1);
+  await receiver.drained(nodes[0]);
+  assert.equal(new Set(receiver.events.map(({ id }) => id)).size, 1);
 });

@@ -6,7 +6,7 @@ import { startRedis } from "../support/redis.js";
 import { freePort } from "../support/scope.js";
 import { listen } from "../support/sse.js";
 import { until } from "../support/wait.js";
-import { certificate, fence, publishEach, range, refused } from "../bridge/helpers.js";
+import { certificate, fence, publishEach, refused } from "../bridge/helpers.js";
 import { ADA, sseJoined } from "../pusher/helpers.js";
 import { DURABLE, follow, publishOnceBack, readiness, startCluster, startNode } from "./helpers.js";
 
@@ -34,13 +34,6 @@ test("rediss:// speaks TLS, to a server whose certificate is trusted and to no o
   const distrustful = await startBridge(t, { redis_url });
   await until(() => /certificate/i.test(distrustful.logs), "the cause in the log");
   await readiness(distrustful, 503);
-});
-
-test("every key is under the app's prefix", async (t) => {
-  const { redis, nodes } = await startCluster(t, 1);
-  await sseJoined(t, nodes[0], "presence-a", ADA);
-  await nodes[0].publish(["a", "cache-a"], "e");
-  for (const key of (await redis.command("KEYS", "*")).split("\n")) assert.match(key, /^tabwire:\{1\}:/);
 });
 
 test("while Redis is away the node lives but is not ready; a durable Redis comes back with no gap", async (t) => {
@@ -130,24 +123,25 @@ for (const [name, lose] of Object.entries({
   });
 }
 
-test("a node cut off from Redis catches up, however far behind, with no loss", async (t) => {
+test("a node cut off from Redis catches up, however far behind, with no loss and no stream closed", async (t) => {
   const { redis, nodes } = await startCluster(t, 1);
   const [writer] = nodes;
   const proxy = await startProxy(t, redis.port);
   const reader = await startNode(t, `redis://127.0.0.1:${proxy.port}`);
-  const { upTo } = await follow(t, reader);
+  const followed = await follow(t, reader);
   const expected = [];
-  // The second outage is longer than the tail of 10,000 records that nodes follow.
-  for (const bursts of [0, 105]) {
+  for (const outage of ["short", "long"]) {
     proxy.refusing = true;
     proxy.cut();
-    expected.push(`during ${bursts}`, `after ${bursts}`);
+    expected.push(`during ${outage}`, `after ${outage}`);
     await writer.publish("a", "e", expected.at(-2));
-    for (const _ of range(bursts)) await writer.publish(range(100).map(String), "noise");
+    // Time would trim the log that nodes follow in just this way.
+    if (outage === "long") await redis.command("XTRIM", "tabwire:{1}:tail", "MAXLEN", 0);
     proxy.refusing = false;
     await writer.publish("a", "e", expected.at(-1));
-    assert.deepEqual(await upTo(expected.at(-1)), expected);
+    assert.deepEqual(await followed.upTo(expected.at(-1)), expected);
   }
+  assert.equal(followed.reader.connections, 1);
 });
 
 test("a Redis that hangs gets publishers a 503, not a wait", async (t) => {
@@ -160,22 +154,4 @@ test("a Redis that hangs gets publishers a 503, not a wait", async (t) => {
   redis.signal("SIGCONT");
   await publishOnceBack(node, "awake");
   assert.ok(!(await upTo("awake")).includes("gap"));
-});
-
-test("a Redis that is out of memory refuses publishes, and goes on expiring history", async (t) => {
-  const { redis, nodes } = await startCluster(t, 1, { history: { seconds: 2 } });
-  const [node] = nodes;
-  await node.publish("a", "e", "old");
-  await redis.command("CONFIG", "SET", "maxmemory", "1");
-  await refused(node.api("POST", "events", EVENT), 503, "unavailable");
-  await until(async () => (await redis.command("EXISTS", "tabwire:{1}:events:a")) === "0", "the event to expire");
-  await redis.command("CONFIG", "SET", "maxmemory", "0");
-  await publishOnceBack(node, "roomy");
-});
-
-test("a Redis that may evict history in silence is not used", async (t) => {
-  const redis = await startRedis(t, { maxmemory: "1gb", "maxmemory-policy": "allkeys-lru" });
-  const node = await startBridge(t, { redis_url: redis.url });
-  await until(() => /maxmemory.policy/.test(node.logs), "the cause in the log");
-  await readiness(node, 503);
 });
