@@ -156,6 +156,10 @@ impl Driver {
                 Err(error) if error.code() == Some("OOM") && !appends.is_empty() => {
                     self.batch.refuse_appends(&away(error));
                 }
+                // Nor has one whose history is in a new epoch, so nobody need be refused for it.
+                Err(error) if error.code() == Some("REPLACED") => {
+                    *scripts = self.find_place(scripts.session.clone()).await?;
+                }
                 outcome => return outcome,
             }
         }
