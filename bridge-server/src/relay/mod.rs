@@ -21,9 +21,9 @@ use tokio::sync::{broadcast, watch};
 use crate::{
     auth::{Grant, Signer},
     config::{AppConfig, Config},
-    event::Event,
     hub::{Key, Signal},
-    log::Log,
+    log::{Append, Log},
+    model::Stored,
     publisher::Publisher,
     refusal::{Cause, Result},
     shared_hub::SharedHub,
@@ -101,11 +101,15 @@ impl Relay {
     }
 
     /// Passes a publish on. Its events enter the history when they come back.
-    pub async fn publish(&self, route: &str, events: &[Event], body: String) -> Result<Response> {
+    pub async fn publish(&self, route: &str, events: &[Append], body: String) -> Result<Response> {
         let no_api = || Cause::Forbidden.because("this app is a relay; set upstream.api_url to pass publishes on");
         let api = self.api.as_ref().ok_or_else(no_api)?;
-        for event in events.iter().filter(|event| event.except.is_some()) {
-            self.log.signal(Signal::Passing(event.clone())).await?;
+        for item in events {
+            if let Stored::Event(event) = &item.stored
+                && event.except.is_some()
+            {
+                self.log.signal(Signal::Passing(event.clone())).await?;
+            }
         }
         api.post(route, body).await
     }

@@ -20,7 +20,7 @@ pub async fn ask_upstream(
 }
 
 pub async fn list(Extension(Caller { app, .. }): Extension<Caller>, params: Params) -> Result<Json<Value>> {
-    let (prefix, info) = (params.get("filter_by_prefix"), Info::parse(params.get("info"))?);
+    let (prefix, info) = (params.get("filter_by_prefix"), Info::of_query(params.get("info"))?);
     if info.cache || (info.user_count && !prefix.starts_with("presence-")) {
         let rule = "a list offers subscription_count, and user_count with filter_by_prefix=presence-";
         return Err(Cause::BadRequest.because(rule));
@@ -34,7 +34,7 @@ pub async fn list(Extension(Caller { app, .. }): Extension<Caller>, params: Para
 }
 
 pub async fn show(Extension(Caller { app, .. }): Extension<Caller>, params: Params) -> Result<Json<Value>> {
-    let (channel, info) = (params.get("channel").parse::<ChannelName>()?, Info::parse(params.get("info"))?);
+    let (channel, info) = (params.get("channel").parse::<ChannelName>()?, Info::of_query(params.get("info"))?);
     if (info.user_count && !channel.is_presence()) || (info.cache && !channel.is_cached()) {
         return Err(Cause::BadRequest.because("user_count is for presence channels, and cache for cache channels"));
     }

@@ -1,4 +1,4 @@
-//! `POST /events` and `POST /batch_events`.
+//! `POST /events`, `POST /batch_events` and `GET /cursor`.
 
 use std::sync::Arc;
 
@@ -9,19 +9,20 @@ use axum::{
 };
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Map, Value, json, value::RawValue};
 use tabwire_protocol::channel::ChannelName;
 
 use super::{Caller, info::Info};
 use crate::{
-    event::Event,
-    ids::SocketId,
     json,
+    log::{Append, IdempotencyKey, Receipt},
+    model::{Event, SocketId, Stored},
     refusal::{Cause, Result},
 };
 
 const MAX_CHANNELS: usize = 100;
 const MAX_BATCH: usize = 10;
+const MAX_KEY_BYTES: usize = 255;
 
 #[derive(Serialize, Deserialize)]
 struct Publication {
@@ -35,6 +36,8 @@ struct Publication {
     socket_id: Option<SocketId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     info: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    idempotency_key: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,7 +47,7 @@ struct Batch {
 
 impl Publication {
     /// Checks it, makes its data a string, and returns one event per channel.
-    fn events(&mut self, caller: &Caller) -> Result<Vec<Event>> {
+    fn events(&mut self, caller: &Caller) -> Result<Vec<Append>> {
         let refuse = |problem: &str| Err(Cause::BadRequest.because(problem));
         let listed = self.channel.iter().chain(self.channels.iter().flatten());
         if !(1..=MAX_CHANNELS).contains(&listed.clone().count()) || (self.channel.is_some() && self.channels.is_some())
@@ -55,6 +58,9 @@ impl Publication {
         if channels.len() > 1 && channels.iter().any(|channel| channel.is_encrypted()) {
             return refuse("an event for an encrypted channel can go to no other, since each has its own key");
         }
+        if self.idempotency_key.as_ref().is_some_and(|key| !(1..=MAX_KEY_BYTES).contains(&key.len())) {
+            return refuse(&format!("idempotency_key must have 1 to {MAX_KEY_BYTES} bytes"));
+        }
         let data: Arc<str> = json::data_text(Some(&self.data)).into();
         if !self.data.get().starts_with('"') {
             if !caller.is_bearer {
@@ -64,52 +70,86 @@ impl Publication {
         }
         let event = |channel: &ChannelName| {
             let event = Event::parse(channel.clone(), &self.name, data.clone(), caller.app.limits.event_bytes)?;
-            Ok(Event { except: self.socket_id, ..event })
+            let key = self.idempotency_key.as_ref().map(|key| IdempotencyKey::new(channel, key));
+            Ok(Append { stored: Stored::Event(Event { except: self.socket_id, ..event }), key })
         };
         channels.into_iter().map(event).collect()
     }
 
-    fn info(&self) -> Result<Option<Info>> {
-        self.info.as_deref().map(Info::parse).transpose()
+    fn info(&self, caller: &Caller) -> Result<Option<Info>> {
+        let info = self.info.as_deref().map(Info::parse).transpose()?;
+        if caller.app.relay.is_some() && info.is_some_and(|info| info.cursor) {
+            let problem = "a relay's event has no cursor until the upstream sends it back; use GET /apps/{id}/cursor";
+            return Err(Cause::BadRequest.because(problem));
+        }
+        Ok(info)
     }
 }
 
 pub async fn publish(Extension(caller): Extension<Caller>, body: Bytes) -> Result<Response> {
+    let app = &caller.app;
     let mut publication: Publication = json::parse("the body", body)?;
-    let (app, events, info) = (&caller.app, publication.events(&caller)?, publication.info()?);
+    let events = publication.events(&caller)?;
+    let info = publication.info(&caller)?;
     if let Some(relay) = &app.relay {
         return relay.publish("events", &events, json::write(&publication)).await;
     }
-    let answer = match info {
-        None => json!({}),
-        Some(info) => app.hub.with(|hub| {
-            let counts = events.iter().map(|event| (&*event.channel, info.counts(hub.census(), &event.channel)));
-            json!({ "channels": counts.collect::<Value>() })
-        }),
-    };
-    app.publish(events).await.map(|()| Json(answer).into_response())
+    let mut answer = Map::new();
+    if let Some(info) = info.filter(|info| !info.is_only_cursor()) {
+        let channels = events.iter().map(|event| event.stored.channel());
+        let counts = channels.map(|channel| (&**channel, app.hub.with(|hub| info.counts(hub.census(), channel))));
+        answer.insert("channels".into(), counts.collect());
+    }
+    let receipts = app.publisher.publish(events).await?;
+    if info.is_some_and(|info| info.cursor) {
+        add_cursor(&mut answer, &receipts);
+    }
+    Ok(Json(answer).into_response())
 }
 
 pub async fn publish_batch(Extension(caller): Extension<Caller>, body: Bytes) -> Result<Response> {
-    let (app, mut batch) = (&caller.app, json::parse::<Batch>("the body", body)?);
+    let app = &caller.app;
+    let mut batch: Batch = json::parse("the body", body)?;
     if batch.batch.len() > MAX_BATCH || batch.batch.iter().any(|publication| publication.channel.is_none()) {
         return Err(Cause::BadRequest.because(format!("a batch has up to {MAX_BATCH} events, each with one channel")));
     }
-    let (mut events, mut infos) = (Vec::new(), Vec::new());
+    let mut events = Vec::new();
+    let mut infos = Vec::new();
     for publication in &mut batch.batch {
         events.extend(publication.events(&caller)?);
-        infos.push(publication.info()?);
+        infos.push(publication.info(&caller)?);
     }
     if let Some(relay) = &app.relay {
         return relay.publish("batch_events", &events, json::write(&batch)).await;
     }
-    let answer = match infos.iter().any(Option::is_some) {
-        false => json!({}),
-        true => app.hub.with(|hub| {
-            let counts =
-                events.iter().zip(infos).map(|(e, info)| info.unwrap_or_default().counts(hub.census(), &e.channel));
-            json!({ "batch": counts.collect::<Value>() })
-        }),
-    };
-    app.publish(events).await.map(|()| Json(answer).into_response())
+    if infos.iter().all(Option::is_none) {
+        app.publisher.publish(events).await?;
+        return Ok(Json(json!({})).into_response());
+    }
+
+    let infos: Vec<Info> = infos.into_iter().map(Option::unwrap_or_default).collect();
+    let counts =
+        |(event, info): (&Append, &Info)| app.hub.with(|hub| info.counts(hub.census(), event.stored.channel()));
+    let mut entries: Vec<_> = events.iter().zip(&infos).map(counts).collect();
+    let receipts = app.publisher.publish(events).await?;
+    let mut answer = Map::new();
+    for (index, entry) in entries.iter_mut().enumerate().filter(|(index, _)| infos[*index].cursor) {
+        add_cursor(entry, &receipts[index..=index]);
+        add_cursor(&mut answer, &receipts);
+    }
+    answer.insert("batch".into(), entries.into());
+    Ok(Json(answer).into_response())
+}
+
+/// A stream that starts from this cursor gets every event that is published after the request.
+pub async fn cursor(Extension(Caller { app, .. }): Extension<Caller>) -> Result<Json<Value>> {
+    app.log.sync().await?;
+    let head = app.hub.with(|hub| hub.head()).ok_or_else(|| Cause::Unavailable.because("the app is starting"))?;
+    Ok(Json(json!({ "cursor": head.to_string() })))
+}
+
+/// Adds the cursor that comes after all of these events.
+fn add_cursor(answer: &mut Map<String, Value>, receipts: &[Receipt]) {
+    let latest = receipts.iter().map(|receipt| receipt.cursor).max_by_key(|cursor| cursor.seq);
+    answer.extend(latest.map(|cursor| ("cursor".into(), cursor.to_string().into())));
 }

@@ -1,4 +1,4 @@
-//! The `info` parameter: the attributes of a channel that a caller asks for.
+//! The `info` parameter: what a caller asks to be told about a channel or a publish.
 
 use serde_json::{Map, Value};
 use tabwire_protocol::channel::ChannelName;
@@ -13,6 +13,7 @@ pub struct Info {
     pub user_count: bool,
     pub subscription_count: bool,
     pub cache: bool,
+    pub cursor: bool,
 }
 
 impl Info {
@@ -23,13 +24,28 @@ impl Info {
                 "user_count" => info.user_count = true,
                 "subscription_count" => info.subscription_count = true,
                 "cache" => info.cache = true,
+                "cursor" => info.cursor = true,
                 _ => {
-                    let known = "user_count, subscription_count or cache";
+                    let known = "user_count, subscription_count, cache or cursor";
                     return Err(Cause::BadRequest.because(format!("info has {name:?}; use {known}")));
                 }
             }
         }
         Ok(info)
+    }
+
+    /// The `info` of a question about channels.
+    pub fn of_query(list: &str) -> Result<Self> {
+        match Self::parse(list)? {
+            Self { cursor: true, .. } => {
+                Err(Cause::BadRequest.because("info=cursor is for a publish; use GET /apps/{id}/cursor"))
+            }
+            info => Ok(info),
+        }
+    }
+
+    pub fn is_only_cursor(self) -> bool {
+        self.cursor && !self.user_count && !self.subscription_count
     }
 
     /// The counts that were asked for and apply to the channel.
