@@ -7,9 +7,10 @@ import https from "node:https";
 import { test } from "node:test";
 import WebSocket, { WebSocketServer } from "ws";
 import { certificate } from "../bridge/helpers.js";
+import { ask } from "../support/http.js";
 import { freePort, listen } from "../support/scope.js";
 import { until } from "../support/wait.js";
-import { ask, runProxy, serveProxy, startApp } from "./setup.js";
+import { runProxy, serveProxy, startApp } from "./setup.js";
 
 test("the app gets the visitor's request and Host, with X-Forwarded-* and no hop-by-hop header", async (t) => {
   const cookies = ["a=1", "b=2"];

@@ -2,7 +2,7 @@
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import http from "node:http";
-import { ask } from "./setup.js";
+import { ask } from "../support/http.js";
 
 export const WINDOW = 256 * 1024;
 const ENDINGS = { c: "complete", b: "broken" };
@@ -12,13 +12,16 @@ export class LinkClient {
   received = 0;
   /** By number: `{chunks, bytes, ending, isReady, isStalled}`. */
   streams = new Map();
-  /** While true, each read of the link is acknowledged. */
+  /** While true, the link is acknowledged when a gateway would do it. */
   acknowledges = true;
   #last = 0;
-  #acks = Promise.resolve();
+  /** Bytes. A heartbeat counts as any number. */
+  #unacknowledged = 0;
 
-  constructor(t, url) {
+  /** `agent` is for every request but the link's own. */
+  constructor(t, url, agent = false) {
     this.url = url;
+    this.agent = agent;
     t.after(() => this.cut());
   }
 
@@ -36,12 +39,13 @@ export class LinkClient {
     if (this.response.statusCode !== 200) return this.response.resume();
     return this.response.on("data", (chunk) => {
       rest = this.#read(Buffer.concat([rest, chunk]));
-      if (this.acknowledges) this.#acks = this.#acks.then(() => this.acknowledge()).catch(() => {});
+      this.#unacknowledged += chunk.length;
+      if (this.acknowledges && this.#unacknowledged >= WINDOW / 4) this.acknowledge().catch(() => {});
     });
   }
 
   cut() {
-    this.acknowledges &&= false;
+    this.acknowledges = false;
     this.response?.destroy();
   }
 
@@ -50,7 +54,7 @@ export class LinkClient {
     const stream = { number: ++this.#last, chunks: [], bytes: 0, text: () => Buffer.concat(stream.chunks).toString() };
     this.streams.set(stream.number, stream);
     const named = { ...this.headers, "tabwire-stream": stream.number, ...headers };
-    stream.response = await ask(this.url + path, { ...options, headers: named });
+    stream.response = await ask(this.url + path, { agent: this.agent, ...options, headers: named });
     return Object.assign(stream, { answer: stream.response.headers["tabwire-answer"] });
   }
 
@@ -59,19 +63,21 @@ export class LinkClient {
   }
 
   acknowledge() {
+    this.#unacknowledged = 0;
     const streams = [...this.streams].map(([number, { bytes, isStalled }]) => [
       number,
       (isStalled ? 0 : bytes) + WINDOW,
     ]);
     const body = JSON.stringify({ received: this.received, last_stream: this.#last, streams });
-    return ask(`${this.url}/_tabwire/link`, { method: "POST", headers: this.headers, body });
+    return ask(`${this.url}/_tabwire/link`, { agent: this.agent, method: "POST", headers: this.headers, body });
   }
 
   #read(bytes) {
     while (bytes.length >= 7 && bytes.length >= 7 + bytes.readUInt16BE(5)) {
       const [kind, end] = [String.fromCharCode(bytes[0]), 7 + bytes.readUInt16BE(5)];
       const stream = this.streams.get(bytes.readUInt32BE(1));
-      if (kind !== "h") this.received += 1;
+      if (kind === "h") this.#unacknowledged = Infinity;
+      else this.received += 1;
       if (stream) {
         stream.chunks.push(bytes.subarray(7, end));
         stream.bytes += end - 7;

@@ -3,9 +3,10 @@ import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { test } from "node:test";
 import { APP } from "../support/bridge.js";
+import { ask } from "../support/http.js";
 import { until } from "../support/wait.js";
 import { LinkClient, openLink, WINDOW } from "./link-client.js";
-import { ask, metric, runProxy, serveProxy, startApp, STREAM } from "./setup.js";
+import { metric, runProxy, serveProxy, startApp, STREAM } from "./setup.js";
 
 const short = (_, response) => response.writeHead(200, STREAM).end("data: private\n\n");
 

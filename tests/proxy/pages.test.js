@@ -4,8 +4,9 @@ import { once } from "node:events";
 import http from "node:http";
 import { test } from "node:test";
 import zlib from "node:zlib";
+import { ask } from "../support/http.js";
 import { until } from "../support/wait.js";
-import { ask, runProxy, serveProxy, startApp } from "./setup.js";
+import { runProxy, serveProxy, startApp } from "./setup.js";
 
 const HTML = { "content-type": "text/html" };
 const NAVIGATION = { accept: "text/html", "sec-fetch-dest": "document" };

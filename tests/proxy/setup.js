@@ -109,16 +109,6 @@ export async function openTabs(browser, url, count = 1) {
   return tabs;
 }
 
-/** One request by `node:http`, which sends any header and decodes nothing. Gives the response with its `body`. */
-export function ask(url, { body, ...options } = {}) {
-  return new Promise((resolve, reject) => {
-    const request = http.request(url, { agent: false, ...options }, (response) => {
-      response.toArray().then((chunks) => resolve(Object.assign(response, { body: Buffer.concat(chunks) })), reject);
-    });
-    request.on("error", reject).end(body);
-  });
-}
-
 /** Whether a tab's ordinary request is stuck behind its streams. */
 export function isFrozen(tab) {
   return tab.evaluate(() => fetch("/ping", { signal: AbortSignal.timeout(1000) }).then(() => false, Boolean));
