@@ -14,6 +14,7 @@ mod metrics;
 mod rewrite;
 mod scripts;
 mod unreachable;
+mod upload;
 mod upstream;
 
 use std::{net::IpAddr, sync::Arc};
@@ -26,7 +27,12 @@ use prometheus_client::registry::Registry;
 use tabwire_protocol::proxy_link;
 
 use crate::{
-    link::Links, metrics::Metrics, rewrite::Rewrite, scripts::Scripts, unreachable::Asker, upstream::Upstream,
+    link::Links,
+    metrics::Metrics,
+    rewrite::Rewrite,
+    scripts::Scripts,
+    unreachable::Asker,
+    upstream::{Expected, Upstream},
 };
 
 /// Where a request came from.
@@ -88,12 +94,12 @@ impl Proxy {
         }
         self.metrics.requests.inc();
         if let Some(ticket) = self.ticket(request.headers_mut()) {
-            let send = move |request| async move { settings.upstream.send(request, peer).await };
+            let send = move |request| async move { settings.upstream.send(request, peer, Expected::Stream).await };
             return Box::pin(ticket.forward(request, send)).await;
         }
         let asker = Asker::of(&request);
         let rewrite = Rewrite::prepare(&mut request, &settings.scripts);
-        match (settings.upstream.send(request, peer).await, rewrite) {
+        match (settings.upstream.send(request, peer, Expected::Anything).await, rewrite) {
             (Ok(response), Some(rewrite)) => rewrite.apply(response),
             (Ok(response), None) => response,
             (Err(unreachable), _) => asker.answer(unreachable),

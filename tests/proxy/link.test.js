@@ -53,6 +53,27 @@ test("a node that lacks the link answers with an ordinary stream", async (t) => 
   assert.deepEqual([stream.answer, String(stream.response.body)], ["whole", "data: private\n\n"]);
 });
 
+test("a stream is carried whole however the app frames it", async (t) => {
+  const head = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n";
+  const chunked = `${head}transfer-encoding: chunked\r\n\r\n2\r\non`;
+  const answers = {
+    "/close": [`${head}\r\non`, "e", "complete"],
+    "/length": [`${head}content-length: 3\r\n\r\non`, "e", "complete"],
+    "/hints": [`HTTP/1.1 103 Early Hints\r\n\r\n${chunked}`, "\r\n1;x=y\r\ne\r\n0\r\n\r\n", "complete"],
+    "/broken": [chunked, "\r\n2\r\ne", "broken"],
+  };
+  const app = await startApp(t);
+  const link = await openLink(t, (await runProxy(t, app.url)).url);
+  for (const [path, [start, rest, ending]] of Object.entries(answers)) {
+    let socket;
+    app.routes[path] = (request) => (socket = request.socket).write(start);
+    const stream = await link.open(path, { method: "POST", body: "question" });
+    await until(() => stream.text() === "on");
+    socket.end(rest);
+    assert.deepEqual([await until(() => stream.ending), stream.text()], [ending, "one"], path);
+  }
+});
+
 test("a late head frees the connection, and its cookies keep their path", async (t) => {
   let answer;
   const app = await startApp(t, { "/late": (_, response) => (answer = response) });

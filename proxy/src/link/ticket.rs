@@ -2,14 +2,8 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use axum::{
-    body::{Body, HttpBody},
-    extract::Request,
-    http::HeaderMap,
-    response::Response,
-};
+use axum::{body::Body, extract::Request, http::HeaderMap, response::Response};
 use futures::{FutureExt, StreamExt, future::BoxFuture};
-use http_body_util::BodyExt;
 use tabwire_protocol::proxy_link::{Answer, Ending, StreamId, header};
 use tokio::{sync::oneshot, time::sleep};
 
@@ -18,7 +12,7 @@ use super::{
     routes::number,
     state::{Cancelled, Link},
 };
-use crate::upstream::Unreachable;
+use crate::{upload::hold_until_sent, upstream::Unreachable};
 
 /// How long a request may keep one of the browser's six connections while the app sends no head.
 const HEAD_PATIENCE: Duration = Duration::from_millis(500);
@@ -137,14 +131,4 @@ fn settle(answer: AppAnswer, stream: Option<Stream>) -> Response {
         tokio::spawn(stream.carry(body));
     }
     response
-}
-
-/// Drops `guard` when the body has been sent, which for an empty one is now.
-fn hold_until_sent(body: Body, guard: impl Send + 'static) -> Body {
-    if body.is_end_stream() {
-        return body;
-    }
-    Body::new(body.inspect_frame(move |_| {
-        let _held = &guard;
-    }))
 }

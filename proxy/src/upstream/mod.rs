@@ -1,5 +1,8 @@
 //! Chooses a request's app, and passes the request and its answer on.
 
+mod dedicated;
+mod lean_body;
+
 use std::{
     sync::atomic::{AtomicBool, Ordering},
     time::Duration,
@@ -7,6 +10,7 @@ use std::{
 
 use anyhow::Context;
 use axum::{
+    BoxError,
     body::Body,
     extract::Request,
     http::{
@@ -17,7 +21,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use hyper::upgrade::OnUpgrade;
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder, MaybeHttpsStream};
 use hyper_util::{
     client::legacy::{Client, connect::HttpConnector},
     rt::{TokioExecutor, TokioIo, TokioTimer},
@@ -25,6 +29,7 @@ use hyper_util::{
 use ipnet::IpNet;
 use rustls::{ClientConfig, RootCertStore};
 use tabwire_common::refusal::Cause;
+use tower::ServiceExt;
 
 use crate::{Config, Peer, Target, forwarded, headers, metrics::Metrics};
 
@@ -41,7 +46,8 @@ pub struct Upstream {
     /// The most specific first.
     apps: Vec<App>,
     trusted_proxies: Vec<IpNet>,
-    client: Client<HttpsConnector<HttpConnector>, Body>,
+    connector: HttpsConnector<HttpConnector>,
+    pool: Client<HttpsConnector<HttpConnector>, Body>,
     metrics: Metrics,
 }
 
@@ -53,6 +59,17 @@ struct App {
     is_down: AtomicBool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Expected {
+    Anything,
+    Stream,
+}
+
+enum Failure {
+    Connect(BoxError),
+    Exchange(BoxError),
+}
+
 /// The app gave no answer.
 #[derive(Clone, Copy, Debug)]
 pub struct Unreachable;
@@ -61,15 +78,16 @@ impl Upstream {
     pub fn new(config: &Config, metrics: &Metrics) -> anyhow::Result<Self> {
         let mut apps = config.targets.iter().map(App::new).collect::<anyhow::Result<Vec<_>>>()?;
         apps.sort_by_key(|app| std::cmp::Reverse((app.host.is_some(), app.path.len())));
-        let client = Client::builder(TokioExecutor::new())
+        let connector = connector(apps.iter().any(|app| app.scheme == Scheme::HTTPS))?;
+        let pool = Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(IDLE_TIMEOUT)
             .http1_max_buf_size(READ_BYTES)
-            .build(connector(apps.iter().any(|app| app.scheme == Scheme::HTTPS))?);
-        Ok(Self { apps, trusted_proxies: config.trusted_proxies.clone(), client, metrics: metrics.clone() })
+            .build(connector.clone());
+        Ok(Self { apps, trusted_proxies: config.trusted_proxies.clone(), connector, pool, metrics: metrics.clone() })
     }
 
-    pub async fn send(&self, mut request: Request, peer: Peer) -> Result<Response, Unreachable> {
+    pub async fn send(&self, mut request: Request, peer: Peer, expected: Expected) -> Result<Response, Unreachable> {
         if request.method() == Method::CONNECT {
             return Ok(Cause::MethodNotAllowed.because("the proxy opens no tunnels").into_response());
         }
@@ -95,7 +113,10 @@ impl Upstream {
             name_websocket(request.headers_mut());
         }
 
-        let answer = self.client.request(request).await;
+        let answer = match expected {
+            Expected::Stream if visitor.is_none() => Box::pin(self.send_dedicated(request)).await,
+            _ => self.send_pooled(request).await,
+        };
         app.note(answer.as_ref().err());
         let Ok(mut response) = answer else {
             self.metrics.unreachable.inc();
@@ -107,7 +128,26 @@ impl Upstream {
             name_websocket(response.headers_mut());
             tokio::spawn(tunnel(visitor, hyper::upgrade::on(&mut response)));
         }
-        Ok(response.map(Body::new))
+        Ok(response)
+    }
+
+    async fn send_pooled(&self, request: Request) -> Result<Response, Failure> {
+        match self.pool.request(request).await {
+            Ok(response) => Ok(response.map(Body::new)),
+            Err(error) if error.is_connect() => Err(Failure::Connect(error.into())),
+            Err(error) => Err(Failure::Exchange(error.into())),
+        }
+    }
+
+    async fn send_dedicated(&self, mut request: Request) -> Result<Response, Failure> {
+        let path = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
+        let address = std::mem::replace(request.uri_mut(), path);
+        let answer = match self.connector.clone().oneshot(address).await.map_err(Failure::Connect)? {
+            // Apart, so that a plain socket does not take the room of one with TLS.
+            MaybeHttpsStream::Http(socket) => dedicated::send(socket.into_inner(), request).await,
+            MaybeHttpsStream::Https(socket) => dedicated::send(socket.into_inner(), request).await,
+        };
+        answer.map_err(|error| Failure::Exchange(error.into()))
     }
 }
 
@@ -132,12 +172,12 @@ impl App {
     }
 
     /// Logs when the app goes away and when it returns, and not for each request in between.
-    fn note(&self, error: Option<&hyper_util::client::legacy::Error>) {
+    fn note(&self, failure: Option<&Failure>) {
         let app = &self.authority;
-        match error {
-            Some(error) if !error.is_connect() => tracing::debug!(%app, ?error, "the app did not answer a request"),
-            Some(error) if !self.is_down.swap(true, Ordering::Relaxed) => {
-                let causes = anyhow::Chain::new(error).last().map(ToString::to_string);
+        match failure {
+            Some(Failure::Exchange(error)) => tracing::debug!(%app, ?error, "the app did not answer a request"),
+            Some(Failure::Connect(error)) if !self.is_down.swap(true, Ordering::Relaxed) => {
+                let causes = anyhow::Chain::new(&**error).last().map(ToString::to_string);
                 tracing::warn!(%app, cause = causes.unwrap_or_default(), "cannot connect to the app");
             }
             None if self.is_down.load(Ordering::Relaxed) && self.is_down.swap(false, Ordering::Relaxed) => {
