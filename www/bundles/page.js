@@ -1,191 +1,814 @@
 // Generated from www/src by `npm run bundle`.
 (() => {
-  // www/src/page/connection-recovery.js
-  var FIRST_PAUSE_MS = 1e3;
-  var LONGEST_PAUSE_MS = 3e4;
+  // www/src/page/time.js
+  function sleep(milliseconds) {
+    return new Promise((resolve) => setTimeout(resolve, milliseconds));
+  }
+  function nextEvent(target, type) {
+    return new Promise((resolve) => target.addEventListener(type, resolve, { once: true }));
+  }
+
+  // www/src/page/url.js
+  function resolveUrl(url2, base = document.baseURI) {
+    return Object.assign(new URL(url2, base), { username: "", password: "" }).href;
+  }
+
+  // www/src/page/worker/hold.js
+  var HARMLESS_STREAMS = 5;
+  var CROWDED_HOLD_MS = 1e4;
+  var Hold = class {
+    #milliseconds;
+    #settled;
+    /** @type {Promise<unknown> | undefined} */
+    #wait;
+    #streams = 0;
+    #isOver = false;
+    /**
+     * @param {Promise<unknown>} settled Resolves when the worker has control, or never will.
+     * @param {number} milliseconds The longest wait, counted from the first one.
+     */
+    constructor(settled, milliseconds) {
+      this.#milliseconds = milliseconds;
+      this.#settled = settled.then(() => this.#isOver = true);
+    }
+    /** Gives a promise to wait for, or nothing if there is no need to wait. */
+    wait() {
+      if (this.#isOver) return void 0;
+      this.#wait ??= Promise.race([this.#settled, sleep(this.#milliseconds)]).then(() => this.#isOver = true);
+      return this.#wait;
+    }
+    /** Like `wait`, for a request that will keep its connection. */
+    waitToStream() {
+      const wait = this.wait();
+      if (!wait || ++this.#streams <= HARMLESS_STREAMS) return wait;
+      return Promise.all([wait, Promise.race([this.#settled, sleep(CROWDED_HOLD_MS)])]);
+    }
+  };
+
+  // www/src/page/worker/messages.js
+  var ANSWER_MS = 1e4;
+  function ask(worker2, command) {
+    const { port1, port2 } = new MessageChannel();
+    return new Promise((resolve, reject) => {
+      const silence = `the service worker ${worker2.scriptURL} is not Tabwire's, or does not answer`;
+      setTimeout(reject, ANSWER_MS, new DOMException(silence, "TimeoutError"));
+      port1.addEventListener("message", ({ data }) => {
+        if (data?.error) reject(new Error(data.error));
+        else resolve(data?.value);
+      });
+      port1.start();
+      worker2.postMessage(command, [port2]);
+    }).finally(() => port1.close());
+  }
+  async function expectGateway(worker2) {
+    const status = await ask(worker2, { tabwire: "status" });
+    if (!status?.state) throw new Error(`the service worker ${worker2.scriptURL} is not Tabwire's`);
+  }
+
+  // www/src/page/patch.js
+  function patchMethod(owner, name, around) {
+    const original = owner[name];
+    const patched = new Proxy(original, {
+      apply: (_, self, args) => around(self, args, () => Reflect.apply(original, self, args))
+    });
+    owner[name] = patched;
+    return () => {
+      if (owner[name] === patched) owner[name] = original;
+    };
+  }
+  function patchAttribute(prototype, name, find) {
+    const { get, set } = (
+      /** @type {PropertyDescriptor} */
+      Object.getOwnPropertyDescriptor(prototype, name)
+    );
+    const patch = (accessor, redirect) => accessor && new Proxy(accessor, {
+      apply(_, self, args) {
+        const other = find(self);
+        return other ? redirect(other, args[0]) : Reflect.apply(accessor, self, args);
+      }
+    });
+    Object.defineProperty(prototype, name, {
+      get: patch(get, (other) => other[name]),
+      set: patch(set, (other, value) => other[name] = value)
+    });
+  }
+  function patchConstructor(name, construct) {
+    const patched = new Proxy(window[name], { construct: (_, args, newTarget) => construct(args, newTarget) });
+    patched.prototype.constructor = patched;
+    Object.assign(window, { [name]: patched });
+  }
+
+  // www/src/page/worker/app-turn.js
+  var AFTER_LOAD_MS = 1e3;
+  var LONGEST_TURN_MS = 2e3;
+  async function letAppRegisterFirst() {
+    const calls = [];
+    let stopWatching = () => {
+    };
+    const called = new Promise((resolve) => {
+      stopWatching = patchMethod(ServiceWorkerContainer.prototype, "register", (_self, _args, proceed) => {
+        const registering = proceed();
+        resolve(calls.push(registering));
+        return registering.then();
+      });
+    });
+    await Promise.race([called, likelyTimeToRegister(), sleep(LONGEST_TURN_MS)]);
+    await Promise.allSettled(calls);
+    stopWatching();
+  }
+  async function likelyTimeToRegister() {
+    await headParsed();
+    if (!document.querySelector("link[rel~=manifest]")) return;
+    if (document.readyState !== "complete") await nextEvent(window, "load");
+    await sleep(AFTER_LOAD_MS);
+  }
+  async function headParsed() {
+    if (document.body || document.readyState !== "loading") return;
+    let observer;
+    await new Promise((resolve) => {
+      observer = new MutationObserver(() => document.body && resolve(void 0));
+      observer.observe(document.documentElement, { childList: true });
+    });
+    observer?.disconnect();
+  }
+
+  // www/src/page/worker/registration.js
+  var REGISTRATIONS_PER_TAB = 3;
+  var REGISTRATIONS_KEY = "tabwire:registrations";
+  async function takeControl(container, choice, controlled, onUnexpectedClaim) {
+    if (!container.controller && new URL(document.URL).username) {
+      throw new Error("a worker cannot take control of a page whose address holds a user name");
+    }
+    const appsTurn = container.controller ? void 0 : letAppRegisterFirst();
+    let registration = await pageRegistration(container);
+    if (!registration) {
+      await appsTurn;
+      registration = await pageRegistration(container);
+    }
+    if (!registration || await isSuperseded(registration, choice)) {
+      registration = await register(container, choice);
+      await activation(registration);
+    }
+    while (!registration.active) await activation(registration);
+    if (container.controller) return;
+    const worker2 = registration.active;
+    if (worker2.state === "activated" && worker2.scriptURL !== choice.url) onUnexpectedClaim(worker2);
+    await Promise.race([controlled, ask(worker2, { tabwire: "claim" })]);
+    await controlled;
+  }
+  function pageRegistration(container) {
+    return container.getRegistration(resolveUrl(location.href));
+  }
+  async function isSuperseded(registration, { url: url2, isNamed }) {
+    const worker2 = newestWorker(registration);
+    if (!isNamed || !worker2 || worker2.scriptURL === url2) return false;
+    await expectGateway(worker2);
+    return true;
+  }
+  async function register(container, { url: url2, scope: scope2 }) {
+    const earlier = Number(withSessionStorage((storage) => storage.getItem(REGISTRATIONS_KEY)));
+    if (earlier >= REGISTRATIONS_PER_TAB) throw new Error(`something on this site keeps removing or replacing ${url2}`);
+    const registration = await container.register(trusted(url2), { scope: scope2 && resolveUrl(scope2) }).catch((error) => {
+      throw new Error(`${url2} could not be registered (${error.message})`);
+    });
+    if (!resolveUrl(location.href).startsWith(registration.scope)) {
+      throw new Error(`this page is outside the worker's scope, ${registration.scope}`);
+    }
+    withSessionStorage((storage) => storage.setItem(REGISTRATIONS_KEY, String(earlier + 1)));
+    return registration;
+  }
+  function withSessionStorage(use) {
+    try {
+      return use(sessionStorage) ?? 0;
+    } catch {
+      return 0;
+    }
+  }
+  function trusted(url2) {
+    try {
+      const policy = (
+        /** @type {any} */
+        window.trustedTypes?.createPolicy("tabwire", { createScriptURL: () => url2 })
+      );
+      return policy?.createScriptURL(url2) ?? url2;
+    } catch {
+      return url2;
+    }
+  }
+  async function activation(registration) {
+    const worker2 = newestWorker(registration);
+    while (worker2 && worker2.state !== "activated" && worker2.state !== "redundant") await nextEvent(worker2, "statechange");
+    const survivor = [registration.installing, registration.waiting, registration.active].find(isAlive);
+    if (!survivor) throw new Error("the worker failed to install, or was removed");
+  }
+  function isAlive(worker2) {
+    return worker2 !== null && worker2.state !== "redundant";
+  }
+  function newestWorker({ installing, waiting, active }) {
+    return installing ?? waiting ?? active;
+  }
+
+  // www/src/page/worker/gateway.js
+  var PING_MS = 5e3;
+  var CHANGE_MS = 2e3;
+  var UPDATE_POLL_MS = 250;
+  var GATEWAY = /* @__PURE__ */ Symbol.for("tabwire.gateway");
+  function pageGateway() {
+    return window.tabwire && Reflect.get(window.tabwire, GATEWAY);
+  }
+  var Gateway = class extends EventTarget {
+    /** @type {ServiceWorkerContainer | undefined} */
+    #container;
+    /** @type {ServiceWorkerRegistration | undefined} */
+    #registration;
+    /**
+     * The controller, once it has answered as a gateway.
+     * @type {ServiceWorker | undefined}
+     */
+    #worker;
+    /**
+     * Why there is no gateway, once that is known.
+     * @type {string | undefined}
+     */
+    #failure;
+    /** @type {Promise<boolean> | undefined} */
+    #verdict;
+    /** @type {ServiceWorker | undefined} */
+    #unexpectedClaimer;
+    #changedAt = -Infinity;
+    #holdMs;
+    #enabled = new BroadcastChannel("tabwire:enabled");
+    /** @type {Hold | undefined} */
+    hold;
+    /** Whether `WebSocket` is patched, by this copy of the code or by another. */
+    carriesPusher = false;
+    /**
+     * @param {import("./registration.js").WorkerChoice | undefined} choice With none, nothing is registered.
+     * @param {number} holdMs
+     */
+    constructor(choice, holdMs) {
+      super();
+      this.#holdMs = holdMs;
+      this.#enabled.addEventListener("message", () => this.dispatchEvent(new Event("enabled")));
+      const controlled = this.#takeControl(choice).then(
+        () => true,
+        (error) => this.#standAside(error.message)
+      );
+      if (choice && this.#container && !this.#container.controller) this.hold = new Hold(controlled, holdMs);
+      this.ready = controlled.then((isControlled) => isControlled && this.#latestVerdict());
+    }
+    get isSupported() {
+      return this.#container !== void 0;
+    }
+    /** The worker that a request would now go through, unless it is known to hold no gateway. */
+    get controller() {
+      return this.#failure ? null : this.#container?.controller ?? null;
+    }
+    /** Whether one worker is giving way to another. */
+    get isChanging() {
+      return Boolean(this.#registration?.waiting) || performance.now() < this.#changedAt + CHANGE_MS;
+    }
+    /**
+     * Sends a command, and gives its answer.
+     * @param {Command} command
+     */
+    async ask(command) {
+      await this.hold?.wait();
+      if (!this.controller) throw new Error(this.#failure ?? "the worker does not control this page yet");
+      return ask(this.controller, command);
+    }
+    /** Whether a stream that is opened now would be served by a gateway. It waits out a first visit and an update. */
+    async isServing() {
+      await this.hold?.wait();
+      if (this.controller && !this.#worker) await Promise.race([this.#verdict, sleep(this.#holdMs)]);
+      const deadline = performance.now() + this.#holdMs;
+      while (this.#worker) {
+        const status = await ask(this.#worker, { tabwire: "status" }).catch(() => void 0);
+        if (status?.state !== "updating" || performance.now() > deadline) return status?.state === "on";
+        await sleep(UPDATE_POLL_MS);
+        await this.#verdict;
+      }
+      return false;
+    }
+    async enable() {
+      await this.ask({ tabwire: "enable" });
+      this.#enabled.postMessage(null);
+      this.dispatchEvent(new Event("enabled"));
+    }
+    /** @param {Command} command */
+    tell(command) {
+      this.#worker?.postMessage(command, []);
+    }
+    /** @param {import("./registration.js").WorkerChoice | undefined} choice */
+    async #takeControl(choice) {
+      if (!isSecureContext) throw new Error("service workers need HTTPS or localhost");
+      const container = navigator.serviceWorker;
+      if (!container) throw new Error("this browser, or its private mode, has no service workers");
+      this.#container = container;
+      setInterval(() => this.tell({ tabwire: "ping" }), PING_MS);
+      const controlled = new Promise((resolve) => {
+        container.addEventListener("controllerchange", (event) => resolve(this.#onChange(event)));
+      });
+      if (container.controller) this.#identify();
+      if (choice) await takeControl(container, choice, controlled, (worker2) => this.#unexpectedClaimer = worker2);
+      else if (!container.controller) throw new Error("no worker controls this page");
+    }
+    /** @param {Event} event */
+    #onChange(event) {
+      if (this.#container?.controller === this.#unexpectedClaimer) event.stopImmediatePropagation();
+      if (this.#verdict) this.#changedAt = performance.now();
+      this.#identify();
+    }
+    #identify() {
+      const container = this.#container;
+      const worker2 = container?.controller;
+      this.#worker = void 0;
+      this.#failure = void 0;
+      if (!worker2) return;
+      void pageRegistration(container).then((registration) => this.#registration = registration);
+      this.#verdict = expectGateway(worker2).then(
+        () => container.controller === worker2 && this.#use(worker2),
+        (error) => container.controller === worker2 && this.#standAside(error.message)
+      );
+    }
+    /**
+     * A worker may be replaced before it has answered.
+     * @returns {Promise<boolean>}
+     */
+    async #latestVerdict() {
+      const verdict = this.#verdict;
+      const isGateway = Boolean(await verdict);
+      return verdict === this.#verdict ? isGateway : this.#latestVerdict();
+    }
+    /** @param {ServiceWorker} worker */
+    #use(worker2) {
+      this.#worker = worker2;
+      this.#failure = void 0;
+      this.dispatchEvent(new Event("available"));
+      return true;
+    }
+    /** @param {string} reason */
+    #standAside(reason) {
+      if (this.#worker) {
+        console.warn(`Tabwire: ${reason}.`);
+        return true;
+      }
+      if (!this.#failure) console.warn(`Tabwire: ${reason}. Streams use the browser's own connections.`);
+      this.#failure = reason;
+      return false;
+    }
+  };
+
+  // www/src/page/bridge/cursors.js
+  var UNKNOWN_CURSOR = "unknown";
+  var Cursors = class {
+    /** @type {Map<string, string>} */
+    #cursors = /* @__PURE__ */ new Map();
+    /**
+     * The channels that the bridge has confirmed on the current stream.
+     * @type {Set<string>}
+     */
+    #joined = /* @__PURE__ */ new Set();
+    /**
+     * The cursor to subscribe with, if the channel has missed anything.
+     * @param {string} channel
+     */
+    resumeFrom(channel) {
+      return this.#joined.has(channel) ? void 0 : this.#cursors.get(channel);
+    }
+    /**
+     * @param {string} channel
+     * @param {string} cursor Where an earlier stream left the channel.
+     */
+    restore(channel, cursor) {
+      this.#cursors.set(channel, cursor);
+    }
+    /**
+     * @param {string} channel
+     * @param {string} [start] Where the channel starts, unless it is resuming.
+     */
+    confirm(channel, start = UNKNOWN_CURSOR) {
+      this.#joined.add(channel);
+      if (!this.#cursors.has(channel)) this.#cursors.set(channel, start);
+    }
+    /**
+     * @param {string} cursor
+     * @param {string} [channel] An event's. A heartbeat has none, and speaks for every channel that has been confirmed.
+     */
+    advance(cursor, channel) {
+      for (const name of channel === void 0 ? this.#joined : [channel]) {
+        if (this.#joined.has(name)) this.#cursors.set(name, cursor);
+      }
+    }
+    /** @param {string} channel */
+    forget(channel) {
+      this.#joined.delete(channel);
+      this.#cursors.delete(channel);
+    }
+    /** Called when the stream has ended. */
+    interrupt() {
+      this.#joined.clear();
+    }
+    entries() {
+      return this.#cursors.entries();
+    }
+  };
+
+  // www/src/page/bridge/errors.js
   function bridgeError(message, details) {
     return Object.assign(new Error(message), { status: 0 }, details);
   }
   function asBridgeError(error) {
     return bridgeError(String(error?.message ?? error), { status: error?.status ?? 0, code: error?.code, cause: error });
   }
-  function isNews(replay, event) {
-    if (event === "tabwire:gap") replay.heard = replay.received = 0;
-    const isInHistory = !/^(pusher:|tabwire:|client-)/.test(event);
-    if (!isInHistory) return true;
-    if (++replay.received <= replay.heard) return false;
-    replay.heard = replay.received;
-    return true;
-  }
-  function epochOf(cursor) {
-    return cursor.split("-")[0];
-  }
-  function pause(failures) {
-    return Math.min(FIRST_PAUSE_MS * 2 ** failures, LONGEST_PAUSE_MS) * (0.5 + Math.random() / 2);
+  async function refusalIn(response, route) {
+    const body = await response.json().catch(() => void 0);
+    const { status } = response;
+    return bridgeError(body?.message ?? `${route} answered ${status}`, { status, code: body?.error });
   }
 
-  // www/src/page/connection.js
-  var REPLAY_MS = 5e3;
-  var BridgeConnection = class {
-    #appUrl;
+  // www/src/page/bridge/http.js
+  var MAX_FORMER_IDS = 16;
+  async function* readStream(appUrl, { format, formerIds }, init) {
+    const query = new URLSearchParams({ format });
+    for (const id of formerIds) query.append("former", id);
+    const response = await request(appUrl, `sse?${query}`, { ...init, headers: { accept: "text/event-stream" } });
+    if (!response.body || !response.headers.get("content-type")?.startsWith("text/event-stream")) {
+      throw bridgeError(`${appUrl}/sse is not an event stream`, { status: response.status });
+    }
+    const reader = response.body.getReader();
+    const leave = (event) => event.persisted && reader.cancel().catch(() => {
+    });
+    window.addEventListener("pagehide", leave);
+    try {
+      for await (const block of blocksOf(reader)) {
+        if (init.signal.aborted) return;
+        yield block;
+      }
+    } finally {
+      window.removeEventListener("pagehide", leave);
+      reader.cancel().catch(() => {
+      });
+    }
+  }
+  async function* blocksOf(reader) {
+    const decoder = new TextDecoder();
+    let unfinished = "";
+    for (; ; ) {
+      const chunk = await reader.read().catch(() => void 0);
+      if (!chunk?.value) return;
+      const blocks = (unfinished + decoder.decode(chunk.value, { stream: true })).split("\n\n");
+      unfinished = blocks.pop() ?? "";
+      yield* blocks.map(parse);
+    }
+  }
+  async function post(appUrl, route, body, init) {
+    const response = await request(appUrl, route, { ...init, method: "POST", body: JSON.stringify(body) });
+    await response.arrayBuffer().catch(() => {
+    });
+  }
+  function withFormerId(formerIds, socketId) {
+    return [...formerIds, socketId].slice(-MAX_FORMER_IDS);
+  }
+  async function request(appUrl, route, init) {
+    const response = await fetch(`${appUrl}/${route}`, init).catch((error) => {
+      throw asBridgeError(error);
+    });
+    if (!response.ok) throw await refusalIn(response, route.split("?")[0]);
+    return response;
+  }
+  function parse(text) {
+    const lines = text.split("\n");
+    const field = (prefix) => lines.findLast((line) => line.startsWith(prefix))?.slice(prefix.length);
+    return { id: field("id: "), data: field("data: ") };
+  }
+
+  // www/src/page/bridge/listeners.js
+  var CACHE_CHANNEL = /^(private-encrypted-|private-|presence-large-|presence-)?cache-/;
+  var Listeners = class {
+    #channel;
+    /** @type {Set<Listener>} */
+    #listeners = /* @__PURE__ */ new Set();
+    /**
+     * What each new listener has yet to hear.
+     * @type {Map<Listener, Tabwire.Message[]>}
+     */
+    #unheard = /* @__PURE__ */ new Map();
+    /** @type {{ count?: number, members?: Record<string, unknown> } | undefined} */
+    #confirmation;
+    /** @type {Tabwire.Message | undefined} */
+    #cached;
+    /** @type {Tabwire.Message | undefined} */
+    #count;
+    /** @param {string} channel */
+    constructor(channel) {
+      this.#channel = channel;
+    }
+    get isEmpty() {
+      return this.#listeners.size === 0;
+    }
+    /** @param {Listener} listener */
+    add(listener) {
+      if (this.#listeners.has(listener)) return;
+      this.#listeners.add(listener);
+      if (!this.#confirmation) return;
+      const data = JSON.stringify(this.#confirmation);
+      const confirmation = { event: "pusher:subscription_succeeded", channel: this.#channel, data };
+      const opening = [confirmation, this.#cached, this.#count].filter((message) => message !== void 0);
+      this.#unheard.set(listener, opening);
+      queueMicrotask(() => this.#catchUp(listener));
+    }
+    /** @param {Listener} [listener] With none, all of them leave. */
+    remove(listener) {
+      if (listener) this.#listeners.delete(listener);
+      else this.#listeners.clear();
+    }
+    /** @param {Tabwire.Message} message */
+    deliver(message) {
+      this.#remember(message);
+      for (const listener of Array.from(this.#listeners)) {
+        this.#catchUp(listener);
+        if (this.#listeners.has(listener)) notify(listener, { ...message });
+      }
+    }
+    /** @param {Listener} listener */
+    #catchUp(listener) {
+      const opening = this.#unheard.get(listener) ?? [];
+      this.#unheard.delete(listener);
+      for (const message of opening) if (this.#listeners.has(listener)) notify(listener, { ...message });
+    }
+    /** @param {Tabwire.Message} message */
+    #remember(message) {
+      const { event } = message;
+      if (event === "pusher:subscription_succeeded") this.#confirmation = JSON.parse(message.data);
+      else if (event === "pusher:subscription_count") this.#count = message;
+      else if (event === "tabwire:gap") this.#cached = void 0;
+      else if (/^(pusher:member_|tabwire:members$)/.test(event)) this.#updateRoster(event, JSON.parse(message.data));
+      else if (CACHE_CHANNEL.test(this.#channel) && !event.startsWith("client-")) this.#cached = message;
+    }
+    /**
+     * @param {string} event
+     * @param {{ id: string, info: unknown, count?: number, removed?: string[] }} change
+     */
+    #updateRoster(event, { id, info, count, removed = [] }) {
+      const roster = this.#confirmation;
+      if (!roster?.members) return;
+      const members = new Map(Object.entries(roster.members));
+      if (event === "pusher:member_added") members.set(id, info);
+      for (const gone of event === "pusher:member_removed" ? [id] : removed) members.delete(gone);
+      roster.members = Object.fromEntries(members);
+      roster.count = count ?? members.size;
+    }
+  };
+  function notify(listener, value) {
+    try {
+      listener?.(value);
+    } catch (error) {
+      reportError(error);
+    }
+  }
+
+  // www/src/page/bridge/subscription.js
+  var Subscription = class {
+    wasGranted = false;
+    /** @type {() => void} */
+    resolve = () => {
+    };
+    /** @type {(error: Tabwire.BridgeError) => void} */
+    reject = () => {
+    };
+    /**
+     * @param {string | undefined} channel A sign-in has none.
+     * @param {(socketId: string) => object | Promise<object>} sign Gives the request's credentials.
+     */
+    constructor(channel, sign) {
+      this.channel = channel;
+      this.sign = sign;
+      this.listeners = new Listeners(channel ?? "");
+      this.outcome = new Promise((resolve, reject) => {
+        this.resolve = resolve;
+        this.reject = reject;
+      });
+    }
+  };
+
+  // www/src/page/bridge/connection.js
+  var FIRST_PAUSE_MS = 1e3;
+  var LONGEST_PAUSE_MS = 3e4;
+  var SIGN_IN = "#server-to-user-";
+  var TERMINATED = 4009;
+  var Connection = class extends EventTarget {
+    #appUrl = "";
     #options;
-    /** @type {EventSource | undefined} */
-    #source;
+    /** @type {Tabwire.ConnectionState} */
+    #state = "connecting";
     /** @type {Session | undefined} */
     #session;
-    /** Fires "change" when a session begins or the connection is closed. */
-    #signals = new EventTarget();
-    /**
-     * By channel. The sign-in is under the empty name.
-     * @type {Map<string, Wish>}
-     */
-    #wishes = /* @__PURE__ */ new Map();
+    /** @type {string[]} */
+    #formerIds = [];
+    /** @type {Map<string, Subscription>} */
+    #subscriptions = /* @__PURE__ */ new Map();
+    #cursors = new Cursors();
     /**
      * The latest POST about each channel, which the next one must not overtake.
      * @type {Map<string, Promise<unknown>>}
      */
     #turns = /* @__PURE__ */ new Map();
-    #cursor = "";
-    #failures = 0;
-    #isClosed = false;
+    /** @type {string | undefined} */
+    #lastId;
+    /** @type {AbortController | undefined} */
+    #stream;
     /**
      * @param {string | URL} appUrl
-     * @param {Tabwire.ConnectOptions} options
+     * @param {Tabwire.ConnectOptions} [options]
      */
-    constructor(appUrl, options) {
-      this.#appUrl = new URL(appUrl, document.baseURI).href.replace(/\/$/, "");
+    constructor(appUrl, options = {}) {
+      super();
       this.#options = options;
-      this.#open();
+      if (typeof document === "undefined") return;
+      this.#appUrl = resolveUrl(appUrl).replace(/\/$/, "");
+      void this.#stayConnected();
+    }
+    get state() {
+      return this.#state;
     }
     get socketId() {
       return this.#session?.socket_id;
     }
     /** @type {Tabwire.Connection["subscribe"]} */
-    subscribe(channel, listener) {
+    async subscribe(channel, listener, { signal } = {}) {
+      this.#expectOpen();
+      if (signal?.aborted) return;
       const { authorize } = this.#options;
       const sign = (socket_id) => authorize && /^(private|presence)-/.test(channel) ? authorize({ socket_id, channel_name: channel }) : {};
-      return this.#wish(channel, { route: "subscribe", channel, sign, listener });
-    }
-    /** @type {Tabwire.Connection["signin"]} */
-    signin(authenticate) {
-      return this.#wish("", { route: "signin", sign: (socket_id) => authenticate({ socket_id }) });
+      const subscription = this.#subscriptions.get(channel) ?? this.#add(channel, new Subscription(channel, sign));
+      const own = signal ? (message) => listener(message) : listener;
+      subscription.listeners.add(own ?? this.#options.onMessage);
+      signal?.addEventListener("abort", () => this.unsubscribe(channel, own).catch((error) => this.#report(error)));
+      await subscription.outcome;
     }
     /** @type {Tabwire.Connection["unsubscribe"]} */
-    async unsubscribe(channel) {
-      this.#wishes.get(channel)?.resolve();
-      this.#wishes.delete(channel);
+    async unsubscribe(channel, listener) {
+      const subscription = this.#subscriptions.get(channel);
+      subscription?.listeners.remove(listener);
+      await Promise.resolve();
+      if (!subscription?.listeners.isEmpty || this.#subscriptions.get(channel) !== subscription) return;
+      this.#drop(channel);
+      subscription.resolve();
       const session = this.#session;
       if (!session) return;
       await this.#inTurn(channel, () => this.#post(session, "unsubscribe", { channel })).catch((error) => {
-        if (error.status !== 404) throw error;
+        if (error.status !== 404 && this.#session === session) throw error;
       });
+    }
+    /** @type {Tabwire.Connection["signin"]} */
+    async signin(authenticate) {
+      this.#expectOpen();
+      this.#subscriptions.get(SIGN_IN)?.resolve();
+      await this.#add(SIGN_IN, new Subscription(void 0, (socket_id) => authenticate({ socket_id }))).outcome;
     }
     /** @type {Tabwire.Connection["publish"]} */
     async publish(channel, event, data) {
       while (!this.#session) {
-        if (this.#isClosed) throw bridgeError("the connection is closed");
-        await new Promise((resolve) => this.#signals.addEventListener("change", resolve, { once: true }));
+        this.#expectOpen();
+        await nextEvent(this, "statechange");
       }
       const session = this.#session;
       await this.#inTurn(channel, () => this.#post(session, "publish", { channel, event, data }));
     }
     close() {
-      this.#isClosed = true;
       this.#session = void 0;
-      this.#source?.close();
-      for (const wish of this.#wishes.values()) wish.reject(bridgeError("the connection is closed"));
-      this.#wishes.clear();
-      this.#signals.dispatchEvent(new Event("change"));
+      this.#stream?.abort();
+      for (const { reject } of this.#subscriptions.values()) reject(bridgeError("the connection is closed"));
+      this.#subscriptions.clear();
+      this.#enter("closed");
     }
-    #open() {
-      if (this.#isClosed) return;
-      const resume = this.#cursor && `&last_event_id=${encodeURIComponent(this.#cursor)}`;
-      const { withCredentials } = this.#options;
-      const source = new EventSource(`${this.#appUrl}/sse?format=envelope${resume}`, { withCredentials });
-      source.addEventListener("message", (event) => this.#receive(event));
-      source.addEventListener("error", () => {
-        this.#session = void 0;
-        if (source.readyState !== source.CLOSED) return;
-        setTimeout(() => this.#open(), pause(this.#failures++));
-        this.#options.onError?.(bridgeError(`${this.#appUrl}/sse could not be opened; trying again`));
-      });
-      this.#source = source;
+    async #stayConnected() {
+      for (let failures = 0; this.#state !== "closed"; failures++) {
+        await this.#read("cursors").catch((error) => error.status === 400 ? this.#read("envelope") : Promise.reject(error)).catch((error) => {
+          const { message, status, code } = asBridgeError(error);
+          const details = { status, code, cause: error };
+          this.#report(bridgeError(`${this.#appUrl}/sse could not be opened (${message}); trying again`, details));
+        });
+        if (this.#session) {
+          failures = 0;
+          this.#formerIds = withFormerId(this.#formerIds, this.#session.socket_id);
+          this.#session = void 0;
+          this.#cursors.interrupt();
+          this.#enter("reconnecting");
+        }
+        await pauseUnlessOnline(pause(failures));
+      }
     }
-    /** @param {MessageEvent<string>} event */
-    #receive({ data, lastEventId }) {
-      const message = JSON.parse(data);
-      if (message.event === "pusher:connection_established") return this.#greet(JSON.parse(message.data), lastEventId);
-      this.#cursor = lastEventId;
-      const details = /^(pusher|tabwire):/.test(message.event) ? JSON.parse(message.data) : {};
-      if (message.event === "pusher:error" && details.code === 4009) {
-        this.close();
-        return this.#options.onError?.(bridgeError(details.message, { code: "terminated" }));
+    /**
+     * Reads one stream to its end.
+     * @param {"cursors" | "envelope"} format
+     */
+    async #read(format) {
+      const stream = this.#stream = new AbortController();
+      const { signal } = stream;
+      const gateway2 = pageGateway();
+      if (gateway2 && !await gateway2.isServing()) {
+        for (const type of ["available", "enabled"]) {
+          gateway2.addEventListener(type, () => stream.abort(), { signal });
+        }
+      }
+      const credentials = this.#options.withCredentials ? "include" : "same-origin";
+      const blocks = readStream(this.#appUrl, { format, formerIds: this.#formerIds }, { credentials, signal });
+      try {
+        for await (const block of blocks) this.#receive(block);
+      } catch (error) {
+        if (!signal.aborted) throw error;
+      } finally {
+        stream.abort();
+      }
+    }
+    /** @param {import("./http.js").Block} block */
+    #receive({ id, data }) {
+      this.#lastId = id ?? this.#lastId;
+      if (data === void 0) return id && this.#cursors.advance(id);
+      const { cursor = id, ...message } = JSON.parse(data);
+      if (message.event === "tabwire:cursor") {
+        return cursor && this.#cursors.advance(cursor, message.channel && nameOf(message.channel));
+      }
+      const details = /^(pusher|tabwire):/.test(message.event) ? protocolData(message) : {};
+      if (message.event === "pusher:connection_established" && !message.channel) return this.#greet(details);
+      if (message.event === "pusher:error" && details.code === TERMINATED) {
+        notify(this.#options.onError, bridgeError(details.message, { code: "terminated" }));
+        return this.close();
       }
       for (const channel of details.channels ?? [message.channel ?? details.channel]) {
-        const wish = this.#wishes.get(channel?.startsWith("#server-to-user-") ? "" : channel);
-        if (wish?.replay && !isNews(wish.replay, message.event)) continue;
-        (wish?.listener ?? this.#options.onMessage)?.({ ...message, channel });
+        this.#route({ ...message, channel }, cursor);
       }
     }
     /**
-     * @param {Session} session
-     * @param {string} id The stream's cursor, which heartbeats keep fresh; or the head, if the history was lost.
+     * @param {Tabwire.Message} message
+     * @param {string | undefined} cursor
      */
-    #greet(session, id) {
-      const since = !this.#cursor || epochOf(id) === epochOf(this.#cursor) ? id : this.#cursor;
-      this.#cursor = id;
+    #route(message, cursor) {
+      if (message.channel === void 0) return notify(this.#options.onMessage, message);
+      const name = nameOf(message.channel);
+      const subscription = this.#subscriptions.get(name);
+      if (!subscription) return;
+      if (message.event === "pusher:subscription_succeeded") this.#cursors.confirm(name, cursor ?? this.#lastId);
+      else if (cursor) this.#cursors.advance(cursor, name);
+      if (name === SIGN_IN) notify(this.#options.onMessage, message);
+      else subscription.listeners.deliver(message);
+    }
+    /** @param {Session} session */
+    #greet(session) {
       this.#session = session;
-      this.#failures = 0;
-      for (const [name, wish] of this.#wishes) {
-        if (wish.wasGranted) wish.replay = { since, heard: 0, ...wish.replay, received: 0 };
-        void this.#request(session, name, wish);
+      const signIn = this.#subscriptions.get(SIGN_IN);
+      if (signIn) void this.#request(session, SIGN_IN, signIn);
+      for (const [name, subscription] of this.#subscriptions) {
+        if (subscription !== signIn) void this.#request(session, name, subscription);
       }
-      this.#signals.dispatchEvent(new Event("change"));
+      this.#enter("connected");
     }
     /**
      * @param {string} name
-     * @param {Omit<Wish, "resolve" | "reject">} wanted
-     * @returns {Promise<void>}
+     * @param {Subscription} subscription
      */
-    #wish(name, wanted) {
-      return new Promise((resolve, reject) => {
-        if (this.#isClosed) throw bridgeError("the connection is closed");
-        const earlier = this.#wishes.get(name);
-        earlier?.resolve();
-        const wish = { ...wanted, replay: earlier?.replay, resolve, reject };
-        this.#wishes.set(name, wish);
-        if (this.#session) void this.#request(this.#session, name, wish);
-      });
+    #add(name, subscription) {
+      this.#subscriptions.set(name, subscription);
+      if (this.#session) void this.#request(this.#session, name, subscription);
+      return subscription;
+    }
+    /** @param {string} name */
+    #drop(name) {
+      this.#subscriptions.delete(name);
+      this.#cursors.forget(name);
     }
     /**
-     * Asks for a wish until it is granted, refused or withdrawn, or its session ends.
+     * Asks for a subscription until it is granted, refused or withdrawn, or its session ends.
      * @param {Session} session
      * @param {string} name
-     * @param {Wish} wish
+     * @param {Subscription} subscription
      */
-    async #request(session, name, wish) {
-      const isCurrent = () => this.#session === session && this.#wishes.get(name) === wish;
+    async #request(session, name, subscription) {
+      const { channel } = subscription;
+      const isCurrent = () => this.#session === session && this.#subscriptions.get(name) === subscription;
       const attempt = async () => {
-        const credentials = await wish.sign(session.socket_id);
-        const body = { ...credentials, channel: wish.channel, last_event_id: wish.replay?.since };
-        if (isCurrent()) await this.#post(session, wish.route, body);
+        const credentials = await subscription.sign(session.socket_id);
+        if (channel?.startsWith("presence-")) await Promise.allSettled([this.#turns.get(SIGN_IN)]);
+        const body = { ...credentials, channel, last_event_id: this.#cursors.resumeFrom(name) };
+        if (isCurrent()) await this.#post(session, name === SIGN_IN ? "signin" : "subscribe", body);
       };
       for (let failures = 0; isCurrent(); failures++) {
         const error = await this.#inTurn(name, attempt).then(() => void 0, asBridgeError);
         if (!isCurrent()) return;
         if (!error) {
-          wish.wasGranted = true;
-          setTimeout(() => isCurrent() && delete wish.replay, REPLAY_MS);
-          return wish.resolve();
+          subscription.wasGranted = true;
+          return subscription.resolve();
         }
-        error.channel = wish.channel;
-        const isPassing = [404, 408, 429].includes(error.status) || error.status >= 500;
-        if (wish.wasGranted && !isPassing) this.#options.onError?.(error);
-        if (!isPassing && (error.status !== 0 || !wish.wasGranted)) {
-          this.#wishes.delete(name);
-          return wish.reject(error);
+        error.channel = channel;
+        const isTemporary = [404, 408, 429].includes(error.status) || error.status >= 500;
+        if (subscription.wasGranted && !isTemporary) this.#report(error);
+        if (!isTemporary && (error.status !== 0 || !subscription.wasGranted)) {
+          this.#drop(name);
+          return subscription.reject(error);
         }
-        await new Promise((resolve) => setTimeout(resolve, pause(failures)));
+        await sleep(pause(failures));
       }
     }
     /**
@@ -202,315 +825,738 @@
      * @param {string} route
      * @param {object} body
      */
-    async #post({ token }, route, body) {
-      const request = { method: "POST", body: JSON.stringify({ ...body, token }) };
-      const response = await fetch(`${this.#appUrl}/${route}`, request).catch((error) => {
-        throw asBridgeError(error);
+    #post({ token }, route, body) {
+      return post(this.#appUrl, route, { ...body, token });
+    }
+    /** @param {Tabwire.ConnectionState} state */
+    #enter(state) {
+      if (this.#state === state || this.#state === "closed") return;
+      this.#state = state;
+      this.dispatchEvent(new Event("statechange"));
+    }
+    /** @param {Tabwire.BridgeError} error */
+    #report(error) {
+      if (this.#state !== "closed") notify(this.#options.onError, error);
+    }
+    #expectOpen() {
+      if (this.#state === "closed") throw bridgeError("the connection is closed");
+    }
+  };
+  function nameOf(channel) {
+    return channel.startsWith(SIGN_IN) ? SIGN_IN : channel;
+  }
+  function protocolData({ data }) {
+    try {
+      return JSON.parse(data) ?? {};
+    } catch {
+      return {};
+    }
+  }
+  function pause(failures) {
+    return Math.min(FIRST_PAUSE_MS * 2 ** failures, LONGEST_PAUSE_MS) * (0.5 + Math.random() / 2);
+  }
+  async function pauseUnlessOnline(milliseconds) {
+    const done = new AbortController();
+    const online = new Promise((resolve) => window.addEventListener("online", resolve, { signal: done.signal }));
+    await Promise.race([sleep(milliseconds), online]);
+    done.abort();
+  }
+
+  // www/src/page/handlers.js
+  var { addEventListener, removeEventListener } = EventTarget.prototype;
+  function defineHandlers(holder, target, types) {
+    for (const type of types) {
+      let handler = null;
+      const listener = (event) => handler?.call(target, event);
+      Object.defineProperty(holder, `on${type}`, {
+        configurable: true,
+        get: () => handler,
+        set(value) {
+          handler = typeof value === "function" ? value : null;
+          (handler ? addEventListener : removeEventListener).call(target, type, listener);
+        }
       });
-      const { error: code, message = `${route} answered ${response.status}` } = await response.json().catch(() => ({}));
-      if (!response.ok) throw bridgeError(message, { status: response.status, code });
+    }
+    return holder;
+  }
+
+  // www/src/page/event-source/stream.js
+  var CURSOR_NOTICE = "tabwire:cursor";
+  var TYPE_NOTICE = "tabwire:type";
+  var BRIDGE_GREETING = "pusher:connection_established";
+  var MAX_REOPENS = 5;
+  var CONNECTING = 0;
+  var OPEN = 1;
+  var CLOSED = 2;
+  var { addEventListener: addEventListener2 } = EventTarget.prototype;
+  var Stream = class {
+    #native;
+    #gateway;
+    #onClosed;
+    /** @type {EventSource | undefined} */
+    #connection;
+    #types = /* @__PURE__ */ new Set(["open", "message", "error", CURSOR_NOTICE, TYPE_NOTICE, BRIDGE_GREETING]);
+    #cursor = "";
+    /**
+     * The worker that serves the current response, if a gateway does.
+     * @type {ServiceWorker | null}
+     */
+    #servedBy = null;
+    #reopens = 0;
+    #wentOutEarly = false;
+    #isStopped = false;
+    #isClosed = false;
+    /**
+     * @param {{ native: Native, gateway: import("../worker/gateway.js").Gateway, onClosed: (stream: Stream) => void }} page
+     * @param {{ url: string, withCredentials: boolean, newTarget: Function }} request
+     */
+    constructor({ native, gateway: gateway2, onClosed }, { url: url2, withCredentials, newTarget }) {
+      this.#native = native;
+      this.#gateway = gateway2;
+      this.#onClosed = onClosed;
+      this.url = new URL(url2, document.baseURI).href;
+      this.withCredentials = withCredentials;
+      const hold2 = gateway2.hold?.waitToStream();
+      this.isGenuine = !hold2;
+      this.source = hold2 ? Reflect.construct(EventTarget, [], newTarget) : this.#connect(url2, newTarget);
+      void hold2?.then(() => this.#reconnect());
+    }
+    /** @returns {number} */
+    get readyState() {
+      if (this.#isClosed) return CLOSED;
+      return this.#connection ? this.#native.readyState(this.#connection) : CONNECTING;
+    }
+    /** Whether it went out before the page had a gateway, and still takes a connection of the browser's. */
+    get missedGateway() {
+      return this.#wentOutEarly && this.#connection !== void 0 && !this.#servedBy;
+    }
+    /** Whether its server can resume it. */
+    get hasCursor() {
+      return this.#cursor !== "";
+    }
+    close() {
+      this.#isClosed = true;
+      this.#disconnect();
+      this.#onClosed(this);
+    }
+    /**
+     * Every event that the app hears must be heard here too, for its id.
+     * @param {string} type
+     */
+    listenFor(type) {
+      this.#types.add(type);
+      if (this.#connection) addEventListener2.call(this.#connection, type, this.#onEvent, true);
+    }
+    /** Called before `window.stop()`, which ends the page's connections for good. */
+    expectStop() {
+      this.#isStopped = true;
+      if (!this.#connection) this.#fail();
+    }
+    /** Moves a stream that the browser serves to the gateway. To the app this is an ordinary reconnect. */
+    async moveToGateway() {
+      const connection = this.#connection;
+      if (!connection || this.#servedBy) return;
+      const question = { tabwire: "should-reopen", url: this.#native.url(connection) };
+      const isWanted = await this.#gateway.ask(question).catch(() => false);
+      if (!isWanted || this.#connection !== connection || this.#servedBy) return;
+      const wasOpen = this.readyState === OPEN;
+      this.#disconnect();
+      if (wasOpen) this.source.dispatchEvent(new Event("error"));
+      this.#reconnect();
+    }
+    /**
+     * The fragment gives the gateway an id for the stream, and the cursor to start from. It never reaches a server.
+     * @param {string} url
+     * @param {Function} [newTarget]
+     */
+    #connect(url2, newTarget = this.#native.Class) {
+      const id = `${Date.now()}-${Math.random().toString(36).slice(2)}`;
+      const marked = `${url2.split("#")[0].trim()}#tabwire=page:${id}:${encodeURIComponent(this.#cursor)}`;
+      const init = { withCredentials: this.withCredentials };
+      const connection = Reflect.construct(this.#native.Class, [marked, init], newTarget);
+      this.#connection = connection;
+      this.#wentOutEarly = !this.#gateway.controller;
+      for (const type of this.#types) this.listenFor(type);
+      return connection;
+    }
+    #reconnect() {
+      if (!this.#isClosed) this.#connect(this.url);
+    }
+    #disconnect() {
+      if (this.#connection) this.#native.close(this.#connection);
+      this.#connection = void 0;
+      this.#servedBy = null;
+    }
+    #fail() {
+      if (this.#isClosed) return;
+      this.close();
+      this.source.dispatchEvent(new Event("error"));
+    }
+    /** @param {Event} event */
+    #onEvent = (event) => {
+      const connection = this.#connection;
+      if (!connection || event.target !== connection || !event.isTrusted) return;
+      if (event instanceof MessageEvent) this.#onMessage(event);
+      else if (event.type === "open") this.#isStopped = false;
+      else if (this.readyState === CLOSED) this.#onEnded(connection);
+      else this.#onInterrupted(connection);
+      if (event.type === CURSOR_NOTICE || event.type === TYPE_NOTICE) event.stopImmediatePropagation();
+      else if (connection !== this.source) this.source.dispatchEvent(copy(event));
+    };
+    /** @param {MessageEvent<string>} event */
+    #onMessage({ type, data, lastEventId }) {
+      this.#cursor = lastEventId;
+      if (type === CURSOR_NOTICE) this.#servedBy ??= this.#gateway.controller;
+      else if (type === TYPE_NOTICE) this.listenFor(data);
+      this.#reopens = 0;
+    }
+    /** @param {EventSource} connection */
+    #onInterrupted(connection) {
+      if (!this.#servedBy && this.hasCursor) {
+        this.#gateway.tell({ tabwire: "cursor", url: this.#native.url(connection), cursor: this.#cursor });
+      }
+      this.#servedBy = null;
+    }
+    /**
+     * The browser has given up. Chromium does that when a worker dies, and then the app sees this as a reconnect.
+     * @param {EventSource} connection
+     */
+    #onEnded(connection) {
+      const servedBy = this.#servedBy;
+      const mayBeLost = !this.#isStopped && (servedBy || this.#gateway.isChanging);
+      if (!mayBeLost || ++this.#reopens > MAX_REOPENS) return this.close();
+      this.#disconnect();
+      void this.#wasLost(this.#native.url(connection), servedBy).then((wasLost) => {
+        if (wasLost) this.#reconnect();
+        else this.#fail();
+      });
+    }
+    /**
+     * @param {string} url
+     * @param {ServiceWorker | null} servedBy
+     */
+    async #wasLost(url2, servedBy) {
+      if (servedBy && servedBy !== this.#gateway.controller) return true;
+      return this.#gateway.ask({ tabwire: "was-lost", url: url2 }).catch(() => true);
+    }
+  };
+  function copy(event) {
+    if (!(event instanceof MessageEvent)) return new Event(event.type);
+    const { type, data, origin, lastEventId } = event;
+    return new MessageEvent(type, { data, origin, lastEventId });
+  }
+
+  // www/src/page/event-source/install.js
+  var EVENT_TYPES = ["open", "message", "error"];
+  var CROWD = 3;
+  var streams = /* @__PURE__ */ new WeakMap();
+  var handlers = /* @__PURE__ */ new WeakMap();
+  function installEventSource(gateway2) {
+    const open = /* @__PURE__ */ new Set();
+    const page = { native: nativeParts(), gateway: gateway2, onClosed: (stream) => open.delete(stream) };
+    let hasStandIns = false;
+    patchPrototype();
+    patchConstructor("EventSource", (args, newTarget) => {
+      if (args.length === 0 || !isHttp(args[0])) return Reflect.construct(page.native.Class, args, newTarget);
+      const request2 = { url: String(args[0]), withCredentials: Boolean(args[1]?.withCredentials), newTarget };
+      const stream = new Stream(page, request2);
+      streams.set(stream.source, stream);
+      open.add(stream);
+      if (!stream.isGenuine) {
+        handlers.set(stream.source, defineHandlers({}, stream.source, EVENT_TYPES));
+        if (!hasStandIns) watchListeners(EventTarget.prototype);
+        hasStandIns = true;
+      }
+      return stream.source;
+    });
+    patchMethod(window, "stop", (_self, _args, proceed) => {
+      for (const stream of open) stream.expectStop();
+      return proceed();
+    });
+    gateway2.addEventListener("available", () => {
+      const late = [...open].filter((stream) => stream.missedGateway);
+      for (const stream of late) if (stream.hasCursor || late.length >= CROWD) void stream.moveToGateway();
+    });
+    gateway2.addEventListener("enabled", () => open.forEach((stream) => void stream.moveToGateway()));
+  }
+  function nativeParts() {
+    const { readyState, url: url2, close } = Object.getOwnPropertyDescriptors(EventSource.prototype);
+    return {
+      Class: EventSource,
+      readyState: (source) => readyState.get?.call(source) ?? EventSource.CLOSED,
+      url: (source) => url2.get?.call(source) ?? "",
+      close: (source) => close.value?.call(source)
+    };
+  }
+  function patchPrototype() {
+    const { prototype } = EventSource;
+    for (const name of ["url", "withCredentials", "readyState"]) {
+      patchAttribute(prototype, name, (source) => streams.get(source));
+    }
+    for (const type of EVENT_TYPES) patchAttribute(prototype, `on${type}`, (source) => handlers.get(source));
+    patchMethod(prototype, "close", (source, _args, proceed) => {
+      const stream = streams.get(source);
+      return stream ? stream.close() : proceed();
+    });
+    Object.defineProperty(prototype, "addEventListener", {
+      configurable: true,
+      writable: true,
+      // It looks the inherited method up at each call, since a framework may yet replace that.
+      value: function addEventListener3(...args) {
+        return EventTarget.prototype.addEventListener.apply(this, args);
+      }
+    });
+    watchListeners(prototype);
+  }
+  function watchListeners(prototype) {
+    for (const name of ["addEventListener", "when"].filter((method) => Object.hasOwn(prototype, method))) {
+      patchMethod(prototype, name, (target, [type], proceed) => {
+        streams.get(target)?.listenFor(String(type));
+        return proceed();
+      });
+    }
+  }
+  function isHttp(url2) {
+    try {
+      return /^https?:$/.test(new URL(url2, document.baseURI).protocol);
+    } catch {
+      return false;
+    }
+  }
+
+  // www/src/page/fetch-hold.js
+  function holdFetchedStreams({ hold: hold2, ready }) {
+    if (!hold2) return;
+    const original = window.fetch;
+    const restore = patchMethod(window, "fetch", (_self, [input, init], proceed) => {
+      const wait = asksForStream(input, init) && hold2.waitToStream();
+      return wait ? fetchAfter(wait, input, init) : proceed();
+    });
+    void ready.then(restore);
+    async function fetchAfter(wait, input, init) {
+      const request2 = new Request(input, init);
+      if (!request2.signal.aborted) await Promise.race([wait, nextEvent(request2.signal, "abort")]);
+      return original(request2);
+    }
+  }
+  function asksForStream(input, init) {
+    const request2 = input instanceof Request ? input : void 0;
+    try {
+      const isGet = (init?.method ?? request2?.method ?? "GET").toUpperCase() === "GET";
+      return isGet && new Headers(init?.headers ?? request2?.headers).get("accept")?.includes("text/event-stream");
+    } catch {
+      return false;
+    }
+  }
+
+  // www/src/page/install.js
+  var DEFAULT_HOLD_MS = 3e3;
+  function install({ worker: worker2, hold: hold2 = DEFAULT_HOLD_MS, patchFetch = holdFetchedStreams }) {
+    if (Object.hasOwn(window, "tabwire")) return pageGateway();
+    const gateway2 = new Gateway(worker2, hold2);
+    if (worker2 && gateway2.isSupported) {
+      installEventSource(gateway2);
+      patchFetch(gateway2);
+    }
+    window.tabwire = Object.defineProperty(createApi(gateway2), GATEWAY, { value: gateway2 });
+    return gateway2;
+  }
+  function unavailable(reason) {
+    return { state: "unavailable", reason, upstreams: 0, memoryBytes: 0, keys: [] };
+  }
+  function createApi(gateway2) {
+    const status = () => gateway2.ask({ tabwire: "status" }).catch((error) => unavailable(error.message));
+    return {
+      ready: gateway2.ready,
+      status,
+      // With no gateway there is nothing to reset, and a logout must not fail for that.
+      async reset() {
+        if ((await status()).upstreams > 0) await gateway2.ask({ tabwire: "reset" });
+      },
+      disable: () => gateway2.ask({ tabwire: "disable" }),
+      enable: () => gateway2.enable(),
+      connect: (appUrl, options) => new Connection(appUrl, options)
+    };
+  }
+
+  // www/src/page/pusher/host.js
+  var REJOIN_MS = 3e4;
+  var Host = class {
+    /** @type {"unknown" | "bridge" | "other"} */
+    kind = "unknown";
+    /** Whether the last attempt had its stream refused, though a WebSocket got through. */
+    hasRefusedStream = false;
+    /** @type {Map<string, { cursor: string, rejoinBy?: number }[]>} */
+    #cursors = /* @__PURE__ */ new Map();
+    /**
+     * For each client that is not connected, the socket ids that it has had.
+     * @type {string[][]}
+     */
+    #clients = [];
+    /** The socket ids of the next client in line. It stays in line until a socket is greeted for it. */
+    nextClient() {
+      const formerIds = this.#clients.shift();
+      if (formerIds) this.#clients.push(formerIds);
+      return formerIds ?? [];
+    }
+    /** @param {string[]} formerIds What `nextClient` gave. */
+    connected(formerIds) {
+      this.#clients = this.#clients.filter((client) => client !== formerIds);
+      for (const left of [...this.#cursors.values()].flat()) left.rejoinBy ??= Date.now() + REJOIN_MS;
+    }
+    /**
+     * @param {string[]} formerIds
+     * @param {Iterable<[channel: string, cursor: string]>} cursors
+     */
+    interrupted(formerIds, cursors) {
+      this.#clients.push(formerIds);
+      for (const left of [...this.#cursors.values()].flat()) if (!isExpired(left)) left.rejoinBy = void 0;
+      for (const [channel, cursor] of cursors) {
+        this.#cursors.set(channel, [...this.#cursors.get(channel) ?? [], { cursor }]);
+      }
+    }
+    /**
+     * Where a broken socket left this channel, if one did.
+     * @param {string} channel
+     */
+    takeCursor(channel) {
+      const [left, ...others] = this.#cursors.get(channel) ?? [];
+      if (others.length > 0) this.#cursors.set(channel, others);
+      else this.#cursors.delete(channel);
+      return left && isExpired(left) ? UNKNOWN_CURSOR : left?.cursor;
+    }
+  };
+  function isExpired({ rejoinBy = Infinity }) {
+    return Date.now() > rejoinBy;
+  }
+
+  // www/src/page/pusher/frames.js
+  function parseFrame(text) {
+    try {
+      return Object(JSON.parse(String(text)));
+    } catch {
+      return {};
+    }
+  }
+  function dataOf({ data }) {
+    return typeof data === "string" ? parseFrame(data) : data ?? {};
+  }
+  function gapFrame(channel) {
+    const addressee = channel.startsWith("private-encrypted-") ? void 0 : channel;
+    return JSON.stringify({ event: "tabwire:gap", channel: addressee, data: JSON.stringify({ channels: [channel] }) });
+  }
+
+  // www/src/page/pusher/replay.js
+  var Replay = class {
+    #host;
+    #cursors = new Cursors();
+    /**
+     * The channels that the client has asked for, and not left.
+     * @type {Set<string>}
+     */
+    #wanted = /* @__PURE__ */ new Set();
+    /** @type {string | undefined} */
+    #socketId;
+    #awaitsPong = false;
+    /** @param {import("./host.js").Host} host */
+    constructor(host) {
+      this.#host = host;
+      this.formerIds = host.nextClient();
+    }
+    /**
+     * Takes a frame from the client, and gives the frame to send on a stream.
+     * @param {string} text
+     */
+    outgoing(text) {
+      const frame = parseFrame(text);
+      const data = dataOf(frame);
+      const { channel } = data;
+      if (frame.event === "pusher:ping") this.#awaitsPong = true;
+      if (frame.event === "pusher:unsubscribe") {
+        this.#wanted.delete(channel);
+        this.#cursors.forget(channel);
+        this.#host.takeCursor(channel);
+      }
+      if (frame.event !== "pusher:subscribe") return text;
+      const left = this.#wanted.has(channel) ? void 0 : this.#host.takeCursor(channel);
+      if (left) this.#cursors.restore(channel, left);
+      this.#wanted.add(channel);
+      const cursor = this.#cursors.resumeFrom(channel);
+      return cursor ? JSON.stringify({ ...frame, data: { ...data, last_event_id: cursor } }) : text;
+    }
+    /**
+     * Takes what the bridge sent, and gives the frames for the client.
+     * @param {string} text
+     * @param {boolean} canReplay A WebSocket cannot, so there a channel that comes back is told of a gap.
+     * @returns {string[]}
+     */
+    incoming(text, canReplay) {
+      const frame = parseFrame(text);
+      const { event, channel, cursor } = frame;
+      if (event === "pusher_internal:subscription_succeeded" && channel && this.#wanted.has(channel)) {
+        const hasGap = !canReplay && this.#cursors.resumeFrom(channel) !== void 0;
+        if (hasGap) this.#cursors.forget(channel);
+        this.#cursors.confirm(channel, cursor);
+        return hasGap ? [text, gapFrame(channel)] : [text];
+      }
+      if (cursor) this.#cursors.advance(cursor, channel);
+      if (event === "tabwire:cursor") return [];
+      if (event === "tabwire:gap" && channel) return [gapFrame(channel)];
+      if (event === "pusher:pong") this.#awaitsPong = false;
+      if (event === "pusher:connection_established" && !this.#socketId) {
+        this.#socketId = dataOf(frame).socket_id;
+        this.#host.connected(this.formerIds);
+      }
+      return [text];
+    }
+    /** @param {boolean} isDeliberate Whether the client closed the socket, or the bridge told it to stay away. */
+    end(isDeliberate) {
+      if (!this.#socketId || isDeliberate && !this.#awaitsPong || this.#host.kind === "other") return;
+      this.#host.interrupted(withFormerId(this.formerIds, this.#socketId), this.#cursors.entries());
     }
   };
 
-  // www/src/page/control.js
-  var HOLD_MS = 2e3;
-  var PING_MS = 5e3;
-  var ANSWER_MS = 1e4;
-  var Control = class {
-    /** @type {ServiceWorkerContainer | undefined} */
-    #container;
-    #failure = "the worker does not control this page yet";
+  // www/src/page/pusher/stream-transport.js
+  var GREETING_MS = 5e3;
+  var FRAMES_PER_POST = 50;
+  var TEXT_PER_POST = 1e4;
+  var TOO_LARGE = 1009;
+  var ABNORMAL = { code: 1006, reason: "", wasClean: false };
+  var StreamTransport = class {
+    #appUrl;
+    #token = "";
+    #abort = new AbortController();
+    /** @type {string[]} */
+    #queue = [];
+    /** @type {Promise<void> | undefined} */
+    #sending;
+    #onFrame;
+    /** How it ended, as a WebSocket's close event would say. */
+    ending = ABNORMAL;
     /**
-     * Resolves when streams may be opened. It is undefined once they may.
-     * @type {Promise<void> | undefined}
+     * @param {string} appUrl
+     * @param {(frame: string) => void} onFrame
      */
-    hold;
-    /** Whether this script has a worker of its own to look after. */
-    isInCharge = false;
-    /** @param {string | undefined} workerUrl With none, it talks to whichever worker controls the page. */
-    constructor(workerUrl) {
-      this.ready = this.#takeControl(workerUrl).then(
-        () => true,
-        (error) => {
-          this.#failure = error.message;
-          console.warn(`Tabwire: ${error.message}. Streams use the browser's own connections.`);
-          return false;
+    constructor(appUrl, onFrame) {
+      this.#appUrl = appUrl;
+      this.#onFrame = onFrame;
+    }
+    /**
+     * Resolves when the stream is over, with whether a bridge greeted it.
+     * @param {string[]} formerIds
+     */
+    async run(formerIds) {
+      const timer = setTimeout(() => this.#abort.abort(), GREETING_MS);
+      const blocks = readStream(this.#appUrl, { format: "pusher", formerIds }, { signal: this.#abort.signal });
+      try {
+        for await (const { data: text } of blocks) {
+          if (text === void 0) continue;
+          const frame = parseFrame(text);
+          this.#token ||= frame.token ?? "";
+          if (frame.event === "tabwire:close") this.ending = { ...dataOf(frame), wasClean: true };
+          if (frame.event === "tabwire:close" || !this.#token) break;
+          clearTimeout(timer);
+          this.#onFrame(text);
         }
-      );
-      if (!this.#container || !workerUrl) return;
-      this.isInCharge = true;
-      setInterval(() => this.tell({ tabwire: "ping" }), PING_MS);
-      if (!this.#container.controller) {
-        const late = new Promise((resolve) => setTimeout(resolve, HOLD_MS));
-        this.hold = Promise.race([this.ready, late]).then(() => this.hold = void 0);
+      } catch {
       }
+      this.#abort.abort();
+      return this.#token !== "";
     }
-    /** @param {string | undefined} workerUrl */
-    async #takeControl(workerUrl) {
-      if (!isSecureContext) throw new Error("service workers need HTTPS or localhost");
-      const container = this.#container = navigator.serviceWorker;
-      if (!container) throw new Error("this browser, or its private mode, has no service workers");
-      if (!workerUrl) {
-        if (container.controller) return;
-        throw new Error("no worker controls this page");
+    /** @param {string} frame */
+    send(frame) {
+      this.#queue.push(frame);
+      this.#sending ??= this.#sendQueue();
+    }
+    /** As on a WebSocket, the frames that were sent first still go out. */
+    async close() {
+      await this.#sending;
+      this.#abort.abort();
+    }
+    /** One POST at a time keeps the frames in order. */
+    async #sendQueue() {
+      await Promise.resolve();
+      while (this.#queue.length > 0 && !this.#abort.signal.aborted) {
+        const frames = this.#queue.splice(0, batchSize(this.#queue));
+        const keepalive = frames[0].length <= TEXT_PER_POST;
+        await post(this.#appUrl, "send", { token: this.#token, frames }, { keepalive }).catch(
+          (error) => this.#fail(error)
+        );
       }
-      const controlled = new Promise((resolve) => container.addEventListener("controllerchange", resolve));
-      const registering = container.register(workerUrl).catch((error) => {
-        throw new Error(`${workerUrl} could not be registered (${error.message})`);
-      });
-      if (container.controller?.scriptURL === workerUrl) return void registering.catch(() => {
-      });
-      await Promise.race([controlled, registering.then(claim)]);
-      if (!container.controller) await controlled;
+      this.#sending = void 0;
     }
     /**
-     * Sends a command once the worker is in control, and gives its answer.
-     * @param {{ tabwire: string, [name: string]: unknown }} message
+     * Nobody knows whether those frames arrived, which is what a broken WebSocket means too.
+     * @param {Tabwire.BridgeError} error
      */
-    async ask(message) {
-      await this.hold;
-      if (!this.#container?.controller) throw new Error(this.#failure);
-      return ask(this.#container.controller, message);
-    }
-    /** @param {{ tabwire: string, [name: string]: unknown }} message */
-    tell(message) {
-      this.#container?.controller?.postMessage(message, []);
+    #fail({ status, message }) {
+      if (status === 413) {
+        this.#onFrame(JSON.stringify({ event: "pusher:error", data: { message, code: TOO_LARGE } }));
+        this.ending = { code: TOO_LARGE, reason: message, wasClean: true };
+      }
+      this.#abort.abort();
     }
   };
-  async function claim(registration) {
-    if (!location.href.startsWith(registration.scope)) {
-      throw new Error(`this page is outside the worker's scope, ${registration.scope}`);
-    }
-    await ask(await activated(registration), { tabwire: "claim" });
+  function batchSize(queue) {
+    let text = 0;
+    const overflow = queue.findIndex((frame, index) => {
+      text += frame.length;
+      return index === FRAMES_PER_POST || text > TEXT_PER_POST;
+    });
+    return overflow === -1 ? queue.length : Math.max(overflow, 1);
   }
-  function activated({ installing, waiting, active }) {
-    const worker = installing ?? waiting ?? active;
-    return new Promise((resolve, reject) => {
-      const check = () => {
-        if (worker?.state === "activated") resolve(worker);
-        else if (!worker || worker.state === "redundant")
-          reject(new Error("the worker failed to install, or was removed"));
-      };
-      worker?.addEventListener("statechange", check);
-      check();
+
+  // www/src/page/pusher/socket.js
+  var CONNECTING2 = 0;
+  var OPEN2 = 1;
+  var CLOSING = 2;
+  var CLOSED2 = 3;
+  var FINAL_CODES = { first: 4001, last: 4099 };
+  var PusherSocket = class extends EventTarget {
+    #route;
+    #replay;
+    /** @type {StreamTransport | WebSocket | undefined} */
+    #transport;
+    /** @type {number} */
+    #readyState = CONNECTING2;
+    // These hide the attributes of WebSocket.prototype, which work on the browser's own objects alone.
+    binaryType = "blob";
+    bufferedAmount = 0;
+    extensions = "";
+    protocol = "";
+    url;
+    /** @param {Route} route */
+    constructor(route) {
+      super();
+      this.url = route.url;
+      this.#route = route;
+      this.#replay = new Replay(route.host);
+      defineHandlers(this, this, ["open", "message", "error", "close"]);
+      void this.#connect();
+    }
+    get readyState() {
+      return this.#readyState;
+    }
+    /** @param {string} text */
+    send(text) {
+      if (this.#readyState === CONNECTING2) throw new DOMException("The socket is still connecting", "InvalidStateError");
+      if (this.#readyState !== OPEN2) return;
+      const withCursor = this.#replay.outgoing(text);
+      this.#transport?.send(this.#transport instanceof StreamTransport ? String(withCursor) : text);
+    }
+    /**
+     * @param {number} [code]
+     * @param {string} [reason]
+     */
+    close(code, reason = "") {
+      if (this.#readyState >= CLOSING) return;
+      const ending = this.#readyState === OPEN2 ? { code: code ?? 1005, reason, wasClean: true } : ABNORMAL;
+      this.#readyState = CLOSING;
+      this.#replay.end(true);
+      void Promise.resolve(this.#transport?.close(code, reason)).then(
+        () => setTimeout(() => this.#announceClose(ending))
+      );
+    }
+    async #connect() {
+      const { appUrl, host, gateway: gateway2 } = this.#route;
+      const isServing = await gateway2.isServing();
+      if (this.#readyState !== CONNECTING2) return;
+      if (!isServing) return this.#useWebSocket(false);
+      const stream = new StreamTransport(appUrl, (frame) => {
+        host.kind = "bridge";
+        host.hasRefusedStream = false;
+        this.#receive(frame, true);
+      });
+      this.#transport = stream;
+      if (await stream.run(this.#replay.formerIds)) this.#end(stream.ending);
+      else if (this.#readyState === CONNECTING2) this.#useWebSocket(true);
+    }
+    /** @param {boolean} wasStreamRefused */
+    #useWebSocket(wasStreamRefused) {
+      const { host, openWebSocket } = this.#route;
+      let socket;
+      try {
+        socket = openWebSocket();
+      } catch {
+        this.dispatchEvent(new Event("error"));
+        return this.#end(ABNORMAL);
+      }
+      this.#transport = socket;
+      socket.addEventListener("error", () => this.#readyState < CLOSING && this.dispatchEvent(new Event("error")));
+      socket.addEventListener("close", (event) => this.#end(event));
+      socket.addEventListener("message", ({ data }) => {
+        const isGreeting = this.#readyState === CONNECTING2 && parseFrame(data).event === "pusher:connection_established";
+        if (isGreeting && wasStreamRefused && host.kind === "bridge" && !host.hasRefusedStream) {
+          host.hasRefusedStream = true;
+          socket.close();
+          return this.#end(ABNORMAL);
+        }
+        if (isGreeting && wasStreamRefused && host.kind === "unknown") host.kind = "other";
+        this.#receive(data, false);
+      });
+    }
+    /**
+     * @param {string} frame
+     * @param {boolean} canReplay
+     */
+    #receive(frame, canReplay) {
+      if (this.#readyState === CONNECTING2) {
+        this.#readyState = OPEN2;
+        this.dispatchEvent(new Event("open"));
+      }
+      if (this.#readyState !== OPEN2) return;
+      const { origin } = new URL(this.url);
+      for (const data of this.#replay.incoming(frame, canReplay)) {
+        if (this.#readyState === OPEN2) this.dispatchEvent(new MessageEvent("message", { data, origin }));
+      }
+    }
+    /** @param {{ code: number, reason: string, wasClean: boolean }} ending */
+    #end(ending) {
+      if (this.#readyState >= CLOSING) return;
+      this.#replay.end(ending.code >= FINAL_CODES.first && ending.code <= FINAL_CODES.last);
+      this.#announceClose(ending);
+    }
+    /** @param {{ code: number, reason: string, wasClean: boolean }} ending */
+    #announceClose({ code, reason, wasClean }) {
+      this.#readyState = CLOSED2;
+      this.dispatchEvent(new CloseEvent("close", { code, reason, wasClean }));
+    }
+  };
+
+  // www/src/page/pusher/install.js
+  var hosts = /* @__PURE__ */ new Map();
+  function carryPusherSockets(gateway2) {
+    if (gateway2.carriesPusher || !gateway2.isSupported) return;
+    gateway2.carriesPusher = true;
+    const Native = WebSocket;
+    patchConstructor("WebSocket", (args, newTarget) => {
+      const openWebSocket = () => Reflect.construct(Native, args, newTarget);
+      const isPlain = args[1] === void 0 && newTarget.prototype === Native.prototype;
+      return isPlain ? openSocket(gateway2, String(args[0]), openWebSocket) : openWebSocket();
     });
   }
-  function ask(worker, message) {
-    const { port1, port2 } = new MessageChannel();
-    return new Promise((resolve, reject) => {
-      setTimeout(reject, ANSWER_MS, new DOMException(`${worker.scriptURL} did not answer`, "TimeoutError"));
-      port1.addEventListener("message", ({ data }) => data.error ? reject(new Error(data.error)) : resolve(data.value));
-      port1.start();
-      worker.postMessage(message, [port2]);
-    }).finally(() => port1.close());
-  }
-
-  // www/src/page/event-source.js
-  var CURSOR_NOTICE = "tabwire:cursor";
-  var MAX_REOPENS = 5;
-  function wrapEventSource(Native, control) {
-    const { CONNECTING, OPEN, CLOSED } = Native;
-    const adopters = /* @__PURE__ */ new Set();
-    class EventSource2 extends EventTarget {
-      #url;
-      #withCredentials;
-      /** @type {number} */
-      #readyState = CONNECTING;
-      /** @type {InstanceType<typeof Native> | undefined} */
-      #inner;
-      #types = /* @__PURE__ */ new Set(["open", "message", "error", CURSOR_NOTICE]);
-      /** @type {Map<string, Function>} */
-      #handlers = /* @__PURE__ */ new Map();
-      #cursor = "";
-      #isOnGateway = false;
-      #reopens = 0;
-      /**
-       * @param {string | URL} url
-       * @param {EventSourceInit} [init]
-       */
-      constructor(url, init) {
-        super();
-        if (arguments.length === 0) throw new TypeError("EventSource needs a URL");
-        try {
-          this.#url = new URL(url, document.baseURI).href;
-        } catch {
-          throw new DOMException(`EventSource cannot be opened to '${url}': the URL is invalid`, "SyntaxError");
-        }
-        this.#withCredentials = Boolean(init?.withCredentials);
-        adopters.add(this.#adopt);
-        if (control.hold) void control.hold.then(() => this.#open());
-        else this.#open();
-      }
-      get url() {
-        return this.#url;
-      }
-      get withCredentials() {
-        return this.#withCredentials;
-      }
-      get readyState() {
-        return this.#readyState;
-      }
-      close() {
-        this.#readyState = CLOSED;
-        this.#inner?.close();
-        adopters.delete(this.#adopt);
-      }
-      /** @param {Parameters<EventTarget["addEventListener"]>} args */
-      addEventListener(...args) {
-        super.addEventListener(...args);
-        this.#types.add(String(args[0]));
-        this.#inner?.addEventListener(args[0], this.#forward);
-      }
-      static {
-        for (const type of ["open", "message", "error"]) {
-          Object.defineProperty(this.prototype, `on${type}`, {
-            configurable: true,
-            enumerable: true,
-            /** @this {EventSource} */
-            get() {
-              return this.#handlers.get(type) ?? null;
-            },
-            /** @this {EventSource} */
-            set(handler) {
-              if (typeof handler === "function") {
-                this.#handlers.set(type, handler);
-                this.addEventListener(type, this.#callHandler);
-              } else {
-                this.#handlers.delete(type);
-                this.removeEventListener(type, this.#callHandler);
-              }
-            }
-          });
-        }
-      }
-      /** @param {Event} event */
-      #callHandler = (event) => this.#handlers.get(event.type)?.call(this, event);
-      /** The fragment gives the gateway an id for the stream, and the cursor to start from. It never reaches a server. */
-      #open() {
-        if (this.#readyState === CLOSED) return;
-        this.#inner?.close();
-        const id = `${Date.now()}-${Math.random().toString(36).slice(2)}`;
-        const mark = `#tabwire=page:${id}:${encodeURIComponent(this.#cursor)}`;
-        const url = this.#url.startsWith("http") ? this.#url.split("#")[0] + mark : this.#url;
-        this.#inner = new Native(url, { withCredentials: this.#withCredentials });
-        this.#isOnGateway = false;
-        for (const type of this.#types) this.#inner.addEventListener(type, this.#forward);
-      }
-      /** @param {Event} event */
-      #forward = (event) => {
-        if (event instanceof MessageEvent) this.#onMessage(event);
-        else if (event.type === "open") this.#enter(OPEN, "open");
-        else if (this.#inner?.readyState === CLOSED) void this.#onClosed();
-        else this.#onInterrupted();
-      };
-      /** @param {MessageEvent} event */
-      #onMessage({ type, data, origin, lastEventId }) {
-        this.#cursor = lastEventId;
-        this.#reopens = 0;
-        if (type === CURSOR_NOTICE) this.#isOnGateway = true;
-        else this.dispatchEvent(new MessageEvent(type, { data, origin, lastEventId }));
-      }
-      #onInterrupted() {
-        if (!this.#isOnGateway && this.#readyState === OPEN) {
-          control.tell({ tabwire: "cursor", url: this.#inner?.url, cursor: this.#cursor });
-        }
-        this.#isOnGateway = false;
-        this.#enter(CONNECTING, "error");
-      }
-      /** Either the server refused the stream, which is final, or the worker was stopped under it. */
-      async #onClosed() {
-        const inner = this.#inner;
-        const shouldReopen = this.#reopens++ < MAX_REOPENS && await this.#shouldReopen();
-        if (this.#inner !== inner) return;
-        if (shouldReopen) return this.#reopen();
-        this.#enter(CLOSED, "error");
-        this.close();
-      }
-      #adopt = async () => {
-        const inner = this.#inner;
-        const shouldReopen = inner && !this.#isOnGateway && await this.#shouldReopen();
-        if (shouldReopen && this.#inner === inner && !this.#isOnGateway) this.#reopen();
-      };
-      /** A worker that is stopped or replaced never answers, but the next one will. */
-      async #shouldReopen() {
-        const question = () => control.ask({ tabwire: "should-reopen", url: this.#inner?.url });
-        return question().catch((error) => error.name === "TimeoutError" && question()).catch(() => false);
-      }
-      /** To the app this is an ordinary reconnect. */
-      #reopen() {
-        if (this.#readyState === OPEN) this.#enter(CONNECTING, "error");
-        this.#open();
-      }
-      /**
-       * @param {number} readyState
-       * @param {string} type
-       */
-      #enter(readyState, type) {
-        if (this.#readyState === CLOSED) return;
-        this.#readyState = readyState;
-        this.dispatchEvent(new Event(type));
-      }
-    }
-    Object.setPrototypeOf(EventSource2.prototype, Native.prototype);
-    Object.assign(EventSource2, { CONNECTING, OPEN, CLOSED });
-    return {
-      EventSource: (
-        /** @type {typeof Native} */
-        /** @type {unknown} */
-        EventSource2
-      ),
-      adoptAll: () => adopters.forEach((adopt) => adopt())
-    };
+  function openSocket(gateway2, url2, openWebSocket) {
+    const match = /^ws(s?:\/\/([^/?#:@]+|\[[^\]]+\])(?::\d+)?((?:\/[^?#]*)?\/app\/[^/?#]+))\?protocol=7(&|$)/.exec(url2);
+    if (!match) return openWebSocket();
+    const [, address, hostname, path] = match;
+    const host = hosts.get(hostname + path) ?? new Host();
+    hosts.set(hostname + path, host);
+    if (host.kind === "other" || hostname.endsWith(".pusher.com")) return openWebSocket();
+    Object.setPrototypeOf(PusherSocket.prototype, WebSocket.prototype);
+    return new PusherSocket({ url: url2, appUrl: `http${address}`, host, gateway: gateway2, openWebSocket });
   }
 
   // www/src/page/main.js
-  function install() {
-    const script = (
-      /** @type {HTMLScriptElement | null} */
-      document.currentScript
-    );
-    const named = script?.dataset.worker;
-    const workerUrl = named ? new URL(named, document.baseURI) : new URL("sw.js", script?.src || location.origin);
-    const control = new Control(named === "" ? void 0 : workerUrl.href);
-    const adoptAll = control.isInCharge ? takeOverStreams(control) : () => {
-    };
-    const enabled = new BroadcastChannel("tabwire:enabled");
-    enabled.addEventListener("message", adoptAll);
-    window.tabwire = {
-      ready: control.ready,
-      status: () => control.ask({ tabwire: "status" }).catch((error) => {
-        return { state: "unavailable", reason: error.message, upstreams: 0, memoryBytes: 0, keys: [] };
-      }),
-      // With no gateway there is nothing to reset, and a logout must not fail for that.
-      async reset() {
-        if ((await tabwire.status()).upstreams > 0) await control.ask({ tabwire: "reset" });
-      },
-      disable: () => control.ask({ tabwire: "disable" }),
-      async enable() {
-        await control.ask({ tabwire: "enable" });
-        enabled.postMessage(null);
-        adoptAll();
-      },
-      connect: (appUrl, options = {}) => new BridgeConnection(appUrl, options)
-    };
-  }
-  function takeOverStreams(control) {
-    const wrapped = wrapEventSource(window.EventSource, control);
-    window.EventSource = wrapped.EventSource;
-    if (control.hold) holdFetchedStreams(control.hold);
-    return wrapped.adoptAll;
-  }
-  function holdFetchedStreams(hold) {
-    const original = window.fetch;
-    const holding = async (input, init) => {
-      const request = input instanceof Request ? input : void 0;
-      const isGet = (init?.method ?? request?.method ?? "GET").toUpperCase() === "GET";
-      if (isGet && new Headers(init?.headers ?? request?.headers).get("accept")?.includes("text/event-stream"))
-        await hold;
-      return original(input, init);
-    };
-    window.fetch = holding;
-    void hold.then(() => window.fetch === holding && (window.fetch = original));
-  }
-  if (!Object.hasOwn(window, "tabwire")) install();
+  var script = (
+    /** @type {HTMLScriptElement | null} */
+    document.currentScript
+  );
+  var { worker, scope, hold, pusher, proxy } = script?.dataset ?? {};
+  var url = worker ? resolveUrl(worker) : resolveUrl("sw.js", script?.src || location.origin);
+  var gateway = install({
+    worker: worker === "" ? void 0 : { url, scope, isNamed: worker !== void 0 },
+    hold: /^\d+$/.test(hold ?? "") ? Number(hold) : void 0
+  });
+  if (gateway && pusher !== void 0) carryPusherSockets(gateway);
+  if (proxy !== void 0) script?.remove();
 })();

@@ -44,8 +44,9 @@ export class Inspector {
 
   /** Gives the value of an expression, after awaiting it. */
   async evaluate(code) {
-    // WebKit would log a rejection as the page's own.
-    const expression = `Promise.resolve(${code}).then((value) => ({ value }), (error) => ({ error: String(error) }))`;
+    // WebKit would log a rejection as the page's own. And zone.js replaces `Promise`, but not an async function's.
+    const attempt = `try { return { value: await (${code}) }; } catch (error) { return { error: String(error) }; }`;
+    const expression = `(async () => { ${attempt} })()`;
     const { result: promise, wasThrown } = await this.send("Runtime.evaluate", { expression });
     if (wasThrown) throw new Error(promise.description);
     const awaited = { promiseObjectId: promise.objectId, returnByValue: true };

@@ -5,13 +5,17 @@ declare var tabwire: Tabwire.Api;
 declare var tabwireConfig: Tabwire.Config | undefined;
 
 declare namespace Tabwire {
-  type Mode = "share" | "live" | "direct";
+  type Mode = "auto" | "share" | "live" | "direct";
 
   interface Config {
-    /** For streams that no rule gives a mode. The default is `share`. */
+    /** For streams that no rule gives a mode. The default is `auto`. */
     mode?: Mode;
     /** The first rule that matches decides. */
     rules?: Rule[];
+    /** A URL to which the gateway posts its counters. */
+    report?: string;
+    /** Whether ordinary requests bypass the worker, in browsers that have static routing. */
+    staticRoutes?: boolean;
   }
 
   interface Rule {
@@ -20,6 +24,10 @@ declare namespace Tabwire {
     mode?: Mode;
     /** Query parameters that do not tell streams apart, such as a cache-buster. */
     ignoreParams?: string[];
+    /** Request headers that do not tell streams apart, such as a tracer's. */
+    ignoreHeaders?: string[];
+    /** Query parameters in which a client sends its last event id. */
+    cursorParams?: string[];
     /** Takes matching GET requests whatever their `Accept` says. */
     claim?: boolean;
   }
@@ -48,6 +56,14 @@ declare namespace Tabwire {
     version?: string;
     /** All the connections that the gateway holds. */
     upstreams: number;
+    /** All the streams that it serves. */
+    streams?: number;
+    /** Those of them that the proxy carries. */
+    carried?: number;
+    /** Since the worker started. */
+    counters?: { proofs: number; guesses: number; stalls: number; stepAsides: number };
+    /** The state of the link to the proxy, if there is one. */
+    proxy?: Record<string, unknown>;
     /** The size of the gateway's WebAssembly memory. */
     memoryBytes: number;
     keys: KeyStatus[];
@@ -58,7 +74,8 @@ declare namespace Tabwire {
     /** Query values are redacted. */
     url: string;
     /** `direct` lists a URL that was recently left to the browser. The gateway cannot count its tabs or upstreams. */
-    mode: Mode | "link";
+    mode: Mode | "link" | "exact";
+    method: string;
     /** Whether cookies are sent. */
     credentials: boolean;
     /** The names of the headers that the app set. Their values are never shown. */
@@ -70,6 +87,10 @@ declare namespace Tabwire {
     ageSeconds: number;
     /** Why these streams are not on one connection, or not on the same one as others with this URL. */
     notShared?: string;
+    /** How often its connections were merged with no proof that they were the same. */
+    guesses: number;
+    /** What the site could change so that these streams share a connection. */
+    advice?: string;
   }
 
   interface ConnectOptions {
@@ -113,13 +134,19 @@ declare namespace Tabwire {
     channel?: string;
   }
 
+  /** `connecting` lasts until the first greeting. Only `close()`, or the server's ending it, gives `closed`. */
+  type ConnectionState = "connecting" | "connected" | "reconnecting" | "closed";
+
   /** Each method waits for the stream to be open, and rejects with a `BridgeError`. */
-  interface Connection {
+  interface Connection extends EventTarget {
+    /** The event `statechange` fires when it changes. */
+    readonly state: ConnectionState;
     /** For sender exclusion. It changes with each reconnect, and is undefined during one. */
     readonly socketId: string | undefined;
-    /** Repeated after each reconnect, with the events missed in between. Another call replaces the listener. */
-    subscribe(channel: string, listener: (message: Message) => void): Promise<void>;
-    unsubscribe(channel: string): Promise<void>;
+    /** Adds a listener, until its `signal` aborts. After a reconnect it gets the events that it missed. */
+    subscribe(channel: string, listener: (message: Message) => void, options?: { signal?: AbortSignal }): Promise<void>;
+    /** Removes one listener, or all of them. The channel is left with its last listener. */
+    unsubscribe(channel: string, listener?: (message: Message) => void): Promise<void>;
     /** Sends a client event. It is never repeated. */
     publish(channel: string, event: string, data: unknown): Promise<void>;
     /** Repeated after each reconnect. */

@@ -1,0 +1,125 @@
+// A scope holds one worker. The page script registers ours where there is none, and never fights the app's.
+import assert from "node:assert/strict";
+import { readFile, symlink, writeFile } from "node:fs/promises";
+import path from "node:path";
+import { after, test } from "node:test";
+import { build } from "vite";
+import { VitePWA } from "vite-plugin-pwa";
+import { ROOT } from "../../scripts/programs.js";
+import { assertComplete, built, inEachBrowser, watch } from "../gateway/site.js";
+import { tempDir } from "../support/scope.js";
+import { until } from "../support/wait.js";
+import { TAG, script, startSite, tag } from "./site.js";
+
+const PROXY_TAG = `<script src="/_tabwire/tabwire.js?v=1" data-scope="/" data-proxy data-hold="30000"></script>`;
+
+/** Builds vite-plugin-pwa's stock app, which reloads whenever its worker is updated. Gives its files by URL. */
+async function buildPwa() {
+  const root = await tempDir({ after });
+  await symlink(path.join(ROOT, "node_modules"), path.join(root, "node_modules"));
+  await writeFile(path.join(root, "package.json"), `{ "name": "pwa", "type": "module" }`);
+  await writeFile(
+    path.join(root, "index.html"),
+    `<!doctype html><html><head><link rel="icon" href="data:,"></head><body><script type="module" src="/main.js"></script></body></html>`,
+  );
+  await writeFile(
+    path.join(root, "main.js"),
+    `import { registerSW } from "virtual:pwa-register";
+    sessionStorage.loads = Number(sessionStorage.loads ?? 0) + 1;
+    registerSW({ immediate: true, onOfflineReady: () => (window.isInstalled = true) });`,
+  );
+  const workbox = { inlineWorkboxRuntime: true, mode: "development" };
+  const plugins = [VitePWA({ registerType: "autoUpdate", filename: "service-worker.js", workbox })];
+  const { output } = await build({ root, plugins, configFile: false, logLevel: "error" });
+  const names = [...output.map(({ fileName }) => fileName), "service-worker.js"];
+  const read = async (name) => [`/${name}`, await readFile(path.join(root, "dist", name), "utf8")];
+  return Object.fromEntries(await Promise.all(names.map(read)));
+}
+
+const PWA = await buildPwa();
+
+function servePwa(site, injected, workerPrefix = "") {
+  for (const [url, text] of Object.entries(PWA)) site.routes[url] = script(text);
+  site.routes["/service-worker.js"] = script(workerPrefix + PWA["/service-worker.js"]);
+  site.routes["/index.html"] = (_, response) =>
+    response.writeHead(200, { "content-type": "text/html" }).end(PWA["/index.html"].replace("<head>", `$&${injected}`));
+}
+
+/** Serves our files as the proxy does, and gives the list of requests for its worker. */
+function serveAsProxy(site) {
+  const requests = [];
+  site.routes["/_tabwire/tabwire.js"] = script(built("tabwire.js"));
+  site.routes["/_tabwire/sw.js"] = (request, response) => {
+    requests.push(request);
+    script(built("sw.js"), { "service-worker-allowed": "/" })(request, response);
+  };
+  return requests;
+}
+
+const controllerOf = (tab) => tab.evaluate(() => new URL(navigator.serviceWorker.controller.scriptURL).pathname);
+
+inEachBrowser("the page script and the site's workers", (browser) => {
+  test("it stands aside, with a message, from a stock vite-plugin-pwa app, which loads once", async (t) => {
+    const site = await startSite(t);
+    // The script waits 10 s for a worker's answer.
+    const hurry = `<script>{ const wait = setTimeout; setTimeout = (f, ms, ...a) => wait(f, ms === 10000 ? 1000 : ms, ...a) }</script>`;
+    servePwa(site, hurry + TAG);
+    const tab = await browser.open(`${site.url}/index.html`);
+    assert.equal(await tab.evaluate(() => tabwire.ready), false);
+    await tab.until(() => window.isInstalled && navigator.serviceWorker.controller);
+    assert.equal(await controllerOf(tab), "/service-worker.js");
+    assert.equal(await tab.evaluate(() => sessionStorage.loads), "1");
+    await until(() => tab.console.some((line) => /service-worker\.js is not Tabwire's/.test(line)));
+    assert.match(await tab.evaluate(async () => (await tabwire.status()).reason), /is not Tabwire's/);
+  });
+
+  test("under the proxy's tag, the worker controls the whole site on a first visit", async (t) => {
+    const site = await startSite(t, {});
+    const feed = site.feed("/a");
+    serveAsProxy(site);
+    site.routes["/deep/page"] = site.page(PROXY_TAG);
+    const tab = await browser.open(`${site.url}/deep/page`);
+    await watch(tab, "/a");
+    feed.send();
+    await assertComplete(tab, "/a", feed, 1);
+    assert.equal(await controllerOf(tab), "/_tabwire/sw.js");
+    assert.equal(await tab.evaluate(async () => (await tabwire.status()).upstreams), 1);
+    assert.equal(await tab.evaluate(() => document.querySelector("script[data-proxy]")), null);
+  });
+
+  test("under the proxy's tag, an app's worker that holds the gateway is used, and ours is never fetched", async (t) => {
+    const site = await startSite(t);
+    const requests = serveAsProxy(site);
+    servePwa(site, PROXY_TAG, built("sw.js"));
+    const tab = await browser.open(`${site.url}/index.html`);
+    assert.equal(await tab.evaluate(() => tabwire.ready), true);
+    await tab.until(() => window.isInstalled);
+    assert.equal(await controllerOf(tab), "/service-worker.js");
+    assert.deepEqual([await tab.evaluate(() => sessionStorage.loads), requests.length], ["1", 0]);
+  });
+
+  test("a worker that the app registers later replaces ours, and stays", async (t) => {
+    const site = await startSite(t);
+    site.routes["/own.js"] = script(`skipWaiting(); onmessage = ({ ports }) => ports[0].postMessage("who?");`);
+    const [tab] = await site.openScripted(browser);
+    await tab.evaluate(() => void navigator.serviceWorker.register("/own.js"));
+    await tab.until(() => navigator.serviceWorker.controller.scriptURL.endsWith("/own.js"));
+    await tab.reload();
+    assert.equal(await tab.evaluate(() => tabwire.ready), false);
+    const workers = await tab.evaluate(async () => {
+      const { installing, waiting, active } = await navigator.serviceWorker.getRegistration();
+      return [installing, waiting, new URL(active.scriptURL).pathname];
+    });
+    assert.deepEqual(workers, [null, null, "/own.js"]);
+  });
+
+  test("data-worker replaces a gateway that has another URL", async (t) => {
+    const site = await startSite(t);
+    site.routes["/named.js"] = script(`importScripts("/sw.js");`);
+    site.routes["/named"] = site.page(tag(`data-worker="/named.js"`));
+    await site.openScripted(browser);
+    const tab = await browser.open(`${site.url}/named`);
+    await tab.until(() => navigator.serviceWorker.controller.scriptURL.endsWith("/named.js"));
+    assert.equal(await tab.evaluate(() => tabwire.ready), true);
+  });
+});

@@ -1,0 +1,61 @@
+// Puts the parts in place, for the script tag and for the npm package alike.
+import { Connection } from "./bridge/connection.js";
+import { installEventSource } from "./event-source/install.js";
+import { holdFetchedStreams } from "./fetch-hold.js";
+import { Gateway, GATEWAY, pageGateway } from "./worker/gateway.js";
+
+const DEFAULT_HOLD_MS = 3000;
+
+/**
+ * @typedef {object} Settings
+ * @property {import("./worker/registration.js").WorkerChoice} [worker] With none, streams are left alone.
+ * @property {number} [hold]
+ * @property {(gateway: Gateway) => void} [patchFetch]
+ */
+
+/**
+ * Defines the global `tabwire`. A second call changes nothing.
+ * @param {Settings} settings
+ * @returns {Gateway | undefined} Nothing, if an older page script came first.
+ */
+export function install({ worker, hold = DEFAULT_HOLD_MS, patchFetch = holdFetchedStreams }) {
+  // An element with the id "tabwire" is not an own property.
+  if (Object.hasOwn(window, "tabwire")) return pageGateway();
+
+  const gateway = new Gateway(worker, hold);
+  if (worker && gateway.isSupported) {
+    installEventSource(gateway);
+    patchFetch(gateway);
+  }
+  window.tabwire = Object.defineProperty(createApi(gateway), GATEWAY, { value: gateway });
+  return gateway;
+}
+
+/**
+ * @param {string} reason
+ * @returns {Tabwire.Status}
+ */
+export function unavailable(reason) {
+  return { state: "unavailable", reason, upstreams: 0, memoryBytes: 0, keys: [] };
+}
+
+/**
+ * @param {Gateway} gateway
+ * @returns {Tabwire.Api}
+ */
+function createApi(gateway) {
+  /** @type {Tabwire.Api["status"]} */
+  const status = () => gateway.ask({ tabwire: "status" }).catch((error) => unavailable(error.message));
+
+  return {
+    ready: gateway.ready,
+    status,
+    // With no gateway there is nothing to reset, and a logout must not fail for that.
+    async reset() {
+      if ((await status()).upstreams > 0) await gateway.ask({ tabwire: "reset" });
+    },
+    disable: () => gateway.ask({ tabwire: "disable" }),
+    enable: () => gateway.enable(),
+    connect: (appUrl, options) => new Connection(appUrl, options),
+  };
+}

@@ -1,0 +1,130 @@
+// Brings the page under a worker: the one that its scope has, or else ours. It never replaces the app's.
+import { nextEvent } from "../time.js";
+import { resolveUrl } from "../url.js";
+import { letAppRegisterFirst } from "./app-turn.js";
+import { ask, expectGateway } from "./messages.js";
+
+/**
+ * @typedef {object} WorkerChoice
+ * @property {string} url
+ * @property {string} [scope]
+ * @property {boolean} isNamed The site chose this URL, so it replaces a gateway that has another.
+ */
+
+/** An app that removes or replaces our worker, and reloads each time, must not be kept in that loop. */
+const REGISTRATIONS_PER_TAB = 3;
+const REGISTRATIONS_KEY = "tabwire:registrations";
+
+/**
+ * Resolves once a worker controls the page, and rejects with the reason why none will.
+ * @param {ServiceWorkerContainer} container
+ * @param {WorkerChoice} choice
+ * @param {Promise<unknown>} controlled Resolves when the page's controller changes.
+ * @param {(worker: ServiceWorker) => void} onUnexpectedClaim Hears that the app's worker is to claim the page for us.
+ */
+export async function takeControl(container, choice, controlled, onUnexpectedClaim) {
+  if (!container.controller && new URL(document.URL).username) {
+    throw new Error("a worker cannot take control of a page whose address holds a user name");
+  }
+  const appsTurn = container.controller ? undefined : letAppRegisterFirst();
+  let registration = await pageRegistration(container);
+  if (!registration) {
+    await appsTurn;
+    registration = await pageRegistration(container);
+  }
+  if (!registration || (await isSuperseded(registration, choice))) {
+    registration = await register(container, choice);
+    await activation(registration);
+  }
+  while (!registration.active) await activation(registration);
+  if (container.controller) return;
+
+  // A page that was loaded past the worker, as by a hard reload, has to ask to be claimed.
+  const worker = registration.active;
+  if (worker.state === "activated" && worker.scriptURL !== choice.url) onUnexpectedClaim(worker);
+  await Promise.race([controlled, ask(worker, { tabwire: "claim" })]);
+  await controlled;
+}
+
+/**
+ * The registration whose scope holds this page.
+ * @param {ServiceWorkerContainer} container
+ */
+export function pageRegistration(container) {
+  return container.getRegistration(resolveUrl(location.href));
+}
+
+/**
+ * @param {ServiceWorkerRegistration} registration
+ * @param {WorkerChoice} choice
+ */
+async function isSuperseded(registration, { url, isNamed }) {
+  const worker = newestWorker(registration);
+  if (!isNamed || !worker || worker.scriptURL === url) return false;
+  await expectGateway(worker);
+  return true;
+}
+
+/**
+ * @param {ServiceWorkerContainer} container
+ * @param {WorkerChoice} choice
+ */
+async function register(container, { url, scope }) {
+  const earlier = Number(withSessionStorage((storage) => storage.getItem(REGISTRATIONS_KEY)));
+  if (earlier >= REGISTRATIONS_PER_TAB) throw new Error(`something on this site keeps removing or replacing ${url}`);
+  const registration = await container.register(trusted(url), { scope: scope && resolveUrl(scope) }).catch((error) => {
+    throw new Error(`${url} could not be registered (${error.message})`);
+  });
+  if (!resolveUrl(location.href).startsWith(registration.scope)) {
+    throw new Error(`this page is outside the worker's scope, ${registration.scope}`);
+  }
+  withSessionStorage((storage) => storage.setItem(REGISTRATIONS_KEY, String(earlier + 1)));
+  return registration;
+}
+
+/**
+ * Storage may be blocked or full, and the count is only a safeguard.
+ * @param {(storage: Storage) => unknown} use
+ */
+function withSessionStorage(use) {
+  try {
+    return use(sessionStorage) ?? 0;
+  } catch {
+    return 0;
+  }
+}
+
+/**
+ * The URL as Trusted Types wants it. Where our policy is not allowed, the page's default policy may still accept it.
+ * @param {string} url
+ * @returns {string}
+ */
+function trusted(url) {
+  try {
+    const policy = /** @type {any} */ (window).trustedTypes?.createPolicy("tabwire", { createScriptURL: () => url });
+    return policy?.createScriptURL(url) ?? url;
+  } catch {
+    return url;
+  }
+}
+
+/**
+ * Waits until the newest worker is active or has given way to another.
+ * @param {ServiceWorkerRegistration} registration
+ */
+async function activation(registration) {
+  const worker = newestWorker(registration);
+  while (worker && worker.state !== "activated" && worker.state !== "redundant") await nextEvent(worker, "statechange");
+  const survivor = [registration.installing, registration.waiting, registration.active].find(isAlive);
+  if (!survivor) throw new Error("the worker failed to install, or was removed");
+}
+
+/** @param {ServiceWorker | null} worker */
+function isAlive(worker) {
+  return worker !== null && worker.state !== "redundant";
+}
+
+/** @param {ServiceWorkerRegistration} registration */
+function newestWorker({ installing, waiting, active }) {
+  return installing ?? waiting ?? active;
+}
