@@ -39,6 +39,8 @@ export async function chaos(t, scenario, { seed, seconds, from = BINARY }) {
   const run = await startCluster(t, scenario, from);
   const { nodes } = run;
   const receiver = await Receiver.of(t, nodes[0], { events: ["e", "client_event"] });
+  // The endpoint is to outlast a Redis that forgets the rest.
+  await run.redis.primary.command("SAVE");
   const balancer = seeded(seed + 1);
   const crowd = (run.crowd = openCrowd(t, scenario, () => balancer.pick(run.entrances)));
   const { readers } = crowd;

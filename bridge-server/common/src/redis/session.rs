@@ -82,6 +82,10 @@ impl Session {
         self.shared.end.wait().await.clone()
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.shared.end.initialized()
+    }
+
     pub(super) fn end(&self, reason: RedisError) {
         self.shared.end.set(reason).ok();
     }

@@ -209,9 +209,10 @@ impl Driver {
     fn suspend(&mut self, error: &RedisError) {
         let refusal = away(error);
         self.shared.pending.lock().suspend(&refusal, mem::take(&mut self.batch));
+        // A lost connection is logged once for all apps.
+        let is_connected = matches!(self.shared.keyspace.current(), Some(Ok(session)) if !session.has_ended());
         self.shared.status.send_modify(|status| {
-            // A lost connection is logged once for all apps.
-            if !error.is_io_error() && status.scripts.as_ref().err() != Some(&refusal) {
+            if is_connected && status.scripts.as_ref().err() != Some(&refusal) {
                 tracing::error!(keys = self.settings.prefix, %error, "cannot use Redis; publishes are refused");
             }
             status.scripts = Err(refusal);
