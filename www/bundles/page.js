@@ -1129,23 +1129,30 @@
     if (!hold2) return;
     const original = window.fetch;
     const restore = patchMethod(window, "fetch", (_self, [input, init], proceed) => {
-      const wait = asksForStream(input, init) && hold2.waitToStream();
-      return wait ? fetchAfter(wait, input, init) : proceed();
+      const call = describeFetch(input, init);
+      const wait = call?.asksForStream && call.method === "GET" && hold2.waitToStream();
+      return wait ? requestAfter(wait, input, init).then(original) : proceed();
     });
     void ready.then(restore);
-    async function fetchAfter(wait, input, init) {
-      const request2 = new Request(input, init);
-      if (!request2.signal.aborted) await Promise.race([wait, nextEvent(request2.signal, "abort")]);
-      return original(request2);
-    }
   }
-  function asksForStream(input, init) {
+  async function requestAfter(wait, input, init) {
+    const request2 = new Request(input, init);
+    if (wait && !request2.signal.aborted) await Promise.race([wait, nextEvent(request2.signal, "abort")]);
+    return request2;
+  }
+  function describeFetch(input, init) {
     const request2 = input instanceof Request ? input : void 0;
     try {
-      const isGet = (init?.method ?? request2?.method ?? "GET").toUpperCase() === "GET";
-      return isGet && new Headers(init?.headers ?? request2?.headers).get("accept")?.includes("text/event-stream");
+      const headers = init?.headers ?? request2?.headers;
+      const accept = headers && !("next" in headers) ? new Headers(headers).get("accept") : null;
+      return {
+        method: (init?.method ?? request2?.method ?? "GET").toUpperCase(),
+        url: new URL(request2?.url ?? String(input), document.baseURI),
+        asksForStream: accept?.includes("text/event-stream"),
+        outlivesPage: init?.keepalive ?? request2?.keepalive
+      };
     } catch {
-      return false;
+      return void 0;
     }
   }
 
@@ -1546,6 +1553,94 @@
     return new PusherSocket({ url: url2, appUrl: `http${address}`, host, gateway: gateway2, openWebSocket });
   }
 
+  // www/src/page/stream-routes.js
+  var STREAM_TYPES = /^(text\/event-stream|application\/x-ndjson)\s*(;|$)/i;
+  var STORAGE_KEY = "tabwire:streams:1";
+  var MAX_ROUTES = 100;
+  var MAX_ROUTE_LENGTH = 200;
+  var ID = /^(?!v\d+$).*\d|^.{20}/;
+  var ownRoutes = [];
+  function routeOf(method, url2) {
+    if (url2.origin !== location.origin || url2.protocol === "blob:") return void 0;
+    const segments = url2.pathname.split("/").map((segment) => ID.test(segment) ? "*" : segment);
+    return `${method} ${segments.join("/")}`.slice(0, MAX_ROUTE_LENGTH);
+  }
+  function isStreamRoute(route) {
+    return ownRoutes.includes(route) || storedRoutes().includes(route);
+  }
+  function learnRoute(route, contentType) {
+    if (!STREAM_TYPES.test(contentType ?? "")) return;
+    ownRoutes = [...storedRoutes().filter((known) => known !== route), route].slice(-MAX_ROUTES);
+    try {
+      localStorage.setItem(STORAGE_KEY, ownRoutes.join("\n"));
+    } catch {
+    }
+  }
+  function storedRoutes() {
+    try {
+      return localStorage.getItem(STORAGE_KEY)?.split("\n") ?? ownRoutes;
+    } catch {
+      return ownRoutes;
+    }
+  }
+
+  // www/src/page/stream-finder.js
+  var MARK = "Tabwire-Expect";
+  var LATE_MS = 1e3;
+  function findStreams(gateway2) {
+    watchFetch(gateway2);
+    watchXhr(gateway2);
+  }
+  function watchFetch(gateway2) {
+    const original = window.fetch;
+    const waitingSince = /* @__PURE__ */ new Map();
+    patchMethod(window, "fetch", (_self, [input, init], proceed) => {
+      const call = describeFetch(input, init);
+      if (!call || call.outlivesPage) return proceed();
+      if (call.asksForStream) {
+        const wait = gateway2.hold?.waitToStream();
+        return wait ? requestAfter(wait, input, init).then(original) : proceed();
+      }
+      const route = routeOf(call.method, call.url);
+      if (!route) return proceed();
+      const isLate = performance.now() - (waitingSince.get(route) ?? Infinity) > LATE_MS;
+      if (!isLate && !isStreamRoute(route)) return watch(route, proceed());
+      return watch(route, requestAfter(gateway2.hold?.waitToStream(), input, init).then(fetchMarked));
+    });
+    function fetchMarked(request2) {
+      if (gateway2.controller) request2.headers.set(MARK, "stream");
+      return original(request2);
+    }
+    async function watch(route, answer) {
+      const isOldest = !route.startsWith("GET ") && !waitingSince.has(route);
+      if (isOldest) waitingSince.set(route, performance.now());
+      try {
+        const response = await answer;
+        learnRoute(route, response.headers.get("content-type"));
+        return response;
+      } finally {
+        if (isOldest) waitingSince.delete(route);
+      }
+    }
+  }
+  function watchXhr(gateway2) {
+    const routes = /* @__PURE__ */ new WeakMap();
+    patchMethod(XMLHttpRequest.prototype, "open", (xhr, args, proceed) => {
+      proceed();
+      const isAsync = args.length < 3 || args[2];
+      routes.set(xhr, isAsync ? routeOf(String(args[0]).toUpperCase(), new URL(args[1], document.baseURI)) : void 0);
+    });
+    patchMethod(XMLHttpRequest.prototype, "send", (xhr, _args, proceed) => {
+      const route = routes.get(xhr);
+      if (route && xhr.readyState === XMLHttpRequest.OPENED) {
+        if (gateway2.controller && isStreamRoute(route)) xhr.setRequestHeader(MARK, "stream");
+        const learn = () => learnRoute(route, xhr.getResponseHeader("content-type"));
+        xhr.addEventListener("readystatechange", learn, { once: true });
+      }
+      proceed();
+    });
+  }
+
   // www/src/page/main.js
   var script = (
     /** @type {HTMLScriptElement | null} */
@@ -1555,7 +1650,8 @@
   var url = worker ? resolveUrl(worker) : resolveUrl("sw.js", script?.src || location.origin);
   var gateway = install({
     worker: worker === "" ? void 0 : { url, scope, isNamed: worker !== void 0 },
-    hold: /^\d+$/.test(hold ?? "") ? Number(hold) : void 0
+    hold: /^\d+$/.test(hold ?? "") ? Number(hold) : void 0,
+    patchFetch: proxy === void 0 ? void 0 : findStreams
   });
   if (gateway && pusher !== void 0) carryPusherSockets(gateway);
   if (proxy !== void 0) script?.remove();

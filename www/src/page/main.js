@@ -1,6 +1,7 @@
 // The page script, `tabwire.js`. Its settings are the attributes of its tag.
 import { install } from "./install.js";
 import { carryPusherSockets } from "./pusher/install.js";
+import { findStreams } from "./stream-finder.js";
 import { resolveUrl } from "./url.js";
 
 const script = /** @type {HTMLScriptElement | null} */ (document.currentScript);
@@ -10,6 +11,7 @@ const url = worker ? resolveUrl(worker) : resolveUrl("sw.js", script?.src || loc
 const gateway = install({
   worker: worker === "" ? undefined : { url, scope, isNamed: worker !== undefined },
   hold: /^\d+$/.test(hold ?? "") ? Number(hold) : undefined,
+  patchFetch: proxy === undefined ? undefined : findStreams,
 });
 if (gateway && pusher !== undefined) carryPusherSockets(gateway);
 
