@@ -4,10 +4,10 @@ import { SERVERS } from "./servers.js";
 import { WORKLOADS } from "./workloads.js";
 
 const PANELS = [
-  { workload: "burst", figure: "perCpuSecond", title: "Deliveries per CPU-second, SSE", better: "higher" },
-  { workload: "websocket", figure: "perCpuSecond", title: "Deliveries per CPU-second, WebSocket", better: "higher" },
-  { workload: "idle", figure: "memory", title: "Memory per idle subscriber", better: "lower" },
-  { workload: "paced", figure: "p99", title: "p99 latency to 5,000 subscribers", better: "lower" },
+  { workload: "users", figure: "cpu", title: "One event for one user: CPU per publish", better: "lower" },
+  { workload: "paced", figure: "cpu", title: "Paced to 5,000 subscribers: CPU per delivery", better: "lower" },
+  { workload: "burst", figure: "perCpuSecond", title: "Burst: deliveries per CPU-second", better: "higher" },
+  { workload: "idle", figure: "sse", title: "Memory per idle subscriber", better: "lower" },
 ];
 const SHOWN = ["tabwire", "nchan"];
 const [MARGIN, PANEL_WIDTH, PANEL_HEIGHT, BAR_START, BAR_LENGTH] = [24, 400, 124, 64, 250];

@@ -4,14 +4,15 @@
  * @typedef {object} Figure
  * @property {string} label
  * @property {(value: number) => string} format
- * @property {(values: number[]) => number} [combine] the median unless given
  */
 
 /**
  * @typedef {object} Workload
  * @property {string} title
  * @property {string[]} servers
+ * @property {Record<string, string>} [labels] the names of its own servers, which servers.js does not have
  * @property {number} [runs] the most runs that it is worth
+ * @property {string[]} [once] the servers that are too slow to be run more than once
  * @property {Record<string, Figure>} figures
  * @property {(server: string, scale: number) => Promise<Sample>} measure
  */
@@ -27,17 +28,12 @@ export function median(values) {
 }
 
 /**
- * @param {Workload} workload
+ * The median of each figure.
  * @param {Sample[]} samples
  * @returns {Sample}
  */
-export function combine({ figures }, samples) {
-  return Object.fromEntries(
-    Object.entries(figures).map(([name, figure]) => [
-      name,
-      (figure.combine ?? median)(samples.map((run) => run[name])),
-    ]),
-  );
+export function combine(samples) {
+  return Object.fromEntries(Object.keys(samples[0]).map((name) => [name, median(samples.map((run) => run[name]))]));
 }
 
 /** @type {(value: number) => string} */

@@ -16,12 +16,22 @@ export function cores() {
   return { server: String(server), generator: String(generator), both: `${server},${generator}` };
 }
 
+/** A name for the file of this machine's results. */
+export function machineName() {
+  const words = `${os.cpus()[0].model} ${os.availableParallelism()} cores linux ${os.release()}`;
+  return words
+    .toLowerCase()
+    .match(/[a-z\d.]+/g)
+    ?.join("-");
+}
+
 export function describeMachine() {
   const memory = `${Math.round(os.totalmem() / 2 ** 30)} GiB`;
   const versions = [
     ["Linux", os.release()],
     ["nginx", ask(["sh", "-c", "nginx -v 2>&1"])],
     ["Nchan", ask(["dpkg-query", "--show", "--showformat=${Version}", "libnginx-mod-nchan"])],
+    ["Sockudo", process.env.SOCKUDO_BIN && ask([process.env.SOCKUDO_BIN, "--version"])],
     ["Redis", ask(["redis-server", "--version"])],
     ["Chromium", ask([findProgram("chromium") ?? "chromium", "--version"])],
   ].flatMap(([name, text]) => /\d+(?:\.\d+)+/.exec(text ?? "")?.map((version) => `${name} ${version}`) ?? []);

@@ -1,48 +1,58 @@
-// Writes results into the manual.
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+// Records results, and writes them into the manual.
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { ROOT } from "../scripts/programs.js";
-import { Failure } from "../scripts/run.js";
 import { chart } from "./chart.js";
-import { describeMachine } from "./machine.js";
+import { headline } from "./headline.js";
+import { describeMachine, machineName } from "./machine.js";
 import { targetTable, workloadTables } from "./report.js";
 
+/** @typedef {import("./figures.js").Results} Results */
+
+const MACHINES = "bench/machines";
+const PAGES = ["README.md", "docs/performance.md"];
+const CHART = "docs/images/performance.svg";
+
 /**
- * Rewrites the page's figures and its chart. Workloads that were not run keep the runs in bench/results.json, if those
- * come from the same machine.
- * @param {import("./figures.js").Results} fresh
- * @param {string} [root]
+ * Rewrites the chart, and each block of a page that lies between `<!-- NAME -->` and `<!-- /NAME -->`. Workloads that
+ * were not run keep this machine's recorded runs.
+ * @param {Results} fresh
  */
-export function writePage(fresh, root = ROOT) {
-  const [saved, page, image] = ["bench/results.json", "docs/performance.md", "docs/images/performance.svg"].map(
-    (file) => path.join(root, file),
-  );
+export function writePage(fresh) {
+  const record = `${MACHINES}/${machineName()}.json`;
   const machine = describeMachine();
-  const earlier = existsSync(saved) ? JSON.parse(readFileSync(saved, "utf8")) : {};
-  const results = { ...(earlier.machine === machine ? earlier.results : {}), ...fresh };
+  const results = { ...(existsSync(inRoot(record)) ? readResults(record) : {}), ...fresh };
   /** @type {(key: string, value: unknown) => unknown} */
   const rounded = (_, value) => (typeof value === "number" ? Number(value.toPrecision(7)) : value);
-  writeFileSync(saved, `${JSON.stringify({ machine, results }, rounded, 2)}\n`);
+  mkdirSync(inRoot(MACHINES), { recursive: true });
+  writeFileSync(inRoot(record), `${JSON.stringify({ machine, results }, rounded, 2)}\n`);
 
-  const summary = [
-    "![Tabwire beside Nchan: deliveries per CPU-second, memory and latency](images/performance.svg)",
-    targetTable(results),
-    `Measured on ${machine}. [bench/results.json](../bench/results.json) holds each run.`,
-  ];
-  const text = replaceBlock(readFileSync(page, "utf8"), "targets", summary.join("\n\n"));
-  writeFileSync(page, replaceBlock(text, "figures", workloadTables(results)));
-  mkdirSync(path.dirname(image), { recursive: true });
-  writeFileSync(image, chart(results));
+  const machines = readdirSync(inRoot(MACHINES)).map((file) => readResults(`${MACHINES}/${file}`));
+  /** @type {Record<string, string>} */
+  const blocks = {
+    headline: headline(results, machines),
+    machine: `Measured on ${machine}. [The record](../${record}) holds each run.`,
+    targets: targetTable(results),
+    figures: workloadTables(results),
+  };
+  for (const page of PAGES.map(inRoot)) {
+    const text = readFileSync(page, "utf8").replace(/<!-- (\w+) -->.*?<!-- \/\1 -->/gs, (block, name) =>
+      name in blocks ? `<!-- ${name} -->\n\n${blocks[name]}\n\n<!-- /${name} -->` : block,
+    );
+    writeFileSync(page, text);
+  }
+  writeFileSync(inRoot(CHART), chart(results));
+}
+
+/** @param {string} file */
+function inRoot(file) {
+  return path.join(ROOT, file);
 }
 
 /**
- * @param {string} text
- * @param {string} name
- * @param {string} content
+ * @param {string} file
+ * @returns {Results}
  */
-function replaceBlock(text, name, content) {
-  const [start, end] = [`<!-- ${name} -->`, `<!-- /${name} -->`];
-  const [from, to] = [text.indexOf(start), text.indexOf(end)];
-  if (from < 0 || to < from) throw new Failure(`docs/performance.md needs the markers ${start} and ${end}.`);
-  return `${text.slice(0, from)}${start}\n\n${content}\n\n${text.slice(to)}`;
+function readResults(file) {
+  return JSON.parse(readFileSync(inRoot(file), "utf8")).results;
 }

@@ -14,19 +14,22 @@ import { WORKLOADS } from "./workloads.js";
  */
 export function figuresOf(results, workload, server) {
   const outcome = results[workload]?.[server];
-  return outcome && !outcome.error ? combine(WORKLOADS[workload], outcome.samples) : undefined;
+  return outcome && !outcome.error ? combine(outcome.samples) : undefined;
 }
+
+/** @type {(workload: string, server: string) => string} */
+export const labelOf = (workload, server) => WORKLOADS[workload].labels?.[server] ?? SERVERS[server].label;
 
 /** @param {Results} results */
 export function targetTable(results) {
   const rows = TARGETS.filter(({ workload }) => workload in results).map((target) => {
-    const servers = target.againstNchan ? ["tabwire", "nchan"] : ["tabwire"];
-    const [ours, nchan] = servers.map((server) => figuresOf(results, target.workload, server));
+    const { workload, needs = ["tabwire"] } = target;
     const row = [target.measure, target.goal];
-    const failed = servers.find((server) => results[target.workload][server]?.error);
-    if (failed) return [...row, `${SERVERS[failed].label}'s run failed`, "**failed**"];
-    if (!ours || (target.againstNchan && !nchan)) return [...row, `needs ${servers.join(" and ")}`, "not judged"];
-    const [result, met] = target.judge(ours, nchan ?? {});
+    const failed = needs.find((server) => results[workload][server]?.error);
+    if (failed) return [...row, `the run of "${labelOf(workload, failed)}" failed`, "**failed**"];
+    const absent = needs.find((server) => !results[workload][server]);
+    if (absent) return [...row, `"${labelOf(workload, absent)}" was not run`, "not judged"];
+    const [result, met] = target.judge(...needs.map((server) => combine(results[workload][server].samples)));
     return [...row, result, met ? "met" : "**missed**"];
   });
   return table(["Measure", "Target", "Result", "Verdict"], rows);
@@ -40,10 +43,11 @@ export function workloadTables(results) {
     const outcomes = Object.entries(results[name]);
     const rows = outcomes.map(([server]) => {
       const values = figuresOf(results, name, server);
-      return [SERVERS[server].label, ...columns.map(([key, { format }]) => (values ? format(values[key]) : "failed"))];
+      if (!values) return [labelOf(name, server), ...columns.map(() => "failed")];
+      return [labelOf(name, server), ...columns.map(([key, { format }]) => (key in values ? format(values[key]) : ""))];
     });
     const errors = outcomes.flatMap(([server, { error }]) =>
-      error ? `${SERVERS[server].label} failed: ${error}` : [],
+      error ? `${labelOf(name, server)} failed: ${error}` : [],
     );
     return [`**${title}** (\`${name}\`)`, table(["", ...columns.map(([, { label }]) => label)], rows), ...errors];
   });
@@ -54,7 +58,7 @@ export function workloadTables(results) {
  * @param {string[]} head
  * @param {string[][]} rows
  */
-function table(head, rows) {
+export function table(head, rows) {
   const widths = head.map((_, column) => Math.max(...[head, ...rows].map((row) => row[column].length)));
   const rule = widths.map((width) => "-".repeat(width));
   return [head, rule, ...rows]

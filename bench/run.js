@@ -2,24 +2,25 @@
 import os from "node:os";
 import { parseArgs } from "node:util";
 import { Failure, main, run } from "../scripts/run.js";
-import { LOADS } from "./loads.js";
 import { cores } from "./machine.js";
 import { writePage } from "./page.js";
 import { targetTable, workloadTables } from "./report.js";
 import { installNchan, SERVERS } from "./servers.js";
-import { WORKLOADS } from "./workloads.js";
+import { LOADS, WORKLOADS } from "./workloads.js";
 
 /** @typedef {import("./figures.js").Outcome} Outcome */
 /** @typedef {{ workloads: string[], servers: string[], runs: number, scale: number, write: boolean }} Plan */
 
 const RUNS = 3;
+const SERVER_NAMES = [...new Set(Object.values(WORKLOADS).flatMap(({ servers }) => servers))];
 const USAGE = `Usage: npm run bench -- [WORKLOAD…] [OPTIONS]
   Workloads      ${Object.keys(WORKLOADS).join(" ")}
-  --servers A,B  ${Object.keys(SERVERS).join(" ")}
+  --servers A,B  ${SERVER_NAMES.join(" ")}
   --runs N       how many runs a median is taken from (${RUNS})
   --scale X      a fraction of the full size, to try a workload out (1)
   --write        rewrite the figures in docs/performance.md, and its chart
-TABWIRE_BIN and TABWIRE_BENCH_BIN name a bridge and a generator to use instead of building them.`;
+TABWIRE_BIN and TABWIRE_BENCH_BIN name a bridge and a generator to use instead of building them.
+SOCKUDO_BIN and TABWIRE_BASELINE_BIN add Sockudo and Tabwire 0.1.0 to the servers.`;
 
 function parse() {
   try {
@@ -38,17 +39,24 @@ function parse() {
   }
 }
 
+/** @param {string} server */
+function missingVariable(server) {
+  const variable = SERVERS[server]?.variable;
+  return variable && !process.env[variable] ? variable : undefined;
+}
+
 /**
  * @param {ReturnType<typeof parse>} args
  * @returns {Plan}
  */
 function makePlan({ values, positionals }) {
   const workloads = positionals.length > 0 ? positionals : Object.keys(WORKLOADS);
-  const servers = values.servers?.split(",") ?? Object.keys(SERVERS);
+  const servers = values.servers?.split(",") ?? SERVER_NAMES.filter((name) => !missingVariable(name));
   const [runs, scale] = [Number(values.runs), Number(values.scale)];
   const problem = [
     ...workloads.map((name) => !Object.hasOwn(WORKLOADS, name) && `There is no workload "${name}".`),
-    ...servers.map((name) => !Object.hasOwn(SERVERS, name) && `There is no server "${name}".`),
+    ...servers.map((name) => !SERVER_NAMES.includes(name) && `There is no server "${name}".`),
+    ...servers.map((name) => missingVariable(name) && `The server "${name}" needs ${missingVariable(name)}.`),
     !(Number.isInteger(runs) && runs > 0) && "--runs takes a whole number above zero.",
     !(scale > 0 && scale <= 1) && "--scale takes a number above 0 and up to 1.",
     values.write && (values.servers || runs !== RUNS || scale !== 1) && "--write takes no other option.",
@@ -73,18 +81,19 @@ async function measure(name, plan) {
   const outcomes = Object.fromEntries(servers.map((server) => [server, { samples: [] }]));
   for (let round = 1; round <= Math.min(plan.runs, workload.runs ?? Infinity); round++) {
     for (const [server, outcome] of Object.entries(outcomes).filter(([, { error }]) => !error)) {
+      if (round > 1 && workload.once?.includes(server)) continue;
       const start = performance.now();
       let summary;
       try {
         const sample = await workload.measure(server, plan.scale);
         outcome.samples.push(sample);
-        summary = Object.entries(workload.figures).map(([key, { format }]) => `${key} ${format(sample[key])}`);
+        summary = Object.entries(sample).map(([key, value]) => `${key} ${workload.figures[key].format(value)}`);
       } catch (error) {
         outcome.error = /** @type {Error} */ (error).message.replaceAll(/\s+/g, " ").slice(0, 500);
         summary = [`FAILED: ${outcome.error}`];
       }
       const seconds = `${((performance.now() - start) / 1000).toFixed(1)} s`;
-      console.error(`${name.padEnd(9)} ${round} ${server.padEnd(8)} ${seconds.padStart(7)}  ${summary.join(", ")}`);
+      console.error(`${name.padEnd(9)} ${round} ${server.padEnd(12)} ${seconds.padStart(7)}  ${summary.join(", ")}`);
     }
   }
   return outcomes;

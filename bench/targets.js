@@ -8,48 +8,111 @@ import { format } from "./figures.js";
  * @property {string} workload
  * @property {string} measure
  * @property {string} goal
- * @property {boolean} [againstNchan]
- * @property {(ours: Sample, nchan: Sample) => [result: string, met: boolean]} judge
+ * @property {string[]} [needs] the servers whose figures are judged; Tabwire alone unless given
+ * @property {(...figures: Sample[]) => [result: string, met: boolean]} judge
  */
 
-const { bytes, count, micros, millis, rate, times } = format;
+const { bytes, count, micros, millis, percent, rate, times } = format;
 
-/** A leak of 50 bytes for each event that the worker handles is above this. */
+const BESIDE_NCHAN = ["tabwire", "nchan"];
+/** A leak of 25 bytes for each event that the worker handles after its warm-up is above this. */
 const FLAT_BYTES = 250_000;
+const STORM_BYTES = 200e6;
+
+/** @type {(workload: string, publishers: number, factor: number, goal: string) => Target} */
+const perUser = (workload, publishers, factor, goal) => ({
+  workload,
+  measure: `Per user, ${publishers} publishers: CPU per publish`,
+  goal,
+  needs: BESIDE_NCHAN,
+  judge: ({ cpu }, nchan) => [`${micros(cpu)}, ${times(cpu / nchan.cpu)} Nchan's`, cpu <= factor * nchan.cpu],
+});
+
+/** @type {(workload: string, publishers: number) => Target} */
+const withWebhook = (workload, publishers) => ({
+  workload,
+  measure: `Per user, ${publishers} publishers, with a webhook`,
+  goal: "within 1.5× the CPU without one",
+  needs: ["webhook", "tabwire"],
+  judge: ({ cpu }, plain) => [`${micros(cpu)}, ${times(cpu / plain.cpu)}`, cpu <= 1.5 * plain.cpu],
+});
 
 /** @type {(workload: string, transport: string, factor: number) => Target} */
 const faster = (workload, transport, factor) => ({
   workload,
-  measure: `Deliveries per CPU-second, ${transport}`,
-  goal: `${factor}× Nchan or more`,
-  againstNchan: true,
+  measure: `Burst over ${transport}: deliveries per CPU-second`,
+  goal: `${factor}× Nchan's or more`,
+  needs: BESIDE_NCHAN,
   judge({ perCpuSecond: ours }, { perCpuSecond: theirs }) {
-    return [`${rate(ours)}, ${times(ours / theirs)} Nchan`, ours >= factor * theirs];
+    return [`${rate(ours)}, ${times(ours / theirs)} Nchan's`, ours >= factor * theirs];
   },
 });
 
-/** @type {(figure: string, measure: string, unit: (value: number) => string) => Target} */
-const lowerWhenPaced = (figure, measure, unit) => ({
-  workload: "paced",
+/** @type {(workload: string, figure: string, measure: string, unit: (value: number) => string) => Target} */
+const noMoreThanNchan = (workload, figure, measure, unit) => ({
+  workload,
   measure,
-  goal: "below Nchan's",
-  againstNchan: true,
-  judge: (ours, nchan) => [`${unit(ours[figure])} against ${unit(nchan[figure])}`, ours[figure] < nchan[figure]],
+  goal: "no more than Nchan's",
+  needs: BESIDE_NCHAN,
+  judge: (ours, nchan) => [`${unit(ours[figure])} against ${unit(nchan[figure])}`, ours[figure] <= nchan[figure]],
+});
+
+/** @type {(workload: string, title: string, efficiency: (figures: Sample) => number) => Target} */
+const withTwoThreads = (workload, title, efficiency) => ({
+  workload,
+  measure: `${title}, two threads: deliveries per CPU-second`,
+  goal: "90% of one thread's or more",
+  needs: ["threads", "tabwire"],
+  judge: (two, one) => [percent(efficiency(two) / efficiency(one)), efficiency(two) >= 0.9 * efficiency(one)],
+});
+
+/** @type {(server: string, storage: string) => Target} */
+const inAStorm = (server, storage) => ({
+  workload: "storm",
+  measure: `10,000 resumes of 300 KB, ${storage}`,
+  goal: `under ${bytes(STORM_BYTES)} of growth; another app's acknowledgement within 3×`,
+  needs: [server],
+  judge: ({ memory, calm, during }) => [
+    `${bytes(memory)}; ${times(during / calm)}`,
+    memory < STORM_BYTES && during <= 3 * calm,
+  ],
 });
 
 /** @type {Target[]} */
 export const TARGETS = [
+  perUser("users", 4, 2, "within 2× Nchan's"),
+  perUser("busy", 64, 1, "no more than Nchan's"),
+  withWebhook("users", 4),
+  withWebhook("busy", 64),
+  {
+    workload: "busy",
+    measure: "Per user, 64 publishers, Redis 1 ms away",
+    goal: "4× the rate of version 0.1.0",
+    needs: ["redis-far", "baseline-far"],
+    judge: ({ perSecond }, old) => [
+      `${rate(perSecond)} a second, ${times(perSecond / old.perSecond)}`,
+      perSecond >= 4 * old.perSecond,
+    ],
+  },
+  noMoreThanNchan("paced", "cpu", "Paced: CPU per delivery", micros),
+  noMoreThanNchan("paced", "p99", "Paced: p99 latency", millis),
   faster("burst", "SSE", 20),
+  noMoreThanNchan("burst", "p99", "Burst over SSE: p99 latency", millis),
   faster("websocket", "WebSocket", 15),
+  withTwoThreads("burst", "Burst", ({ perCpuSecond }) => perCpuSecond),
+  withTwoThreads("paced", "Paced", ({ cpu }) => 1 / cpu),
+  {
+    workload: "quiet",
+    measure: "A quiet channel's p99 during a burst",
+    goal: "under 20 ms",
+    judge: ({ p99 }) => [millis(p99), p99 < 20],
+  },
   {
     workload: "idle",
-    measure: "Memory per idle subscriber",
-    goal: "a fifth of Nchan's or less",
-    againstNchan: true,
-    judge: (ours, nchan) => [`${bytes(ours.memory)} against ${bytes(nchan.memory)}`, ours.memory * 5 <= nchan.memory],
+    measure: "Memory per idle SSE subscriber",
+    goal: "1 KB or less",
+    judge: ({ sse }) => [bytes(sse), sse <= 1000],
   },
-  lowerWhenPaced("cpu", "Paced: CPU per delivery", micros),
-  lowerWhenPaced("p99", "Paced: p99 latency", millis),
   {
     workload: "stall",
     measure: "A stalled reader",
@@ -74,6 +137,15 @@ export const TARGETS = [
     goal: "within 2× that at 1,000",
     judge: ({ few, many }) => [times(many / few), many <= 2 * few],
   },
+  inAStorm("tabwire", "SQLite"),
+  inAStorm("redis-1", "Redis"),
+  {
+    workload: "relay",
+    measure: "A relay's subscribe at 10,000 channels",
+    goal: "the cost at 100, within a quarter",
+    needs: ["relay"],
+    judge: ({ few, many }) => [`${micros(many)}, ${times(many / few)}`, many <= 1.25 * few],
+  },
   {
     workload: "size",
     measure: "`sw.js`, gzipped",
@@ -89,10 +161,10 @@ export const TARGETS = [
   {
     workload: "tabs",
     measure: "50 tabs at 200 events a second",
-    goal: `no loss; under ${bytes(FLAT_BYTES)} of growth in the last 30 s`,
-    judge: ({ lost, halfway, atEnd }) => [
-      `${count(lost)} lost; growth ${bytes(atEnd - halfway)}`,
-      lost === 0 && atEnd - halfway < FLAT_BYTES,
+    goal: `no loss; under ${bytes(FLAT_BYTES)} of growth after the warm-up`,
+    judge: ({ lost, warm, peak }) => [
+      `${count(lost)} lost; growth ${bytes(peak - warm)}`,
+      lost === 0 && peak - warm < FLAT_BYTES,
     ],
   },
   {

@@ -12,20 +12,24 @@ import { openTabs, pace, startBroadcast, startSite } from "./site.js";
 
 const TABS = 50;
 const PER_SECOND = 200;
-const SECONDS = 60;
+const WARM_UP_SECONDS = 10;
+/** The memory is read after each period. */
+const PERIOD_SECONDS = 10;
+const PERIODS = 5;
 
 /** @type {import("../figures.js").Workload} */
 export const tabs = {
-  title: "Many tabs: 50 on one stream, 200 events a second for a minute",
+  title: "Many tabs: 50 on one stream, 200 events a second for a minute, of which the first 10 s are a warm-up",
   servers: ["tabwire"],
   runs: 1,
   figures: {
     deliveries: { label: "Deliveries", format: format.count },
     lost: { label: "Lost", format: format.count },
     lag: { label: "Behind at the end", format: format.millis },
-    atStart: { label: "Worker memory at 0 s", format: format.bytes },
-    halfway: { label: "30 s", format: format.bytes },
-    atEnd: { label: "60 s", format: format.bytes },
+    atStart: { label: "Worker memory at the start", format: format.bytes },
+    warm: { label: "Warm", format: format.bytes },
+    peak: { label: "Most after that", format: format.bytes },
+    atEnd: { label: "At the end", format: format.bytes },
     wasm: { label: "Of that, WebAssembly", format: format.bytes },
   },
   measure: (_, scale) => withScope((t) => measure(t, scale)),
@@ -45,18 +49,23 @@ async function measure(t, scale) {
   await until(() => source.readers.size === 1, "the tabs to share one connection");
 
   const worker = await attachToWorker(browser, profile);
-  const half = Math.ceil((PER_SECOND * SECONDS * scale) / 2);
+  let sent = 0;
+  /** @param {number} seconds */
+  async function period(seconds) {
+    await pace(Math.ceil(PER_SECOND * seconds * scale), PER_SECOND, () => source.send(numbered(sent++)));
+    const end = performance.now();
+    // This also waits for the events in flight, which would count as memory.
+    const lost = await countLosses(readers, sent);
+    return { lost, lag: performance.now() - end, ...(await memory(worker)) };
+  }
+
   const { total: atStart } = await memory(worker);
-  await pace(half, PER_SECOND, (index) => source.send(numbered(index)));
-  // Events in flight would count as memory here, and so hide growth in the second half.
-  await countLosses(readers, half);
-  const { total: halfway } = await memory(worker);
-  await pace(half, PER_SECOND, (index) => source.send(numbered(half + index)));
-  const sent = performance.now();
-  const lost = await countLosses(readers, 2 * half);
-  const lag = performance.now() - sent;
-  const { total: atEnd, wasm } = await memory(worker);
-  return { deliveries: 2 * half * readers.length - lost, lost, lag, atStart, halfway, atEnd, wasm };
+  const { total: warm } = await period(WARM_UP_SECONDS);
+  const periods = [];
+  while (periods.length < PERIODS) periods.push(await period(PERIOD_SECONDS));
+  const { lost, lag, total: atEnd, wasm } = periods[PERIODS - 1];
+  const peak = Math.max(...periods.map(({ total }) => total));
+  return { deliveries: sent * readers.length - lost, lost, lag, atStart, warm, peak, atEnd, wasm };
 }
 
 /**

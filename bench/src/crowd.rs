@@ -1,5 +1,6 @@
 //! Many subscribers on one event loop.
 
+use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -7,6 +8,7 @@ use mio::{Events, Interest, Poll, Token};
 
 use crate::ledger::Tally;
 use crate::payload::Payloads;
+use crate::publisher::{Published, Schedule};
 use crate::subscriber::{Common, Subscriber};
 use crate::target::Target;
 
@@ -34,6 +36,13 @@ impl<'a> Crowd<'a> {
             events: Events::with_capacity(1024),
             buffer: vec![0; 256 * 1024],
         })
+    }
+
+    /// One subscriber, on the first channel.
+    pub fn of_one(target: &'a Target, payloads: &'a Payloads) -> Result<Self> {
+        let mut crowd = Self::new(target, payloads, 1)?;
+        crowd.join(1, 1, None)?;
+        Ok(crowd)
     }
 
     pub fn delivered(&self) -> usize {
@@ -73,6 +82,17 @@ impl<'a> Crowd<'a> {
             );
         }
         Ok(())
+    }
+
+    /// Reads while the schedule publishes, until it has everything that the server acknowledged.
+    pub fn follow(&mut self, schedule: &Schedule) -> Result<Published> {
+        let published = thread::scope(|scope| {
+            let publishers = scope.spawn(|| schedule.run());
+            self.run_until("publishes", |_| publishers.is_finished())?;
+            publishers.join().expect("a publisher returns its errors")
+        })?;
+        self.receive(&published.tallies)?;
+        Ok(published)
     }
 
     /// Reads until every subscriber has what the server acknowledged on its channel.

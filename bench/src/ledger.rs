@@ -4,9 +4,6 @@ use anyhow::{Result, ensure};
 
 use crate::payload::Stamp;
 
-/// Publishers run side by side. Each sends every fourth event of a channel, and waits for its answer.
-pub const PUBLISHERS: usize = 4;
-
 /// A set of one channel's events, by size and checksum.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tally {
@@ -28,7 +25,8 @@ pub struct Ledger {
     pub tally: Tally,
     /// A hash of the order of arrival. Publishers race, but all of a channel's subscribers must see one outcome.
     order: u64,
-    latest: [Option<usize>; PUBLISHERS],
+    /// The number of the last event from each publisher that it has heard. A publisher waits for each answer.
+    latest: Vec<(usize, usize)>,
 }
 
 impl Ledger {
@@ -37,10 +35,14 @@ impl Ledger {
     }
 
     pub fn record(&mut self, stamp: Stamp) -> Result<()> {
-        let Stamp { channel, number, .. } = stamp;
+        let Stamp { channel, publisher, number, .. } = stamp;
         ensure!(channel == self.channel, "an event of channel {channel} came on channel {}", self.channel);
-        if let Some(latest) = self.latest[number % PUBLISHERS].replace(number) {
-            ensure!(number > latest, "event {number} came after event {latest}");
+        match self.latest.iter_mut().find(|(heard, _)| *heard == publisher) {
+            Some((_, latest)) => {
+                ensure!(number > *latest, "event {number} came after event {latest}");
+                *latest = number;
+            }
+            None => self.latest.push((publisher, number)),
         }
         self.tally.add(stamp);
         self.order = mix(self.order ^ number as u64);
@@ -66,7 +68,9 @@ mod tests {
 
     fn ledger(numbers: &[usize]) -> Result<Ledger> {
         let mut ledger = Ledger::new(0);
-        numbers.iter().try_for_each(|&number| ledger.record(Stamp { channel: 0, number, sent: 9 }))?;
+        numbers
+            .iter()
+            .try_for_each(|&number| ledger.record(Stamp { channel: 0, publisher: number % 4, number, sent: 9 }))?;
         Ok(ledger)
     }
 
@@ -87,6 +91,6 @@ mod tests {
 
     #[test]
     fn an_event_of_another_channel_is_refused() {
-        assert!(Ledger::new(1).record(Stamp { channel: 2, number: 0, sent: 0 }).is_err());
+        assert!(Ledger::new(1).record(Stamp { channel: 2, publisher: 0, number: 0, sent: 0 }).is_err());
     }
 }

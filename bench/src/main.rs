@@ -2,7 +2,9 @@
 //!
 //! Subscribers share one thread. Each publisher has a thread of its own, so that it never queues behind them.
 
+mod bystander;
 mod crowd;
+mod delay;
 mod ledger;
 mod payload;
 mod publisher;
@@ -14,34 +16,35 @@ mod workload;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use anyhow::Result;
+use clap::Parser;
+use serde::Serialize;
 
-use crate::target::Target;
-use crate::workload::{FanOut, Resume};
+use crate::delay::Delay;
+use crate::workload::{FanOut, Resume, Subscribe};
 
 /// Loads a server on loopback, checks every delivery, and prints its measurements as JSON.
 #[derive(Parser)]
-struct Arguments {
-    #[command(flatten)]
-    target: Target,
-    #[command(subcommand)]
-    workload: Workload,
-}
-
-#[derive(Subcommand)]
-enum Workload {
+enum Command {
     /// Connects subscribers, then publishes to them.
     FanOut(FanOut),
     /// Publishes, then connects all subscribers at once with a cursor from before.
     Resume(Resume),
+    /// Connects subscribers, each to a channel of its own, then some more one at a time.
+    Subscribe(Subscribe),
+    /// Relays connections to a server, and lengthens their round trip.
+    Delay(Delay),
 }
 
 fn main() -> ExitCode {
-    match run(Arguments::parse()) {
-        Ok(report) => {
-            println!("{report}");
-            ExitCode::SUCCESS
-        }
+    let outcome = match Command::parse() {
+        Command::FanOut(workload) => workload.run().and_then(print),
+        Command::Resume(workload) => workload.run().and_then(print),
+        Command::Subscribe(workload) => workload.run().and_then(print),
+        Command::Delay(delay) => delay.run(),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("{error:#}");
             ExitCode::FAILURE
@@ -49,9 +52,7 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(Arguments { target, workload }: Arguments) -> anyhow::Result<String> {
-    Ok(match workload {
-        Workload::FanOut(workload) => serde_json::to_string(&workload.run(&target)?)?,
-        Workload::Resume(workload) => serde_json::to_string(&workload.run(&target)?)?,
-    })
+fn print(report: impl Serialize) -> Result<()> {
+    println!("{}", serde_json::to_string(&report)?);
+    Ok(())
 }

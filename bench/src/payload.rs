@@ -9,7 +9,7 @@ const FIELD: usize = 10;
 const ALPHABET: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
 
 /// The size of a payload with no filler.
-pub const SMALLEST: usize = 3 * FIELD;
+pub const SMALLEST: usize = 4 * FIELD;
 
 /// Microseconds on the clock that publishers and subscribers share.
 pub fn now() -> u64 {
@@ -20,6 +20,7 @@ pub fn now() -> u64 {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stamp {
     pub channel: usize,
+    pub publisher: usize,
     /// The event's number within its channel.
     pub number: usize,
     pub sent: u64,
@@ -39,15 +40,16 @@ impl Payloads {
     }
 
     pub fn write(&self, stamp: Stamp) -> String {
-        let Stamp { channel, number, sent } = stamp;
-        format!("{channel:0FIELD$}{number:0FIELD$}{sent:0FIELD$}{}", self.filler(stamp))
+        let Stamp { channel, publisher, number, sent } = stamp;
+        format!("{channel:0FIELD$}{publisher:0FIELD$}{number:0FIELD$}{sent:0FIELD$}{}", self.filler(stamp))
     }
 
     pub fn read(&self, payload: &[u8]) -> Result<Stamp> {
         let size = SMALLEST + self.filler;
         ensure!(payload.len() == size, "a payload has {} bytes, not {size}", payload.len());
         let field = |index: usize| decimal(&payload[index * FIELD..][..FIELD]).context("a payload's stamp is damaged");
-        let stamp = Stamp { channel: field(0)? as usize, number: field(1)? as usize, sent: field(2)? };
+        let [channel, publisher, number] = [field(0)?, field(1)?, field(2)?].map(|value| value as usize);
+        let stamp = Stamp { channel, publisher, number, sent: field(3)? };
         ensure!(&payload[SMALLEST..] == self.filler(stamp).as_bytes(), "the payload of {stamp:?} is damaged");
         Ok(stamp)
     }
@@ -68,7 +70,7 @@ mod tests {
     #[test]
     fn no_changed_or_missing_byte_reads_as_the_original() {
         let payloads = Payloads::new(200).unwrap();
-        let stamp = Stamp { channel: 7, number: 51, sent: 123_456 };
+        let stamp = Stamp { channel: 7, publisher: 3, number: 51, sent: 123_456 };
         let payload = payloads.write(stamp).into_bytes();
         assert_eq!(payloads.read(&payload).unwrap(), stamp);
         for index in 0..payload.len() {

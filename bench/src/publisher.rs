@@ -3,13 +3,14 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
 use crate::crowd::PATIENCE;
-use crate::ledger::{PUBLISHERS, Tally};
+use crate::ledger::Tally;
 use crate::payload::{self, Payloads, Stamp};
 use crate::target::Target;
 
@@ -19,47 +20,71 @@ pub struct Schedule<'a> {
     pub payloads: &'a Payloads,
     pub events: Range<usize>,
     pub channels: usize,
+    /// They run side by side, and take turns with the events of each channel.
+    pub publishers: usize,
     /// Events per second. Without it, each publisher sends as soon as it is answered.
     pub rate: Option<f64>,
+    /// Ends the schedule early.
+    pub stop: Option<&'a AtomicBool>,
 }
 
-impl Schedule<'_> {
-    /// Publishes everything, and gives what the server acknowledged on each channel.
-    pub fn run(&self) -> Result<Vec<Tally>> {
+pub struct Published {
+    /// What the server acknowledged, by channel.
+    pub tallies: Vec<Tally>,
+    /// The microseconds that each acknowledgement took.
+    pub waits: Vec<u32>,
+    pub failed: usize,
+}
+
+impl<'a> Schedule<'a> {
+    /// Four publishers, at full speed, to one channel.
+    pub fn new(target: &'a Target, payloads: &'a Payloads, events: Range<usize>) -> Self {
+        Self { target, payloads, events, channels: 1, publishers: 4, rate: None, stop: None }
+    }
+
+    pub fn run(&self) -> Result<Published> {
         let start = Instant::now();
         thread::scope(|scope| {
-            let threads: Vec<_> = (0..PUBLISHERS).map(|index| scope.spawn(move || self.share(index, start))).collect();
-            let mut published = vec![Tally::default(); self.channels];
-            for thread in threads {
-                for stamp in thread.join().expect("a publisher returns its errors").context("publishing")? {
-                    published[stamp.channel].add(stamp);
+            let publishers = (0..self.publishers).map(|index| scope.spawn(move || self.share(index, start)));
+            let mut published = Published { tallies: vec![Tally::default(); self.channels], waits: vec![], failed: 0 };
+            for thread in publishers.collect::<Vec<_>>() {
+                for (stamp, wait) in thread.join().expect("a publisher returns its errors").context("publishing")? {
+                    match wait {
+                        Some(wait) => {
+                            published.tallies[stamp.channel].add(stamp);
+                            published.waits.push(wait);
+                        }
+                        None => published.failed += 1,
+                    }
                 }
             }
             Ok(published)
         })
     }
 
-    fn share(&self, publisher: usize, start: Instant) -> Result<Vec<Stamp>> {
+    /// One publisher's events, each with the wait for its acknowledgement if it got one.
+    fn share(&self, publisher: usize, start: Instant) -> Result<Vec<(Stamp, Option<u32>)>> {
         let mut connection = Connection::open(self.target, publisher)?;
-        let mut acknowledged = Vec::new();
+        let mut sent = Vec::new();
         for event in self.events.clone() {
             let (channel, number) = (event % self.channels, event / self.channels);
-            if (channel + number) % PUBLISHERS != publisher {
+            if (channel + number) % self.publishers != publisher {
                 continue;
             }
             if let Some(rate) = self.rate {
                 thread::sleep(Duration::from_secs_f64(event as f64 / rate).saturating_sub(start.elapsed()));
             }
-            let stamp = Stamp { channel, number, sent: payload::now() };
-            let answer = connection.send(&self.target.publish_request(channel, &self.payloads.write(stamp)))?;
-            if answer.accepted {
-                acknowledged.push(stamp);
+            if self.stop.is_some_and(|stop| stop.load(Ordering::Relaxed)) {
+                break;
             }
+            let stamp = Stamp { channel, publisher, number, sent: payload::now() };
+            let answer = connection.send(&self.target.publish_request(channel, &self.payloads.write(stamp)))?;
+            sent.push((stamp, answer.accepted.then(|| (payload::now() - stamp.sent) as u32)));
             if answer.closing {
                 connection = Connection::open(self.target, publisher)?;
             }
         }
-        Ok(acknowledged)
+        Ok(sent)
     }
 }
 

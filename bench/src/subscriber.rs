@@ -128,10 +128,10 @@ impl<'a> Message<'a> {
     fn parse(target: &Target, bytes: &'a [u8]) -> Result<Self> {
         let Fields { name, id, data } = match (target.transport, target.dialect) {
             (Transport::Sse, _) => Fields::of_block(bytes)?,
-            (Transport::Websocket, Dialect::Tabwire) => Fields::of_frame(bytes).context("not a Pusher frame")?,
+            (Transport::Websocket, Dialect::Pusher) => Fields::of_frame(bytes).context("not a Pusher frame")?,
             (Transport::Websocket, Dialect::Nchan) => Fields { data: Some(bytes), ..Fields::default() },
         };
-        let expected = (target.dialect == Dialect::Tabwire).then_some(EVENT.as_bytes());
+        let expected = (target.dialect == Dialect::Pusher).then_some(EVENT.as_bytes());
         Ok(match (name, data) {
             (_, Some(data)) if name == expected => Self::Event { id, data },
             (Some(b"pusher:subscription_succeeded" | b"pusher_internal:subscription_succeeded"), _) => Self::Subscribed,

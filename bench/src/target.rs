@@ -1,15 +1,20 @@
 //! The server under load, and the requests that it understands.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::time::SystemTime;
 
 use clap::{Args, ValueEnum};
+use hmac::{Hmac, KeyInit, Mac};
+use md5::{Digest, Md5};
+use sha2::Sha256;
 
-/// The name of every event published to a bridge.
+/// The name of every event published to a Pusher server.
 pub const EVENT: &str = "bench";
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Dialect {
-    Tabwire,
+    /// Pusher's API and WebSocket protocol. Over SSE, the bridge's stream route.
+    Pusher,
     Nchan,
 }
 
@@ -19,7 +24,7 @@ pub enum Transport {
     Websocket,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Target {
     #[arg(long)]
     pub dialect: Dialect,
@@ -31,25 +36,34 @@ pub struct Target {
     /// A process whose CPU time and memory count as the server's. May be repeated.
     #[arg(long = "pid", required = true)]
     pub pids: Vec<i32>,
+    /// The app's id. Its key is `key-ID`, and its secret `secret-ID`.
     #[arg(long, default_value = "1")]
-    app_id: String,
-    #[arg(long, default_value = "app-key")]
-    app_key: String,
-    /// The app's `api_token`.
-    #[arg(long, default_value = "")]
-    token: String,
+    app: String,
+    /// What the names of the channels start with.
+    #[arg(skip = "c")]
+    prefix: &'static str,
 }
 
 impl Target {
+    /// The same app, on channels of its own.
+    pub fn aside(&self) -> Self {
+        Self { prefix: "aside", ..self.clone() }
+    }
+
+    pub fn of_app(&self, id: &str) -> Self {
+        Self { app: id.into(), ..self.clone() }
+    }
+
     pub fn address(&self, client: usize) -> SocketAddr {
         (Ipv4Addr::LOCALHOST, self.ports[client % self.ports.len()]).into()
     }
 
     pub fn subscribe_request(&self, channel: usize, cursor: Option<&str>) -> String {
+        let Self { app, prefix, .. } = self;
         let path = match (self.dialect, self.transport) {
-            (Dialect::Nchan, _) => format!("/sub/c{channel}"),
-            (Dialect::Tabwire, Transport::Sse) => format!("/app/{}/sse?channel=c{channel}", self.app_key),
-            (Dialect::Tabwire, Transport::Websocket) => format!("/app/{}?protocol=7", self.app_key),
+            (Dialect::Nchan, _) => format!("/sub/{prefix}{channel}"),
+            (Dialect::Pusher, Transport::Sse) => format!("/app/key-{app}/sse?channel={prefix}{channel}"),
+            (Dialect::Pusher, Transport::Websocket) => format!("/app/key-{app}?protocol=7"),
         };
         let headers = match self.transport {
             Transport::Sse => "Accept: text/event-stream\r\n",
@@ -64,22 +78,34 @@ impl Target {
 
     /// What a client says once its WebSocket is open, where the URL does not name the channel.
     pub fn subscribe_message(&self, channel: usize) -> Option<String> {
-        (self.dialect == Dialect::Tabwire && self.transport == Transport::Websocket)
-            .then(|| format!(r#"{{"event":"pusher:subscribe","data":{{"channel":"c{channel}"}}}}"#))
+        (self.dialect == Dialect::Pusher && self.transport == Transport::Websocket)
+            .then(|| format!(r#"{{"event":"pusher:subscribe","data":{{"channel":"{}{channel}"}}}}"#, self.prefix))
     }
 
     /// `payload` needs no escaping in JSON.
     pub fn publish_request(&self, channel: usize, payload: &str) -> String {
-        let post = |path: &str, headers: &str, body: &str| {
-            format!("POST {path} HTTP/1.1\r\nHost: 127.0.0.1\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len())
+        let post = |url: &str, headers: &str, body: &str| {
+            format!("POST {url} HTTP/1.1\r\nHost: 127.0.0.1\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len())
         };
+        let prefix = self.prefix;
         match self.dialect {
-            Dialect::Nchan => post(&format!("/pub/c{channel}"), "", payload),
-            Dialect::Tabwire => post(
-                &format!("/apps/{}/events", self.app_id),
-                &format!("Authorization: Bearer {}\r\nContent-Type: application/json\r\n", self.token),
-                &format!(r#"{{"name":"{EVENT}","channel":"c{channel}","data":"{payload}"}}"#),
-            ),
+            Dialect::Nchan => post(&format!("/pub/{prefix}{channel}"), "", payload),
+            Dialect::Pusher => {
+                let body = format!(r#"{{"name":"{EVENT}","channel":"{prefix}{channel}","data":"{payload}"}}"#);
+                post(&self.signed_url(&body), "Content-Type: application/json\r\n", &body)
+            }
         }
+    }
+
+    /// As Pusher's server SDKs sign a publish.
+    fn signed_url(&self, body: &str) -> String {
+        let app = &self.app;
+        let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let digest = hex::encode(Md5::digest(body));
+        let path = format!("/apps/{app}/events");
+        let query = format!("auth_key=key-{app}&auth_timestamp={time}&auth_version=1.0&body_md5={digest}");
+        let mac = Hmac::<Sha256>::new_from_slice(format!("secret-{app}").as_bytes()).expect("a key has any length");
+        let signature = hex::encode(mac.chain_update(format!("POST\n{path}\n{query}")).finalize().into_bytes());
+        format!("{path}?{query}&auth_signature={signature}")
     }
 }

@@ -1,4 +1,4 @@
-//! The two shapes of load, and what is measured in each.
+//! The shapes of load, and what is measured in each.
 
 use std::num::NonZeroUsize;
 use std::thread;
@@ -8,20 +8,24 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use serde::Serialize;
 
+use crate::bystander::{self, BystanderReport};
 use crate::crowd::Crowd;
-use crate::ledger::Tally;
 use crate::payload::Payloads;
 use crate::publisher::Schedule;
 use crate::target::Target;
-use crate::usage::{self, Cost};
+use crate::usage::{self, Cost, percentile_ms};
 
 /// Clients that may wait for their subscription at a time: few enough for any listen queue.
 const WINDOW: usize = 100;
 /// Time for a server to free what it needed only to accept its subscribers.
 const SETTLE: Duration = Duration::from_millis(200);
+/// How long a bystander is watched before the load begins.
+const CALM: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 pub struct FanOut {
+    #[command(flatten)]
+    target: Target,
     #[arg(long)]
     subscribers: NonZeroUsize,
     /// Subscribers and events are dealt out among the channels.
@@ -29,6 +33,8 @@ pub struct FanOut {
     channels: NonZeroUsize,
     #[arg(long)]
     events: NonZeroUsize,
+    #[arg(long, default_value = "4")]
+    publishers: NonZeroUsize,
     /// The size of an event's data.
     #[arg(long, default_value = "200")]
     bytes: usize,
@@ -38,6 +44,9 @@ pub struct FanOut {
     /// Adds a subscriber that reads nothing until the end, and counts failed publishes instead of failing.
     #[arg(long)]
     stall: bool,
+    /// Adds a quiet channel of the same app.
+    #[arg(long)]
+    bystander: bool,
 }
 
 #[derive(Serialize)]
@@ -55,26 +64,35 @@ pub struct FanOutReport {
     p50_ms: f64,
     p99_ms: f64,
     stalled_reader_closed: Option<bool>,
+    bystander: Option<BystanderReport>,
 }
 
 impl FanOut {
-    pub fn run(&self, target: &Target) -> Result<FanOutReport> {
-        let (channels, events) = (self.channels.get(), self.events.get());
+    pub fn run(&self) -> Result<FanOutReport> {
+        let target = &self.target;
         let payloads = &Payloads::new(self.bytes)?;
-        let schedule = Schedule { target, payloads, events: 0..events, channels, rate: self.rate };
+        let schedule = Schedule {
+            channels: self.channels.get(),
+            publishers: self.publishers.get(),
+            rate: self.rate,
+            ..Schedule::new(target, payloads, 0..self.events.get())
+        };
 
         let at_start = usage::memory(&target.pids)?;
-        let mut stalled = self.stall.then(|| lone_subscriber(target, payloads)).transpose()?;
-        let mut crowd = Crowd::new(target, payloads, channels)?;
+        let mut stalled = self.stall.then(|| Crowd::of_one(target, payloads)).transpose()?;
+        let mut crowd = Crowd::new(target, payloads, schedule.channels)?;
         let ((), subscribing) = usage::measure(&target.pids, || crowd.join(self.subscribers.get(), WINDOW, None))?;
         thread::sleep(SETTLE);
         let when_subscribed = usage::memory(&target.pids)?;
 
-        let (published, publishing) = usage::measure(&target.pids, || deliver(&schedule, &mut crowd))?;
+        let mut publish = || usage::measure(&target.pids, || crowd.follow(&schedule));
+        let ((published, publishing), bystander) = match self.bystander {
+            true => bystander::beside(&target.aside(), publish).map(|(load, report)| (load, Some(report)))?,
+            false => (publish()?, None),
+        };
         let at_end = usage::memory(&target.pids)?;
-        crowd.audit(&published)?;
-        let failed_publishes = events - published.iter().map(|tally| tally.count).sum::<usize>();
-        ensure!(failed_publishes == 0 || self.stall, "{failed_publishes} of {events} publishes failed");
+        crowd.audit(&published.tallies)?;
+        ensure!(published.failed == 0 || self.stall, "{} of {} publishes failed", published.failed, self.events);
         ensure!(crowd.delivered() > 0, "nothing was delivered");
 
         Ok(FanOutReport {
@@ -82,18 +100,21 @@ impl FanOut {
             subscriber_memory: when_subscribed - at_start,
             publishing,
             publishing_memory: at_end - when_subscribed,
-            failed_publishes,
+            failed_publishes: published.failed,
             deliveries: crowd.delivered(),
             reads: crowd.common.reads,
             p50_ms: percentile_ms(&mut crowd.common.latencies, 50),
             p99_ms: percentile_ms(&mut crowd.common.latencies, 99),
             stalled_reader_closed: stalled.as_mut().map(|reader| reader.drain(Duration::from_secs(1))).transpose()?,
+            bystander,
         })
     }
 }
 
 #[derive(Args)]
 pub struct Resume {
+    #[command(flatten)]
+    target: Target,
     #[arg(long)]
     subscribers: NonZeroUsize,
     /// How many events each subscriber has missed.
@@ -102,56 +123,90 @@ pub struct Resume {
     /// The size of an event's data.
     #[arg(long, default_value = "200")]
     bytes: usize,
+    /// The id of another app, which publishes before the others resume and while they do.
+    #[arg(long)]
+    bystander_app: Option<String>,
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct ResumeReport {
     /// From the first connection to the last replayed event.
     resuming: Cost,
+    /// The most that the server grew by in that time, in bytes.
+    peak_memory: i64,
     deliveries: usize,
+    bystander_before: Option<BystanderReport>,
+    bystander: Option<BystanderReport>,
 }
 
 impl Resume {
-    pub fn run(&self, target: &Target) -> Result<ResumeReport> {
+    pub fn run(&self) -> Result<ResumeReport> {
+        let target = &self.target;
         let payloads = &Payloads::new(self.bytes)?;
-        let schedule = |events| Schedule { target, payloads, events, channels: 1, rate: None };
 
-        let mut scout = lone_subscriber(target, payloads)?;
-        deliver(&schedule(0..1), &mut scout)?;
+        let mut scout = Crowd::of_one(target, payloads)?;
+        scout.follow(&Schedule::new(target, payloads, 0..1))?;
         let cursor = String::from_utf8(scout.common.last_id.clone())?;
         ensure!(!cursor.is_empty(), "events carry no id to resume from");
         drop(scout);
-        let missed = schedule(1..1 + self.events.get()).run()?;
-        ensure!(missed[0].count == self.events.get(), "a publish failed");
+        let missed = Schedule::new(target, payloads, 1..1 + self.events.get()).run()?;
+        ensure!(missed.failed == 0, "a publish failed");
 
         let mut crowd = Crowd::new(target, payloads, 1)?;
-        let ((), resuming) = usage::measure(&target.pids, || {
+        let mut catch_up = || {
             crowd.join(self.subscribers.get(), usize::MAX, Some(&cursor))?;
-            crowd.receive(&missed)
-        })?;
-        crowd.audit(&missed)?;
-        Ok(ResumeReport { resuming, deliveries: crowd.delivered() })
+            crowd.receive(&missed.tallies)
+        };
+        let mut resume = || usage::peak_growth(&target.pids, || usage::measure(&target.pids, &mut catch_up));
+        let ((((), resuming), peak_memory), bystander_before, bystander) = match &self.bystander_app {
+            Some(id) => {
+                let calm = || {
+                    thread::sleep(CALM);
+                    Ok(())
+                };
+                let ((), before) = bystander::beside(&target.of_app(id).aside(), calm)?;
+                let (load, during) = bystander::beside(&target.of_app(id), resume)?;
+                (load, Some(before), Some(during))
+            }
+            None => (resume()?, None, None),
+        };
+        crowd.audit(&missed.tallies)?;
+        Ok(ResumeReport { resuming, peak_memory, deliveries: crowd.delivered(), bystander_before, bystander })
     }
 }
 
-fn lone_subscriber<'a>(target: &'a Target, payloads: &'a Payloads) -> Result<Crowd<'a>> {
-    let mut crowd = Crowd::new(target, payloads, 1)?;
-    crowd.join(1, 1, None)?;
-    Ok(crowd)
+#[derive(Args)]
+pub struct Subscribe {
+    #[command(flatten)]
+    target: Target,
+    /// The subscribers who are there already.
+    #[arg(long)]
+    present: NonZeroUsize,
+    /// The subscribers whose cost is measured.
+    #[arg(long)]
+    added: NonZeroUsize,
 }
 
-/// Publishes while the crowd reads, until it has everything that the server acknowledged.
-fn deliver(schedule: &Schedule, crowd: &mut Crowd) -> Result<Vec<Tally>> {
-    let published = thread::scope(|scope| {
-        let publishers = scope.spawn(|| schedule.run());
-        crowd.run_until("publishes", |_| publishers.is_finished())?;
-        publishers.join().expect("a publisher returns its errors")
-    })?;
-    crowd.receive(&published)?;
-    Ok(published)
+#[derive(Serialize)]
+pub struct SubscribeReport {
+    adding: Cost,
 }
 
-fn percentile_ms(micros: &mut [u32], percent: usize) -> f64 {
-    let rank = (micros.len() * percent).div_ceil(100) - 1;
-    f64::from(*micros.select_nth_unstable(rank).1) / 1000.0
+impl Subscribe {
+    pub fn run(&self) -> Result<SubscribeReport> {
+        let (target, aside) = (&self.target, &self.target.aside());
+        let (present, added) = (self.present.get(), self.added.get());
+        let payloads = &Payloads::new(200)?;
+        let mut crowd = Crowd::new(target, payloads, present)?;
+        crowd.join(present, WINDOW, None)?;
+        thread::sleep(SETTLE);
+
+        let mut newcomers = Crowd::new(aside, payloads, added)?;
+        let ((), adding) = usage::measure(&target.pids, || newcomers.join(added, 1, None))?;
+        let published = newcomers.follow(&Schedule { channels: added, ..Schedule::new(aside, payloads, 0..added) })?;
+        ensure!(published.failed == 0, "a publish failed");
+        newcomers.audit(&published.tallies)?;
+        Ok(SubscribeReport { adding })
+    }
 }
