@@ -1,32 +1,15 @@
 // Each example is copied, moved to free ports, and run by the commands in its README.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { mkdir, readFile, symlink, writeFile } from "node:fs/promises";
-import path from "node:path";
-import { after, test } from "node:test";
-import { program, ROOT } from "../../scripts/programs.js";
+import { after, afterEach, test } from "node:test";
+import { program } from "../../scripts/programs.js";
 import { BINARY } from "../support/bridge.js";
 import { launch } from "../support/browser.js";
+import { copyExample } from "../support/example.js";
 import { Child } from "../support/process.js";
-import { defer, freePort, tempDir } from "../support/scope.js";
 
 const browser = await launch({ after });
-
-async function copyExample(t, name, files) {
-  const cwd = await tempDir(t);
-  const ports = { 3000: await freePort(), 6001: await freePort(), 8080: await freePort() };
-  for (const file of files) {
-    const text = await readFile(path.join(ROOT, "examples", name, file), "utf8");
-    await mkdir(path.dirname(path.join(cwd, file)), { recursive: true });
-    await writeFile(
-      path.join(cwd, file),
-      text.replace(/\b(3000|6001|8080)\b/g, (port) => ports[port]),
-    );
-  }
-  await symlink(path.join(ROOT, "node_modules"), path.join(cwd, "node_modules"));
-  defer(t, () => browser.closeTabs());
-  return { cwd, url: (port) => `http://127.0.0.1:${ports[port]}` };
-}
+afterEach(() => browser.closeTabs());
 
 test("an unchanged app behind nginx serves eight tabs from one stream", async (t) => {
   const files = ["nginx.conf", "app/package.json", "app/server.js", "app/index.html"];
