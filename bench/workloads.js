@@ -3,6 +3,7 @@ import { latency } from "./browser/latency.js";
 import { link } from "./browser/link.js";
 import { size } from "./browser/size.js";
 import { tabs } from "./browser/tabs.js";
+import { toll } from "./browser/toll.js";
 import { burst, paced, quiet, stall, websocket } from "./loads/fan-out.js";
 import { idle } from "./loads/idle.js";
 import { busy, channels, relay, users } from "./loads/per-user.js";
@@ -12,4 +13,4 @@ import { resume, storm } from "./loads/resume.js";
 export const LOADS = { users, busy, paced, burst, websocket, quiet, idle, stall, channels, resume, storm, relay };
 
 /** @type {Record<string, import("./figures.js").Workload>} */
-export const WORKLOADS = { ...LOADS, size, latency, tabs, link };
+export const WORKLOADS = { ...LOADS, size, latency, toll, tabs, link };

@@ -1,25 +1,27 @@
 //! `self.tabwireConfig`: which requests the gateway takes, and how it shares them.
 
+use serde::Deserialize;
+
 use crate::request::Request;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Mode {
-    /// A joining tab gets a request of its own, and older tabs are handed over to it.
+    /// As `Share`, but connections are merged only on proof, or when the site would otherwise freeze.
     #[default]
+    Auto,
+    /// A joining stream gets a request of its own, and older streams are handed over to it.
     Share,
-    /// A joining tab reads the open upstream from its next event.
+    /// A joining stream reads the open upstream from its next event.
     Live,
     /// Left to the browser.
     Direct,
 }
 
 impl Mode {
-    pub fn parse(name: &str) -> Option<Self> {
-        [Self::Share, Self::Live, Self::Direct].into_iter().find(|mode| mode.name() == name)
-    }
-
     pub fn name(self) -> &'static str {
         match self {
+            Self::Auto => "auto",
             Self::Share => "share",
             Self::Live => "live",
             Self::Direct => "direct",
@@ -27,43 +29,53 @@ impl Mode {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
 pub struct Config {
     pub mode: Mode,
     /// The first rule that matches decides.
     pub rules: Vec<Rule>,
+    /// Where the worker sends its counts.
+    pub report: Option<String>,
+    /// Whether requests that cannot be streams bypass the worker. By default they do, if it holds only the gateway.
+    #[serde(rename = "staticRoutes")]
+    pub static_routes: Option<bool>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Rule {
     /// A path on any origin, or an origin and a path. `*` stands for any text.
     pub path: String,
     pub mode: Option<Mode>,
     /// Query parameters that do not tell streams apart.
     pub ignore_params: Vec<String>,
-    /// Takes the request whatever its `Accept` says.
+    /// Headers that do not tell streams apart, besides those of the common tracers.
+    pub ignore_headers: Vec<String>,
+    /// Query parameters that hold the cursor, besides the spellings of `lastEventId`.
+    pub cursor_params: Vec<String>,
+    /// Takes a GET whatever its `Accept` says.
     pub claim: bool,
 }
 
-/// How one stream is to be handled.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Policy {
-    pub mode: Mode,
-    pub ignore_params: Vec<String>,
-}
-
 impl Config {
-    /// The policy for a GET of `url`, or `None` if it is not a request for a stream.
-    pub fn policy(&self, url: &str, accept: &str) -> Option<Policy> {
-        let rule = self.rules.iter().find(|rule| rule.matches(url));
-        (accept.split(',').any(is_event_stream) || rule.is_some_and(|rule| rule.claim)).then(|| Policy {
-            mode: rule.and_then(|rule| rule.mode).unwrap_or(self.mode),
-            ignore_params: rule.map(|rule| rule.ignore_params.clone()).unwrap_or_default(),
-        })
+    /// The rule for `url`, with its mode filled in. A URL that no rule matches gets the defaults.
+    pub fn rule_for(&self, url: &str) -> Rule {
+        let rule = self.rules.iter().find(|rule| rule.matches(url)).cloned().unwrap_or_default();
+        Rule { mode: rule.mode.or(Some(self.mode)), ..rule }
     }
 }
 
 impl Rule {
+    /// Whether a request that this rule matches asks for a stream.
+    pub fn takes(&self, method: &str, accept: &str) -> bool {
+        accept.split(',').any(is_event_stream) || (self.claim && method == "GET")
+    }
+
+    pub fn has_valid_path(&self) -> bool {
+        ["/", "*", "http://", "https://"].iter().any(|start| self.path.starts_with(start)) && !self.path.contains('?')
+    }
+
     fn matches(&self, url: &str) -> bool {
         let url = url.split(['?', '#']).next().unwrap_or(url);
         let start = if self.path.starts_with('/') { Request::origin_of(url).len() } else { 0 };
@@ -99,7 +111,7 @@ mod tests {
             rule("/llm/*", Mode::Live),
             rule("/a*a*a", Mode::Live),
         ];
-        let config = Config { mode: Mode::Share, rules };
+        let config = Config { mode: Mode::Share, rules, ..Config::default() };
         for (url, mode) in [
             ("https://a.test/llm/1/2/stream?x=1#y", Mode::Direct),
             ("https://a.test/llm/stream", Mode::Live),
@@ -109,17 +121,19 @@ mod tests {
             ("https://a.test/aaa", Mode::Live),
             ("https://a.test/aa", Mode::Share),
         ] {
-            assert_eq!(config.policy(url, "text/event-stream").map(|policy| policy.mode), Some(mode), "{url}");
+            assert_eq!(config.rule_for(url).mode, Some(mode), "{url}");
         }
     }
 
     #[test]
     fn only_a_claim_takes_a_request_that_does_not_accept_a_stream() {
         let claim = Rule { claim: true, ..rule("/feed", Mode::Share) };
-        let config = Config { mode: Mode::Share, rules: vec![claim, rule("/*", Mode::Live)] };
-        assert!(config.policy("https://a.test/feed", "*/*").is_some());
-        assert!(config.policy("https://a.test/other", "*/*").is_none());
-        assert!(config.policy("https://a.test/other", "text/event-streams").is_none());
-        assert!(config.policy("https://a.test/other", "application/json, Text/Event-Stream;q=0.9").is_some());
+        let config = Config { rules: vec![claim, rule("/*", Mode::Live)], ..Config::default() };
+        let takes = |method, url, accept| config.rule_for(url).takes(method, accept);
+        assert!(takes("GET", "https://a.test/feed", "*/*"));
+        assert!(!takes("POST", "https://a.test/feed", "*/*"));
+        assert!(!takes("GET", "https://a.test/other", "*/*"));
+        assert!(!takes("GET", "https://a.test/other", "text/event-streams"));
+        assert!(takes("GET", "https://a.test/other", "application/json, Text/Event-Stream;q=0.9"));
     }
 }

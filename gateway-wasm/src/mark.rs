@@ -3,42 +3,62 @@
 //! Chromium hides `Last-Event-ID` from workers, so the gateway has to remember each stream's cursor and know the stream
 //! when it reconnects. A fragment does that: it stays on every reconnect and never reaches a server.
 
+use percent_encoding::percent_decode_str;
+
+use crate::request::Cursor;
+
 const PREFIX: &str = "tabwire=";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mark<'a> {
+/// An id starts with the Unix time of its making, in milliseconds, and a hyphen.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Mark {
     /// Added by a redirect from the worker.
-    Worker { id: &'a str },
+    Worker { id: String },
     /// Added by the page script, with the percent-encoded cursor to start from.
-    Page { id: &'a str, cursor: &'a str },
+    Page { id: String, cursor: String },
     /// The gateway has left this stream to the browser.
     Native,
 }
 
-impl<'a> Mark<'a> {
+impl Mark {
     /// Splits a URL into the part before its fragment, and the mark if the fragment is one.
-    pub fn split(url: &'a str) -> (&'a str, Option<Self>) {
+    pub fn split(url: &str) -> (&str, Option<Self>) {
         let (url, fragment) = url.split_once('#').unwrap_or((url, ""));
         (url, fragment.strip_prefix(PREFIX).and_then(Self::parse))
     }
 
-    fn parse(text: &'a str) -> Option<Self> {
+    fn parse(text: &str) -> Option<Self> {
         match text.split_once(':') {
-            Some(("worker", id)) => Some(Self::Worker { id }),
-            Some(("page", rest)) => rest.split_once(':').map(|(id, cursor)| Self::Page { id, cursor }),
+            Some(("worker", id)) => Some(Self::Worker { id: id.into() }),
+            Some(("page", rest)) => {
+                rest.split_once(':').map(|(id, cursor)| Self::Page { id: id.into(), cursor: cursor.into() })
+            }
             _ => (text == "native").then_some(Self::Native),
         }
     }
 
-    pub fn id(self) -> Option<&'a str> {
+    pub fn id(&self) -> Option<&str> {
         match self {
             Self::Worker { id } | Self::Page { id, .. } => Some(id),
             Self::Native => None,
         }
     }
 
+    /// The Unix time of its making, in milliseconds.
+    pub fn made_at(&self) -> Option<u64> {
+        self.id()?.split_once('-')?.0.parse().ok()
+    }
+
+    /// The cursor that the page script wants to start from. Empty for none.
+    pub fn cursor(&self) -> Cursor {
+        match self {
+            Self::Page { cursor, .. } => percent_decode_str(cursor).collect(),
+            _ => Cursor::new(),
+        }
+    }
+
     /// `url` with this mark as its fragment.
-    pub fn on(self, url: &str) -> String {
+    pub fn on(&self, url: &str) -> String {
         match self {
             Self::Worker { id } => format!("{url}#{PREFIX}worker:{id}"),
             Self::Page { id, cursor } => format!("{url}#{PREFIX}page:{id}:{cursor}"),
@@ -53,7 +73,9 @@ mod tests {
 
     #[test]
     fn a_mark_survives_its_url() {
-        for mark in [Mark::Worker { id: "a" }, Mark::Page { id: "a", cursor: "1%3A2" }, Mark::Native] {
+        let page = Mark::Page { id: "17-a".into(), cursor: "1%3A2".into() };
+        assert_eq!((page.made_at(), page.cursor()), (Some(17), b"1:2".to_vec()));
+        for mark in [Mark::Worker { id: "a".into() }, page, Mark::Native] {
             assert_eq!(Mark::split(&mark.on("https://a.test/s?x")), ("https://a.test/s?x", Some(mark)));
         }
     }

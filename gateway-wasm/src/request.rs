@@ -1,4 +1,16 @@
-//! A tab's request for a stream, and the key that says which requests may share one.
+//! A page's request for a stream, and the key that says which requests may share one.
+
+use percent_encoding::percent_decode_str;
+
+use crate::config::Rule;
+
+/// Headers that tracers add to every request, with a new value each time.
+const TRACING_HEADERS: &str = "traceparent tracestate baggage sentry-trace b3 newrelic uber-trace-id request-id \
+    request-context x-request-id x-correlation-id x-amzn-trace-id x-cloud-trace-context elastic-apm-traceparent \
+    x-dtpc x-dtc sw8";
+const TRACING_PREFIXES: [&str; 4] = ["x-b3-", "x-datadog-", "x-instana-", "ot-tracer-"];
+
+pub const LAST_EVENT_ID: &str = "last-event-id";
 
 pub type Headers = Vec<(String, String)>;
 
@@ -8,6 +20,7 @@ pub type Cursor = Vec<u8>;
 /// What it takes to send the request again. It has no `Debug`, because headers hold credentials.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Request {
+    pub method: String,
     /// Absolute, with no fragment.
     pub url: String,
     /// The headers that the app set, but `Last-Event-ID`: in lower case and sorted.
@@ -19,14 +32,15 @@ pub struct Request {
     pub referrer: String,
     pub referrer_policy: String,
     pub same_origin: bool,
-    /// Whether it bypasses the cache. `EventSource` and its polyfills do, and they reconnect after a clean end; other
-    /// clients reconnect only after an error.
+    /// Whether it is a GET that accepts only a stream and bypasses the cache, as `EventSource` and its polyfills send.
+    /// They reconnect after a clean end; other clients reconnect only after an error.
     pub like_event_source: bool,
 }
 
 /// Streams with equal keys may share an upstream.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Key {
+    pub method: String,
     pub url: String,
     pub cookies: bool,
     pub headers: Headers,
@@ -50,32 +64,54 @@ impl Request {
         split_query(&self.url).1
     }
 
-    pub fn key(&self, ignore_params: &[String]) -> Key {
+    /// Only a GET can be sent again, or for several streams.
+    pub fn is_get(&self) -> bool {
+        self.method == "GET"
+    }
+
+    /// Whether a redirect can bring this request back to the worker, or on to the browser.
+    pub fn can_redirect(&self) -> bool {
+        self.is_get() && self.redirect == "follow"
+    }
+
+    /// Whether the URL holds a user name or a password, which script may not fetch.
+    pub fn has_userinfo(&self) -> bool {
+        Self::origin_of(&self.url).contains('@')
+    }
+
+    pub fn key(&self, rule: &Rule) -> Key {
         let (resource, query) = split_query(&self.url);
         let mut url = String::from(resource);
-        let kept = |pair: &&str| !pair.is_empty() && !ignore_params.iter().any(|name| name == param_name(pair));
-        for (index, pair) in query.split('&').filter(kept).enumerate() {
+        let is_ignored = |name| is_cursor_param(name, rule) || rule.ignore_params.iter().any(|ignored| ignored == name);
+        let kept = query.split('&').filter(|pair| !pair.is_empty() && !is_ignored(split_param(pair).0));
+        for (index, pair) in kept.enumerate() {
             url.extend([if index == 0 { "?" } else { "&" }, pair]);
         }
+        let mut headers = self.headers.clone();
+        headers.retain(|(name, _)| {
+            !is_tracing_header(name) && !rule.ignore_headers.iter().any(|ignored| ignored.eq_ignore_ascii_case(name))
+        });
         Key {
+            method: self.method.clone(),
             url,
             cookies: self.sends_cookies(),
-            headers: self.headers.clone(),
+            headers,
             follows_redirects: self.redirect == "follow",
         }
     }
 
+    /// The cursor that a polyfill put in the query, since it cannot set a header. Empty for none.
+    pub fn query_cursor(&self, rule: &Rule) -> Cursor {
+        let found = self.query().split('&').map(split_param).rfind(|(name, _)| is_cursor_param(name, rule));
+        found.map(|(_, value)| percent_decode_str(value).collect()).unwrap_or_default()
+    }
+
     /// `Some` if the URL looks like a bridge's. Only the server's answer can say that it is one.
     pub fn bridge(&self) -> Option<BridgeKey> {
-        let app_url = split_query(&self.url).0.strip_suffix("/sse")?;
+        let app_url = split_query(&self.url).0.strip_suffix("/sse").filter(|_| self.is_get())?;
         let (parent, key) = app_url.rsplit_once('/')?;
         let fits = !key.is_empty() && parent.get(Self::origin_of(app_url).len()..)?.ends_with("/app");
         fits.then(|| BridgeKey { app_url: app_url.into(), cookies: self.sends_cookies() })
-    }
-
-    /// Whether one POST can speak for both requests.
-    pub fn has_identity_of(&self, other: &Self) -> bool {
-        self.headers == other.headers && self.referrer == other.referrer
     }
 
     fn sends_cookies(&self) -> bool {
@@ -83,10 +119,13 @@ impl Request {
     }
 }
 
-/// The URL without its query's values, which often hold tokens.
+/// The URL without its password and its query's values, which often hold tokens.
 pub fn redact(url: &str) -> String {
     let (resource, query) = split_query(url);
     let mut redacted = String::from(resource);
+    if let (Some(slashes), Some(at)) = (url.find("//"), Request::origin_of(url).rfind('@')) {
+        redacted.replace_range(slashes + 2..=at, "");
+    }
     for (index, pair) in query.split('&').filter(|pair| !pair.is_empty()).enumerate() {
         let name = pair.find('=').map_or("", |equals| &pair[..=equals]);
         redacted.extend([if index == 0 { "?" } else { "&" }, name, "***"]);
@@ -98,8 +137,20 @@ fn split_query(url: &str) -> (&str, &str) {
     url.split_once('?').unwrap_or((url, ""))
 }
 
-fn param_name(pair: &str) -> &str {
-    pair.split_once('=').map_or(pair, |(name, _)| name)
+fn split_param(pair: &str) -> (&str, &str) {
+    pair.split_once('=').unwrap_or((pair, ""))
+}
+
+/// Polyfills spell it `lastEventId`, `lastEventID`, `last-event-id` or `evs_last_event_id`.
+fn is_cursor_param(name: &str, rule: &Rule) -> bool {
+    let letters = name.strip_prefix("evs_").unwrap_or(name).bytes().filter(u8::is_ascii_alphanumeric);
+    letters.map(|letter| letter.to_ascii_lowercase()).eq(*b"lasteventid")
+        || rule.cursor_params.iter().any(|named| named == name)
+}
+
+fn is_tracing_header(name: &str) -> bool {
+    TRACING_HEADERS.split(' ').any(|known| known == name)
+        || TRACING_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
 #[cfg(test)]
@@ -107,19 +158,39 @@ mod tests {
     use super::*;
 
     fn request(url: &str) -> Request {
-        Request { url: url.into(), credentials: "same-origin".into(), same_origin: true, ..Request::default() }
+        let (method, credentials) = ("GET".into(), "same-origin".into());
+        Request { method, url: url.into(), credentials, same_origin: true, ..Request::default() }
     }
 
     #[test]
     fn only_the_named_parameters_are_ignored() {
-        let key = request("https://a.test/t?_=1&lastEventId=2&_x=3&_").key(&["_".into()]);
-        assert_eq!(key.url, "https://a.test/t?lastEventId=2&_x=3");
+        let rule = Rule { ignore_params: vec!["_".into()], ..Rule::default() };
+        assert_eq!(request("https://a.test/t?_=1&id=2&_x=3&_").key(&rule).url, "https://a.test/t?id=2&_x=3");
+    }
+
+    #[test]
+    fn a_cursor_in_the_query_is_read_and_left_out_of_the_key() {
+        let rule = Rule { cursor_params: vec!["since".into()], ..Rule::default() };
+        for name in ["lastEventId", "lastEventID", "last_event_id", "Last-Event-ID", "evs_last_event_id", "since"] {
+            let request = request(&format!("https://a.test/t?{name}=a%3A1&topic=x"));
+            assert_eq!(request.key(&rule).url, "https://a.test/t?topic=x");
+            assert_eq!(request.query_cursor(&rule), b"a:1");
+        }
+    }
+
+    #[test]
+    fn tracing_headers_and_named_ones_are_left_out_of_the_key() {
+        let names = ["authorization", "baggage", "request-context", "sentry-trace", "x-datadog-trace-id", "x-tab"];
+        let headers = names.map(|name| (name.into(), "1".into())).into();
+        let rule = Rule { ignore_headers: vec!["X-Tab".into()], ..Rule::default() };
+        let key = Request { headers, ..request("https://a.test/") }.key(&rule);
+        assert_eq!(key.headers, [("authorization".into(), "1".into())]);
     }
 
     #[test]
     fn credentials_count_by_their_effect() {
         let key = |credentials: &str, same_origin| {
-            Request { credentials: credentials.into(), same_origin, ..request("https://a.test/") }.key(&[])
+            Request { credentials: credentials.into(), same_origin, ..request("https://a.test/") }.key(&Rule::default())
         };
         assert!(key("include", true) == key("same-origin", true));
         assert!(key("omit", false) == key("same-origin", false));
@@ -139,5 +210,6 @@ mod tests {
     #[test]
     fn redaction_leaves_no_value() {
         assert_eq!(redact("https://a.test/s?token=abc&secret"), "https://a.test/s?token=***&***");
+        assert_eq!(redact("https://ann:secret@a.test/@s"), "https://a.test/@s");
     }
 }

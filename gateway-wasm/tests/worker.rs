@@ -10,11 +10,20 @@ use wasm_bindgen_test::{wasm_bindgen_test, wasm_bindgen_test_configure};
 
 wasm_bindgen_test_configure!(run_in_service_worker);
 
+const SCRIPT: &str = include_str!("../../www/bundles/worker.js");
+
+/// Stands for the global scope, so that each test has listeners of its own.
+const SCOPE: &str = r#"
+    const listeners = {};
+    const self = { tabwireConfig: config, origin, addEventListener: (type, listener) => (listeners[type] = listener) };
+    const instantiate = () => ({ Gateway: function (...args) { return create(...args); } });
+"#;
+
 /// `ask` plays a page, and gives what the gateway responds, or else the name of what it did instead.
 const PRELUDE: &str = r#"
     const requests = [];
-    self.fetch = (url, init) =>
-        new Promise((answer) => requests.push(Object.assign(new Request(url, init), { answer })));
+    globalThis.fetch = (request) =>
+        new Promise((answer) => requests.push(Object.assign(request, { answer })));
     const until = async (check) => { while (!check()) await new Promise((resolve) => setTimeout(resolve)); };
     const serve = async (index, text) => {
         await until(() => requests[index]);
@@ -27,18 +36,20 @@ const PRELUDE: &str = r#"
         const request = new Request(url, { ...init, headers: { accept: "text/event-stream", ...init.headers } });
         let outcome = "ignored";
         const respondWith = (response) => (outcome = response);
-        gateway.fetch({ request, clientId: "", respondWith, stopImmediatePropagation: () => (outcome = "left") });
+        listeners.fetch({ request, clientId: "", respondWith, stopImmediatePropagation: () => (outcome = "left") });
         return outcome;
     };
     const next = async (reader) => new TextDecoder().decode((await reader.read()).value);
 "#;
 
-/// Runs the body of an async function that has `gateway`, and gives its result as JSON.
+/// Starts the worker's script around the gateway, runs the body of an async function, and gives its result as JSON.
 async fn run(config: &str, body: &str) -> String {
-    let gateway = Gateway::new(&JSON::parse(config).unwrap()).unwrap();
-    let script = Function::new_with_args("gateway", &format!("{PRELUDE} return (async () => {{ {body} }})();"));
-    let result = JsFuture::from(Promise::from(script.call1(&JsValue::NULL, &gateway.into()).unwrap())).await;
-    JSON::stringify(&result.unwrap()).unwrap().into()
+    let create = Closure::<dyn Fn(JsValue, JsValue) -> Result<JsValue, JsValue>>::new(|config, host: JsValue| {
+        Gateway::new(&config, host.unchecked_into()).map(Into::into)
+    });
+    let script = format!("const config = {config}; {SCOPE} {SCRIPT} {PRELUDE} return (async () => {{ {body} }})();");
+    let result = Function::new_with_args("create", &script).call1(&JsValue::NULL, create.as_ref()).unwrap();
+    JSON::stringify(&JsFuture::from(Promise::from(result)).await.unwrap()).unwrap().into()
 }
 
 #[wasm_bindgen_test]
@@ -49,14 +60,14 @@ async fn only_a_get_for_a_stream_is_taken() {
 }
 
 #[wasm_bindgen_test]
-async fn two_tabs_end_up_on_one_request_which_the_last_cancel_aborts() {
+async fn two_streams_end_up_on_one_request_which_the_last_cancel_aborts() {
     let body = r#"
         const responses = [ask("/a"), ask("/a")];
         await serve(0, "data: hello\n\n");
         await serve(1, "data: hello\n\n");
         const readers = (await Promise.all(responses)).map((response) => response.body.getReader());
         await Promise.all(readers.map(next));
-        [0, 1].forEach((index) => write(index, "data: 1\n\n"));
+        [0, 1].forEach((index) => write(index, "id: 1\ndata: 1\n\n"));
         await Promise.all(readers.map(next));
         await until(() => requests[0].signal.aborted);
         write(1, "data: 2\n\n");
@@ -69,10 +80,9 @@ async fn two_tabs_end_up_on_one_request_which_the_last_cancel_aborts() {
 }
 
 #[wasm_bindgen_test]
-async fn tabs_that_share_a_request_each_get_its_refusal() {
+async fn streams_that_share_a_request_each_get_its_refusal() {
     let body = r#"
         const responses = [ask("/a"), ask("/a")];
-        await gateway.command({ tabwire: "ping" });
         await until(() => requests[0]);
         requests[0].answer(new Response("no", { status: 401 }));
         const read = async (response) => [(await response).status, await (await response).text()];
@@ -105,8 +115,17 @@ async fn a_mark_with_no_stored_cursor_is_left_to_the_browser() {
 #[wasm_bindgen_test]
 fn a_config_is_read() {
     let json = r#"{"mode": "direct", "rules": [{"path": "/t", "mode": "live", "ignoreParams": ["_"], "claim": true}]}"#;
-    let rule = Rule { path: "/t".into(), mode: Some(Mode::Live), ignore_params: vec!["_".into()], claim: true };
-    assert_eq!(config::parse(&JSON::parse(json).unwrap()), Ok(Config { mode: Mode::Direct, rules: vec![rule] }));
+    let rule = Rule {
+        path: "/t".into(),
+        mode: Some(Mode::Live),
+        ignore_params: vec!["_".into()],
+        claim: true,
+        ..Rule::default()
+    };
+    assert_eq!(
+        config::parse(&JSON::parse(json).unwrap()),
+        Ok(Config { mode: Mode::Direct, rules: vec![rule], ..Config::default() })
+    );
 }
 
 #[wasm_bindgen_test]
@@ -114,13 +133,13 @@ fn a_mistake_in_a_config_is_named() {
     for (json, start) in [
         ("[]", "tabwireConfig must be an object"),
         (r#"{"rule": []}"#, "tabwireConfig.rule is not a setting"),
-        (r#"{"mode": 1}"#, r#"tabwireConfig.mode must be "share", "live" or "direct", not 1"#),
+        (r#"{"mode": 1}"#, r#"tabwireConfig.mode must be "auto", "share", "live" or "direct", not 1"#),
         (r#"{"rules": {}}"#, "tabwireConfig.rules must be an array"),
         (r#"{"rules": [null]}"#, "tabwireConfig.rules[0] must be an object"),
         (r#"{"rules": [{"path": "/"}, {"path": "a"}]}"#, "tabwireConfig.rules[1].path must be a path"),
         (r#"{"rules": [{"path": "/", "ignoreParams": [1]}]}"#, "tabwireConfig.rules[0].ignoreParams must be an array"),
     ] {
-        let error = config::parse(&JSON::parse(json).unwrap()).unwrap_err();
+        let error = config::parse(&JSON::parse(json).unwrap()).unwrap_err().as_string().unwrap();
         assert!(error.starts_with(start), "{error}");
     }
 }

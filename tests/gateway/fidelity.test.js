@@ -2,8 +2,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
-import { until } from "../support/wait.js";
-import { STREAM, assertComplete, inEachBrowser, logged, seen, startSite, watch } from "./site.js";
+import { sleep, until } from "../support/wait.js";
+import { SHARE, STREAM, assertComplete, inEachBrowser, logged, seen, startSite, watch } from "./site.js";
 
 const ODD_BYTES = Buffer.concat([
   Buffer.from("\ufeff: note\rretry: 60000\r\nid: é\ndata: é😀\r\rdata\n\ndata: "),
@@ -52,6 +52,13 @@ async function observe(name) {
   return { events, bytes, status, statusText, headers, end };
 }
 
+/** Keeps the page's thread busy until `/block` answers. */
+function block() {
+  const request = new XMLHttpRequest();
+  request.open("GET", "/block", false);
+  request.send();
+}
+
 inEachBrowser("the same as native", (browser) => {
   test("statuses, headers, bytes and ends", async (t) => {
     const site = await startSite(t);
@@ -75,7 +82,7 @@ inEachBrowser("the same as native", (browser) => {
   });
 
   test("a bare comment arrives at once, during a hand-over and after it", async (t) => {
-    const site = await startSite(t);
+    const site = await startSite(t, SHARE);
     const feed = site.feed("/a");
     const [tab] = await site.open(browser);
     for (const name of ["old", "new"]) {
@@ -91,7 +98,7 @@ inEachBrowser("the same as native", (browser) => {
   });
 
   test("a cut stream resumes with Last-Event-ID, whatever its URL says, and loses nothing", async (t) => {
-    const site = await startSite(t);
+    const site = await startSite(t, SHARE);
     const feed = site.feed("/a");
     const url = "/a?lastEventId=1";
     const tabs = await site.open(browser, 3);
@@ -113,14 +120,14 @@ inEachBrowser("the same as native", (browser) => {
     const feed = site.feed("/a");
     const [tab] = await site.open(browser);
     await watch(tab, "/a");
-    for (const response of feed.open) response.end("id: é😀\ndata: x\n\n");
+    for (const response of feed.open) response.end("id: é订单7😀\ndata: x\n\n");
     await until(() => feed.requests.length === 2);
-    assert.equal(Buffer.from(feed.requests[1].headers["last-event-id"], "latin1").toString(), "é😀");
+    assert.equal(Buffer.from(feed.requests[1].headers["last-event-id"], "latin1").toString(), "é订单7😀");
   });
 
   for (const allowed of [true, false]) {
     test(`a cross-origin stream resumes where the preflight is ${allowed ? "allowed" : "refused"}`, async (t) => {
-      const [site, other] = [await startSite(t), await startSite(t)];
+      const [site, other] = [await startSite(t, SHARE), await startSite(t)];
       const cors = { "access-control-allow-origin": "*" };
       const feed = other.feed("/a", { headers: () => cors });
       other.routes["/a"] = (request, response) => {
@@ -154,6 +161,24 @@ inEachBrowser("the same as native", (browser) => {
     assert.ok((await tab.evaluate(() => tabwire.status())).memoryBytes < 16 << 20);
   });
 
+  test("a busy tab loses nothing of a fast stream without ids", async (t) => {
+    const site = await startSite(t);
+    const feed = site.feed("/a", { ids: false });
+    const [tab] = await site.open(browser);
+    await watch(tab, "/a");
+    site.routes["/block"] = async (_, response) => {
+      while (feed.sent < 12) {
+        feed.write(`:${"x".repeat(1 << 20)}\n`);
+        feed.send();
+        await sleep(50);
+      }
+      response.end();
+    };
+    await tab.evaluate(block);
+    await assertComplete(tab, "/a", feed, 1);
+    assert.deepEqual((await seen(tab, "/a")).states, ["open"]);
+  });
+
   if (browser.name === "chromium") {
     test("a tab that is 4 MiB behind is ended and resumes, and delays no other", async (t) => {
       const site = await startSite(t, { config: { mode: "live" } });
@@ -164,11 +189,7 @@ inEachBrowser("the same as native", (browser) => {
       await quick.until(() => seen["/a"].states.includes("open"));
 
       const blocked = new Promise((resolve) => (site.routes["/block"] = (_, response) => resolve(response)));
-      const done = slow.evaluate(() => {
-        const request = new XMLHttpRequest();
-        request.open("GET", "/block", false);
-        request.send();
-      });
+      const done = slow.evaluate(block);
       const release = await blocked;
       while (feed.sent < 8) {
         feed.write(`:${"x".repeat(1 << 20)}\n`);

@@ -3,13 +3,13 @@ import assert from "node:assert/strict";
 import { after, describe, test } from "node:test";
 import { launch } from "../support/browser.js";
 import { sleep } from "../support/wait.js";
-import { assertComplete, seen, startSite, watch } from "./site.js";
+import { SHARE, assertComplete, seen, startSite, watch } from "./site.js";
 
 describe("Firefox's idle timer", { concurrency: true }, async () => {
   const browser = await launch({ after }, "firefox");
 
   async function seventySeconds(t, open) {
-    const site = await startSite(t);
+    const site = await startSite(t, SHARE);
     const feed = site.feed("/a", { ids: false, retry: 4000 });
     const tabs = await site[open](browser, 2);
     await watch(tabs, "/a");

@@ -107,8 +107,15 @@ inEachBrowser("the page script", (browser) => {
     await feed.settlesOn(1);
     const { state, upstreams, keys } = await status(tabs[0]);
     assert.deepEqual([state, upstreams, typeof keys[0].ageSeconds], ["on", 1, "number"]);
-    const expected = { url: `${site.url}/a?token=***`, mode: "share", credentials: true, headers: [], tabs: 2 };
-    assert.deepEqual(keys, [{ ...expected, upstreams: 1, ageSeconds: keys[0].ageSeconds }]);
+    const expected = {
+      url: `${site.url}/a?token=***`,
+      method: "GET",
+      mode: "auto",
+      credentials: true,
+      headers: [],
+      tabs: 2,
+    };
+    assert.deepEqual(keys, [{ ...expected, upstreams: 1, guesses: 0, ageSeconds: keys[0].ageSeconds }]);
 
     const [before] = feed.open;
     await tabs[0].evaluate(() => tabwire.reset());

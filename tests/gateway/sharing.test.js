@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
 import { sleep, until } from "../support/wait.js";
-import { STREAM, assertComplete, built, inEachBrowser, seen, startSite, watch } from "./site.js";
+import { SHARE, STREAM, assertComplete, built, inEachBrowser, seen, startSite, watch } from "./site.js";
 
 const ping = (tab, ms) =>
   tab.evaluate(
@@ -51,7 +51,7 @@ inEachBrowser("many tabs", (browser) => {
   });
 
   test("a late tab gets its own snapshot, and the first tab no second one", async (t) => {
-    const site = await startSite(t);
+    const site = await startSite(t, SHARE);
     const feed = site.feed("/a", { hello: () => `after ${feed.sent}` });
     const [early, late] = await site.open(browser, 2);
     await watch(early, "/a");
@@ -66,7 +66,7 @@ inEachBrowser("many tabs", (browser) => {
   });
 
   test("after a logout and a login, the new user sees nothing of the old user's", async (t) => {
-    const site = await startSite(t);
+    const site = await startSite(t, SHARE);
     const userOf = (request) => /user=(\w+)/.exec(request.headers.cookie)?.[1];
     const feed = site.feed("/a", { hello: userOf });
     site.routes["/login"] = ({ url }, response) =>
@@ -96,7 +96,7 @@ inEachBrowser("many tabs", (browser) => {
   });
 
   test("streams that differ in a header or in credentials, or are bound, are never shared", async (t) => {
-    const [site, other] = [await startSite(t), await startSite(t)];
+    const [site, other] = [await startSite(t, SHARE), await startSite(t)];
     const cors = { "access-control-allow-origin": site.url, "access-control-allow-credentials": "true" };
     const byToken = site.feed("/a", { hello: (request) => request.headers.authorization });
     const byCookie = other.feed("/a", { headers: () => cors });
@@ -186,7 +186,7 @@ inEachBrowser("many tabs", (browser) => {
   });
 
   test("a stream in a dedicated worker is shared, and outlasts the sweep for departed pages", async (t) => {
-    const site = await startSite(t);
+    const site = await startSite(t, SHARE);
     const feed = site.feed("/a");
     site.routes["/reader.js"] = (_, response) =>
       response.setHeader("content-type", "text/javascript").end(`new EventSource("/a").onerror = () => postMessage(0)`);

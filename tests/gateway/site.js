@@ -14,11 +14,14 @@ export const built = (name) => readFileSync(path.join(DIST, name), "utf8");
 
 export const STREAM = { "content-type": "text/event-stream", "cache-control": "no-cache" };
 
+/** For a test of the hand-over on a quiet stream, for which the default mode would wait 30 s. */
+export const SHARE = { config: { mode: "share" } };
+
 /** Defines a suite for each browser. Its tests share the browser, and each has an origin of its own. */
-export function inEachBrowser(title, define, names = BROWSERS) {
+export function inEachBrowser(title, define, names = BROWSERS, options = {}) {
   for (const name of names.filter((one) => BROWSERS.includes(one))) {
     describe(`${title}, in ${name}`, async () => {
-      const browser = await launch({ after }, name);
+      const browser = await launch({ after }, name, options);
       afterEach(() => browser.closeTabs());
       define(browser);
     });
@@ -68,7 +71,7 @@ export async function startSite(t, { config, workerHeaders } = {}) {
   const script = (text, headers) => (_, response) =>
     response.writeHead(200, { "content-type": "text/javascript", ...headers }).end(text());
   const site = {
-    worker: `self.tabwireConfig = ${JSON.stringify(config)};\n${built("sw.js")}`,
+    worker: (config ? `self.tabwireConfig = ${JSON.stringify(config)};\n` : "") + built("sw.js"),
     routes: {
       "/": page(""),
       "/scripted": page(`<script src="/tabwire.js"></script>`),
@@ -77,6 +80,11 @@ export async function startSite(t, { config, workerHeaders } = {}) {
       "/ping": (_, response) => response.end("pong"),
     },
     page,
+    serve(request, response) {
+      const route = site.routes[request.url.split("?")[0]];
+      if (route) route(request, response);
+      else response.writeHead(404).end();
+    },
     feed(route, options) {
       const feed = new Feed(t, options);
       site.routes[route] = (request, response) => feed.serve(request, response);
@@ -95,12 +103,7 @@ export async function startSite(t, { config, workerHeaders } = {}) {
       return tabs;
     },
   };
-  const server = http.createServer((request, response) => {
-    const route = site.routes[request.url.split("?")[0]];
-    if (route) route(request, response);
-    else response.writeHead(404).end();
-  });
-  site.url = await listen(t, server);
+  site.url = await listen(t, http.createServer(site.serve));
   return site;
 }
 
@@ -113,19 +116,20 @@ class Feed {
   #scope;
   #options;
 
-  constructor(t, { ids = true, retry = 200, hello = () => "hello", headers = () => ({}) } = {}) {
+  constructor(t, { ids = true, retry = 200, hello = () => "hello", headers = () => ({}), cursorParam } = {}) {
     this.#scope = t;
-    this.#options = { ids, retry, hello, headers };
+    this.#options = { ids, retry, hello, headers, cursorParam };
   }
 
   serve(request, response) {
-    const { retry, hello, headers } = this.#options;
+    const { retry, hello, headers, cursorParam } = this.#options;
     this.requests.push(request);
     this.open.add(response);
     response.on("close", () => this.open.delete(response));
     response.writeHead(200, { ...STREAM, ...headers(request) });
     response.write(`retry: ${retry}\nevent: hello\ndata: ${hello(request)}\n\n`);
-    const cursor = Number(request.headers["last-event-id"] ?? this.sent);
+    const inQuery = new URLSearchParams(request.url.split("?")[1]).get(cursorParam);
+    const cursor = Number(request.headers["last-event-id"] ?? inQuery ?? this.sent);
     for (let n = cursor + 1; n <= this.sent; n++) response.write(this.#event(n));
   }
 

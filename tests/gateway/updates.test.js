@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { until } from "../support/wait.js";
-import { assertComplete, built, inEachBrowser, seen, startSite, watch } from "./site.js";
+import { SHARE, assertComplete, built, inEachBrowser, seen, startSite, watch } from "./site.js";
 
 /** Ships `worker`, and waits until it is the active one. */
 async function ship(site, tab, worker) {
@@ -115,7 +115,7 @@ inEachBrowser(
     });
 
     test("has stored the cursor of a stream that was between connections, with sw.js alone", async (t) => {
-      const site = await startSite(t);
+      const site = await startSite(t, SHARE);
       const feed = site.feed("/a", { retry: 2500 });
       const tabs = await site.open(browser, 2);
       await watch(tabs, "/a");

@@ -1,4 +1,5 @@
 // Whatever breaks the link, its streams lose and repeat nothing.
+import assert from "node:assert/strict";
 import { test } from "node:test";
 import { BROWSERS, launch } from "../support/browser.js";
 import { until } from "../support/wait.js";
@@ -40,7 +41,7 @@ inEachBrowser({
     await site.onOneLink(100);
   },
 
-  async "a restarted bridge, stopped or killed, replays what was published before the tabs came back"(t, browser) {
+  async "streams outlast the 502s of a restarted bridge, stopped or killed, and miss nothing"(t, browser) {
     const site = await startSite(t, browser);
     const streams = await watchEverywhere(site, 2, ["a", "b"]);
     const sent = [];
@@ -52,15 +53,45 @@ inEachBrowser({
     await publish("at first");
     for (const way of ["stop", "kill"]) {
       await assertComplete(streams, sent);
-      // Otherwise a quick reconnect could meet nginx's 502, which closes any EventSource for good.
-      site.proxy.stall();
+      const refusals = async () => (await site.accessLog()).split('" 502 ').length;
+      const before = await refusals();
       await site.bridge[way]();
+      await until(async () => (await refusals()) > before, "a reconnect to meet nginx's 502");
       await site.bridge.start();
       await publish(`after the ${way}`);
-      site.proxy.resume();
     }
     await assertComplete(streams, sent);
     await site.onOneLink(4);
+  },
+
+  async "a link that goes silent without closing is replaced"(t, browser) {
+    const site = await startSite(t, browser, { config: { heartbeat_seconds: 1 } });
+    const streams = await watchEverywhere(site, 1, ["a", "b"]);
+    site.proxy.silence();
+    await site.bridge.publish(["a", "b"], "message", "unheard at first");
+    await assertComplete(streams, ["unheard at first"]);
+  },
+
+  async "streams that are closed as they open, under traffic, leave nothing on the bridge"(t, browser) {
+    const site = await startSite(t, browser, { pageScript: false });
+    const [steady] = await watchEverywhere(site, 1, ["a"]);
+    const traffic = startTraffic(t, site.bridge, ["a"]);
+    await steady.tab.evaluate(async (url) => {
+      const flicker = async (lane) => {
+        for (let round = 0; round < 60; round++) {
+          const source = new EventSource(url);
+          await new Promise((resolve) => setTimeout(resolve, (round * 7 + lane) % 40));
+          source.close();
+        }
+      };
+      await Promise.all([0, 1, 2, 3, 4].map(flicker));
+    }, site.url("a"));
+    await site.onOneLink(1);
+    await assertComplete([steady], await traffic.stop());
+    assert.deepEqual(
+      browser.console.filter((line) => /Tabwire|RuntimeError/.test(line)),
+      [],
+    );
   },
 });
 
@@ -70,7 +101,8 @@ const STOPS = {
   firefox: { pageScript: false, stop: () => {}, prefs: { "dom.serviceWorkers.idle_timeout": 2000 } },
 };
 
-for (const name of BROWSERS) {
+// WebKit's worker cannot be stopped from outside.
+for (const name of BROWSERS.filter((one) => one in STOPS)) {
   test(`${name}: a worker that is stopped twice in mid-traffic loses nothing`, async (t) => {
     const { pageScript, stop, prefs } = STOPS[name];
     const browser = await launch(t, name, { prefs });

@@ -1,4 +1,5 @@
-// Hidden tabs that join, leave and lose their connections at random, while numbered events flow.
+// Hidden tabs that join, leave and lose their connections at random, and streams that open and close, while
+// numbered events flow.
 import assert from "node:assert/strict";
 import { Feed } from "../compat/feed.js";
 import { page, register, startSite } from "../compat/site.js";
@@ -24,9 +25,23 @@ function follow(urls) {
   });
 }
 
+/** Runs in the page. It opens streams and closes them before or just after their first bytes. */
+async function flicker(urls, delays) {
+  for (const delay of delays) {
+    const sources = urls.map((url) => new EventSource(url));
+    // A hidden tab's timers are slowed, and its messages are not.
+    for (const end = performance.now() + delay; performance.now() < end;) {
+      const { port1, port2 } = new MessageChannel();
+      await new Promise((resolve) => ((port1.onmessage = resolve), port2.postMessage(0)));
+      port1.close();
+    }
+    for (const source of sources) source.close();
+  }
+}
+
 /** One origin. Each tab reads a plain server's stream, which is shared, and a bridge's, which is linked. */
 export class Churn {
-  counts = { joins: 0, leaves: 0, cuts: 0, deliveries: 0 };
+  counts = { joins: 0, leaves: 0, cuts: 0, flickers: 0, deliveries: 0 };
   faults = [];
   #tabs = [];
   #feed = new Feed();
@@ -66,6 +81,7 @@ export class Churn {
   async step() {
     const { chance, pick } = this.random;
     if (this.#tabs.length < FEWEST_TABS) return this.#join();
+    if (chance(0.25)) return this.#flicker(pick(this.#tabs));
     if (chance(0.2)) {
       this.counts.cuts += 1;
       return pick(this.proxies).cut({ streamsOnly: true });
@@ -73,11 +89,20 @@ export class Churn {
     return this.#tabs.length < MOST_TABS && chance(0.55) ? this.#join() : this.#leave(pick(this.#tabs));
   }
 
+  #urls(channel) {
+    return ["/events", this.proxies[1].url + this.bridge.ssePath("numbers", channel)];
+  }
+
+  async #flicker(tab) {
+    const delays = Array.from({ length: 10 }, () => this.random.below(40));
+    await tab.evaluate(flicker, this.#urls("flicker"), delays);
+    this.counts.flickers += delays.length;
+  }
+
   async #join() {
     const tab = await this.browser.open(this.origin);
     await this.browser.tabs[0].activate();
-    const own = `tab-${++this.counts.joins}`;
-    await tab.evaluate(follow, ["/events", this.proxies[1].url + this.bridge.ssePath("numbers", own)]);
+    await tab.evaluate(follow, this.#urls(`tab-${++this.counts.joins}`));
     await tab.until(() => tallies.every(({ received }) => received > 0));
     this.#tabs.push(tab);
   }
@@ -85,7 +110,8 @@ export class Churn {
   /** A tab has to catch up before it goes, so a stream that has gone silent fails too. */
   async #leave(tab) {
     await tab.until((head) => tallies.every(({ last }) => last >= head), this.#feed.head);
-    assert.equal(await tab.evaluate(() => document.visibilityState), "hidden");
+    // WebKit's tabs are windows.
+    if (this.browser.name !== "webkit") assert.equal(await tab.evaluate(() => document.visibilityState), "hidden");
     for (const { received, faults } of await tab.evaluate(() => tallies)) {
       this.counts.deliveries += received;
       this.faults.push(...faults);
@@ -104,11 +130,18 @@ export class Churn {
     return until(() => found().every((streams) => streams === count), what, { timeout: 60_000 });
   }
 
+  #subscribers(count) {
+    return until(async () => (await this.bridge.stats()).streams === count, `${count} streams on the bridge`);
+  }
+
   /** All tabs must be on one upstream per server, and leave nothing behind. */
   async finish() {
     if (this.#tabs.length === 0) await this.#join();
     await this.#upstreams(1);
+    await this.#subscribers(this.#tabs.length);
     while (this.#tabs.length > 0) await this.#leave(this.#tabs[0]);
     await this.#upstreams(0);
+    await this.#subscribers(0);
+    this.faults.push(...this.browser.console.filter((line) => /RuntimeError|the gateway failed/.test(line)));
   }
 }

@@ -27,14 +27,16 @@ export async function stayQuiet(t, browser, setup, minutes) {
     await tab.until(() => source.readyState === EventSource.OPEN);
   }
   await browser.tabs[0].activate();
-  await until(() => site.streams === 1, "one upstream");
+  await until(() => site.streams === 1, "one upstream, after 30 s of silence", { timeout: 90_000 });
 
   const settled = requests;
+  // WebKit's tabs are windows.
+  const visibility = browser.name === "webkit" ? "visible" : "hidden";
   const expected = [];
   for (let minute = 1; minute <= minutes; minute++) {
     await sleep(60_000);
     feed.publish(minute);
-    expected.push(`${minute} hidden`);
+    expected.push(`${minute} ${visibility}`);
   }
   for (const tab of tabs) {
     assert.deepEqual(await tab.until((count) => seen.length >= count && seen, minutes), expected);

@@ -1,5 +1,6 @@
 // `npm run soak -- [--minutes 15] [--seed N]`: the gateway under hidden tabs, in each browser, with and without the
-// page script. It fails on a lost or repeated event, a spare upstream, or memory that grows.
+// page script. It fails on a lost or repeated event, a spare upstream or subscription, an exception in the worker, or
+// memory that grows.
 import { randomInt } from "node:crypto";
 import { parseArgs } from "node:util";
 import { BROWSERS, launch } from "../support/browser.js";

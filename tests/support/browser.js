@@ -18,8 +18,8 @@ const DRIVERS = { chromium: startChromium, firefox: startFirefox, webkit: startW
 export const BROWSERS = process.env.TABWIRE_BROWSERS?.split(",") ?? ENGINES;
 
 /**
- * Runs a browser until the scope `t` ends. Options: `args`, Firefox's `prefs`, and a `profile` folder to use again.
- * Every `*.test` host is loopback, for pages that must not be a secure context.
+ * Runs a browser until the scope `t` ends. Options: `args`, Firefox's `prefs`, a `profile` folder to use again, and
+ * `acceptAnyCertificate`. Every `*.test` host is loopback, for pages that must not be a secure context.
  *
  * A launch costs seconds and a tab much less. Each port is its own origin, with its own worker and storage, so tests
  * can share a browser if each has its own server. Cookies ignore the port.

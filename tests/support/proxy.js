@@ -70,6 +70,11 @@ class TcpProxy {
     for (const { client, server } of this.#pairs) [client, server].forEach((socket) => socket.cork());
   }
 
+  /** The open connections pass nothing more from the server, and stay open. New ones work. */
+  silence() {
+    for (const { server } of this.#pairs) server.unpipe();
+  }
+
   resume() {
     this.#stalled = false;
     for (const { client, server } of this.#pairs) [client, server].forEach((socket) => socket.uncork());

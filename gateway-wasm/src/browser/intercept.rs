@@ -1,144 +1,57 @@
-//! Decides what becomes of a page's request, and finds its cursor.
+//! Reads a page's request.
 
-use std::rc::Rc;
-
-use js_sys::Promise;
+use tabwire_protocol::proxy_link::header::EXPECT;
 use wasm_bindgen::prelude::*;
-use wasm_bindgen_futures::{JsFuture, future_to_promise};
-use web_sys::Response;
 
-use super::js::{self, from_byte_string, text};
-use super::sink::Sink;
-use super::store::new_mark_id;
-use super::{Shell, State};
-use crate::config::{Mode, Policy};
-use crate::engine::{DRAIN_RETRY, Finish, Head, Join, Resume};
+use super::Shell;
+use super::carrier::Carrier;
+use super::js::{self, text};
+use crate::config::is_event_stream;
+use crate::engine::{Browser, Join};
 use crate::mark::Mark;
-use crate::request::Request;
-
-pub enum Decision {
-    NotAStream,
-    /// The browser is to send it, untouched by any other listener.
-    Leave,
-    Respond(Promise),
-}
+use crate::request::{Cursor, Headers, LAST_EVENT_ID, Request};
 
 impl Shell {
-    /// Cannot wait for anything: a worker must say at once whether it will respond.
-    pub fn intercept(self: &Rc<Self>, original: &web_sys::Request, client: String) -> Decision {
-        if original.method() != "GET" || !text(original, "destination").is_empty() {
-            return Decision::NotAStream;
+    /// Gives nothing unless it asks for a stream.
+    pub(super) fn read_request(&self, original: &web_sys::Request, client: String) -> Result<Option<Join>, JsValue> {
+        let (marked_url, method) = (original.url(), original.method());
+        let (url, mark) = Mark::split(&marked_url);
+        let rule = self.config.rule_for(url);
+        let accept = original.headers().get("accept")?.unwrap_or_default();
+        if !rule.takes(&method, &accept) && !Carrier::is_marked(original) {
+            return Ok(None);
         }
-        let url = original.url();
-        let accept = original.headers().get("accept").ok().flatten().unwrap_or_default();
-        let Some(policy) = self.config.policy(&url, &accept) else { return Decision::NotAStream };
-        let (address, mark) = Mark::split(&url);
-        if policy.mode == Mode::Direct {
-            self.note_direct(address, "a rule leaves it to the browser");
-        }
-        let is_off = matches!(*self.state.borrow(), State::Disabled | State::Unavailable(_));
-        let can_wait_for_update = text(original, "cache") == "no-store";
-        if is_off
-            || policy.mode == Mode::Direct
-            || mark == Some(Mark::Native)
-            || self.is_updating() && !can_wait_for_update
-        {
-            // The browser is about to move this stream past its stored cursor.
-            if let (Some(id), Ok(store)) = (mark.and_then(Mark::id), self.store()) {
-                store.forget(id).ok();
-            }
-            return Decision::Leave;
-        }
-        let (shell, original) = (self.clone(), Clone::clone(original));
-        Decision::Respond(future_to_promise(async move { shell.respond(original, policy, client).await }))
-    }
-
-    async fn respond(
-        self: Rc<Self>,
-        original: web_sys::Request,
-        policy: Policy,
-        client: String,
-    ) -> Result<JsValue, JsValue> {
-        let url = original.url();
-        let (address, mark) = Mark::split(&url);
-        let request = self.read_request(&original, address);
-        let can_redirect = request.redirect == "follow";
-        JsFuture::from(self.started.clone()).await?;
-        if !matches!(*self.state.borrow(), State::On) {
-            // Too late to leave it alone. But a redirect brings it here again, with the header that we cannot see.
-            return if can_redirect { redirect(&url) } else { Ok(js::scope().fetch_with_request(&original).into()) };
-        }
-
-        let header = original.headers().get("last-event-id")?;
-        let is_hidden = !self.is_firefox && request.like_event_source && header.is_none();
-        let stored = match mark.and_then(Mark::id).filter(|_| is_hidden) {
-            Some(id) if self.new_marks.take(|new| new == id).is_some() => Some(Resume::default()),
-            Some(id) => match async { self.store()?.take(id).await }.await {
-                Ok(stored) => stored,
-                Err(error) => {
-                    self.step_aside(&error);
-                    return redirect(&url);
-                }
-            },
-            None => None,
-        };
-        let mut sink = Sink::new(address, mark.and_then(Mark::id));
-        let resume = match (header, stored, mark) {
-            (Some(header), ..) => Resume { cursor: from_byte_string(&header), retry: None },
-            (_, Some(stored), _) => stored,
-            (_, _, Some(Mark::Page { cursor, .. })) => {
-                sink.reader_lacks_cursor = !cursor.is_empty();
-                Resume { cursor: String::from(js_sys::decode_uri_component(cursor)?).into_bytes(), retry: None }
-            }
-            (_, _, Some(_)) => {
-                self.note_direct(address, "only the browser knows its cursor");
-                return redirect(&Mark::Native.on(address));
-            }
-            (_, _, None) if is_hidden && can_redirect => {
-                let id = new_mark_id();
-                let marked = Mark::Worker { id: &id }.on(address);
-                self.new_marks.put(id);
-                return redirect(&marked);
-            }
-            (_, _, None) => Resume::default(),
-        };
-
-        let response = sink.response();
-        if self.is_updating() {
-            // An open response would keep the next worker waiting, so this one ends at once and the reader asks again.
-            sink.open(&Head::minimal(), &JsValue::UNDEFINED)?;
-            sink.write(
-                if resume.retry.is_some() { format!("retry: {DRAIN_RETRY}\n") } else { ":\n".into() }.as_bytes(),
-            )?;
-            self.finish(sink, Finish::Close, resume);
-        } else {
-            let scripted = matches!(mark, Some(Mark::Page { .. }));
-            let tab = self.engine.borrow_mut().join(self.now(), Join { request, policy, client, resume, scripted });
-            self.sinks.borrow_mut().push((tab, sink));
-            self.act();
-        }
-        Ok(response.into())
-    }
-
-    fn read_request(&self, original: &web_sys::Request, address: &str) -> Request {
-        let mut headers = js::read_headers(&original.headers());
-        // The browser adds its own again, and as ours they would cost a preflight.
-        headers
-            .retain(|(name, value)| name != "last-event-id" && !name.starts_with("sec-") && *value != self.user_agent);
-        Request {
-            url: address.into(),
+        let is_carried = self.carrier.as_ref().is_some_and(|carrier| carrier.serves(original) && carrier.is_up());
+        let like_event_source = method == "GET" && is_event_stream(&accept) && text(original, "cache") == "no-store";
+        let mut headers: Headers = js::from_js(original.headers().into())?;
+        headers.retain(|(name, value)| name != EXPECT && !self.is_added_by_browser(name, value, like_event_source));
+        let request = Request {
+            method,
+            url: url.into(),
             headers,
             credentials: text(original, "credentials"),
             mode: text(original, "mode"),
             redirect: text(original, "redirect"),
             referrer: text(original, "referrer"),
             referrer_policy: text(original, "referrerPolicy"),
-            same_origin: Request::origin_of(address) == js::scope().origin(),
-            like_event_source: text(original, "cache") == "no-store",
-        }
+            same_origin: Request::origin_of(url) == js::scope().origin(),
+            like_event_source,
+        };
+        let last_event_id = original.headers().get(LAST_EVENT_ID)?.map(|value| self.read_cursor(value));
+        Ok(Some(Join { request, rule, client, mark, last_event_id, is_carried, date: js_sys::Date::now() as u64 }))
     }
-}
 
-pub fn redirect(url: &str) -> Result<JsValue, JsValue> {
-    Response::redirect_with_status(url, 307).map(Into::into)
+    /// The browser adds such a header again, and as ours it would cost a preflight.
+    fn is_added_by_browser(&self, name: &str, value: &str, like_event_source: bool) -> bool {
+        let bypasses_cache = matches!(name, "cache-control" | "pragma") && value == "no-cache";
+        name == LAST_EVENT_ID
+            || name.starts_with("sec-")
+            || value == self.user_agent
+            || (bypasses_cache && like_event_source && self.browser == Browser::WebKit)
+    }
+
+    /// WebKit shows the header as text, and the others as its bytes.
+    fn read_cursor(&self, value: String) -> Cursor {
+        if self.browser == Browser::WebKit { value.into_bytes() } else { js::from_byte_string(&value) }
+    }
 }

@@ -1,11 +1,11 @@
 //! Small conveniences over `js-sys`.
 
-use js_sys::{Array, Function, JsString, Object, Promise, Reflect};
+use js_sys::{Array, Function, Object, Promise, Reflect};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::ServiceWorkerGlobalScope;
-
-use crate::request::Headers;
 
 pub fn scope() -> ServiceWorkerGlobalScope {
     js_sys::global().unchecked_into()
@@ -13,6 +13,14 @@ pub fn scope() -> ServiceWorkerGlobalScope {
 
 pub fn warn(message: &str) {
     web_sys::console::warn_1(&format!("Tabwire: {message}").into());
+}
+
+pub fn to_js(value: &impl Serialize) -> JsValue {
+    serde_wasm_bindgen::to_value(value).unwrap_throw()
+}
+
+pub fn from_js<T: DeserializeOwned>(value: JsValue) -> Result<T, JsValue> {
+    Ok(serde_wasm_bindgen::from_value(value)?)
 }
 
 /// A property, or `undefined` if `value` has none or is no object.
@@ -38,11 +46,6 @@ pub fn array<T: Into<JsValue>>(items: impl IntoIterator<Item = T>) -> JsValue {
     items.into_iter().map(Into::into).collect::<Array>().into()
 }
 
-/// What a thrown value says about itself.
-pub fn describe(error: &JsValue) -> String {
-    error.as_string().unwrap_or_else(|| format!("{}: {}", text(error, "name"), text(error, "message")))
-}
-
 /// A promise, and the functions that resolve and reject it.
 pub fn deferred() -> (Promise, Function, Function) {
     let mut functions = None;
@@ -62,14 +65,6 @@ pub async fn sleep(milliseconds: u32) {
     JsFuture::from(promise).await.ok();
 }
 
-pub fn read_headers(headers: &web_sys::Headers) -> Headers {
-    Array::from(headers).iter().map(|pair| (text(&pair, "0"), text(&pair, "1"))).collect()
-}
-
-pub fn write_headers(headers: &[(String, String)]) -> JsValue {
-    array(headers.iter().map(|(name, value)| array([name, value])))
-}
-
 /// A header's value is a string with one character for each byte.
 pub fn to_byte_string(bytes: &[u8]) -> String {
     bytes.iter().copied().map(char::from).collect()
@@ -77,8 +72,4 @@ pub fn to_byte_string(bytes: &[u8]) -> String {
 
 pub fn from_byte_string(text: &str) -> Vec<u8> {
     text.chars().map(|character| character as u8).collect()
-}
-
-pub fn strings(array: &JsValue) -> Option<Vec<String>> {
-    array.dyn_ref::<Array>()?.iter().map(|item| item.dyn_ref::<JsString>().map(String::from)).collect()
 }

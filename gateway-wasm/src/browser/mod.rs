@@ -1,215 +1,171 @@
 //! The shell: it turns a service worker's events into the engine's inputs, and the engine's actions into Web API calls.
 //! Every `JsValue` and every closure lives here.
+//!
+//! What has to outlive a trap in the WebAssembly is kept by the [`Host`], which is JavaScript.
 
-#[allow(dead_code, reason = "the shell does not use it yet")]
 mod carrier;
 pub mod config;
-mod control;
+mod exports;
+mod host;
 mod intercept;
 mod js;
 mod lifetime;
 mod network;
-mod recent;
-mod sink;
-mod store;
 
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
 
-use js_sys::{Function, Object, Promise};
 use wasm_bindgen::prelude::*;
-use wasm_bindgen_futures::{future_to_promise, spawn_local};
-use web_sys::{AbortController, FetchEvent, Performance, Response, ServiceWorker};
+use wasm_bindgen_futures::spawn_local;
+use web_sys::{Performance, Response, ServiceWorker};
 
-use self::intercept::Decision;
-use self::network::Fetch;
-use self::recent::Recent;
-use self::sink::Sink;
-use self::store::Store;
+use self::carrier::Carrier;
+pub use self::exports::Gateway;
+use self::host::Host;
+use self::network::{Fetch, Pause};
 use crate::config::Config;
-use crate::engine::{Action, Engine, Input, KeyStatus, MAX_BUFFER, Millis, PostResult, TabId, UpstreamId};
+use crate::engine::{Action, Browser, Engine, Finish, Input, Millis, PAUSE_AT, PostResult, StreamId};
 
-/// What the worker's script holds.
-#[wasm_bindgen]
-pub struct Gateway(Rc<Shell>);
-
-#[wasm_bindgen]
-impl Gateway {
-    /// Throws a sentence that names the mistake if `config` is not a valid `tabwireConfig`.
-    #[wasm_bindgen(constructor)]
-    pub fn new(config: &JsValue) -> Result<Gateway, JsValue> {
-        Ok(Self(Shell::new(config::parse(config)?)?))
-    }
-
-    /// The listener for `fetch`.
-    pub fn fetch(&self, event: &FetchEvent) -> Result<(), JsValue> {
-        self.0.note_activity();
-        let decision = self.0.intercept(&event.request(), event.client_id().unwrap_or_default());
-        match decision {
-            Decision::NotAStream => {}
-            // A host worker that fetched the stream for itself would lose its `Last-Event-ID`.
-            Decision::Leave => event.stop_immediate_propagation(),
-            Decision::Respond(response) => event.respond_with(&response)?,
-        }
-        Ok(())
-    }
-
-    /// Answers a message from the page script.
-    pub fn command(&self, message: JsValue) -> Promise {
-        self.0.note_activity();
-        future_to_promise(self.0.clone().command(message))
-    }
-}
-
-enum State {
-    /// Storage has yet to say whether the gateway is disabled.
-    Starting,
-    On,
-    Disabled,
-    Unavailable(String),
-}
-
+/// No field stays borrowed during a call to JavaScript, which may call back.
 struct Shell {
     config: Config,
+    host: Host,
+    /// Present if the proxy serves this worker.
+    carrier: Option<Carrier>,
     engine: RefCell<Engine>,
-    state: RefCell<State>,
-    /// Resolves when the state is no longer `Starting`.
-    started: Promise,
-    store: RefCell<Option<Store>>,
-
+    browser: Browser,
     user_agent: String,
-    /// Firefox shows workers `Last-Event-ID` and stops them when idle. No feature test tells either beforehand.
-    is_firefox: bool,
 
-    sinks: RefCell<Vec<(TabId, Sink)>>,
-    fetches: RefCell<Vec<(UpstreamId, AbortController)>>,
+    pauses: RefCell<Vec<Pause>>,
     /// The response that is being relayed at this moment.
-    refusal: RefCell<Option<Response>>,
-    /// Marks whose redirect is on its way.
-    new_marks: Recent<String, 4096>,
-    refused_marks: Recent<String, 4096>,
-    direct: Recent<KeyStatus, 32>,
+    relayed: RefCell<Option<Response>>,
 
     clock: Performance,
     timer: Cell<Option<(i32, Millis)>>,
-    swept_at: Cell<Millis>,
-    successor: RefCell<Option<(ServiceWorker, Millis)>>,
     on_tick: Closure<dyn Fn()>,
-    /// Every stream's `cancel` is this one closure, bound to the promise of its response.
-    on_cancel: Closure<dyn Fn(Promise)>,
+    swept_at: Cell<Millis>,
+    /// The waiting worker for which streams have been ended.
+    successor: Cell<Option<ServiceWorker>>,
 }
 
 impl Shell {
-    fn new(config: Config) -> Result<Rc<Self>, JsValue> {
+    fn new(config: Config, host: Host) -> Result<Rc<Self>, JsValue> {
         let user_agent = js::scope().navigator().user_agent()?;
-        let is_firefox = user_agent.contains("Gecko/");
+        let browser = identify(&user_agent);
         let clock = js::scope().performance().ok_or("the worker has no clock")?;
-        let (started, on_started, _) = js::deferred();
-        let shell = Rc::new_cyclic(|weak: &Weak<Self>| {
-            let (ticked, cancelled) = (weak.clone(), weak.clone());
+        let seed = (js_sys::Math::random() * f64::from(u32::MAX)) as u32;
+        Ok(Rc::new_cyclic(|weak: &Weak<Self>| {
+            let weak = weak.clone();
             Self {
                 config,
-                engine: RefCell::new(Engine::new(is_firefox)),
-                state: RefCell::new(State::Starting),
-                started,
-                store: RefCell::default(),
+                host,
+                carrier: Carrier::new(&js::get(&js::scope(), "tabwireProxy")),
+                engine: RefCell::new(Engine::new(browser, seed)),
+                browser,
                 user_agent,
-                is_firefox,
-                sinks: RefCell::default(),
-                fetches: RefCell::default(),
-                refusal: RefCell::default(),
-                new_marks: Recent::default(),
-                refused_marks: Recent::default(),
-                direct: Recent::default(),
+                pauses: RefCell::default(),
+                relayed: RefCell::default(),
                 clock,
                 timer: Cell::default(),
+                on_tick: Closure::new(move || weak.upgrade().iter().for_each(Self::tick)),
                 swept_at: Cell::default(),
-                successor: RefCell::default(),
-                on_tick: Closure::new(move || ticked.upgrade().iter().for_each(Self::tick)),
-                on_cancel: Closure::new(move |id| cancelled.upgrade().iter().for_each(|shell| shell.cancel(&id))),
+                successor: Cell::default(),
             }
-        });
-        shell.start(on_started);
-        Ok(shell)
+        }))
     }
 
     fn now(&self) -> Millis {
         self.clock.now() as Millis
     }
 
-    fn store(&self) -> Result<Store, JsValue> {
-        self.store.borrow().clone().ok_or_else(|| "IndexedDB is not open".into())
-    }
-
-    fn note_activity(&self) {
-        self.engine.borrow_mut().handle(self.now(), Input::Activity);
-    }
-
     fn handle(self: &Rc<Self>, input: Input) {
-        if let Input::Over(upstream, _) = input {
-            self.fetches.borrow_mut().retain(|(id, _)| *id != upstream);
+        // After a trap, this instance's timer and requests still call in.
+        if self.host.is_abandoned() {
+            return;
         }
-        self.engine.borrow_mut().handle(self.now(), input);
+        let now = self.now();
+        self.engine.borrow_mut().handle(now, input);
         self.act();
     }
 
-    fn cancel(self: &Rc<Self>, response: &Promise) {
-        let found = self.sinks.borrow_mut().extract_if(.., |(_, sink)| Object::is(&sink.response(), response)).next();
-        if let Some((tab, _)) = found {
-            self.handle(Input::Left(tab));
-        }
-    }
-
-    /// Performs the engine's actions, and only then tells it what came of them.
+    /// Performs the engine's actions, and only then tells it which readers are behind.
     fn act(self: &Rc<Self>) {
         let actions = self.engine.borrow_mut().take_actions();
-        let outcomes: Vec<_> = actions.into_iter().filter_map(|action| self.perform(action)).collect();
-        outcomes.into_iter().for_each(|input| self.handle(input));
+        let mut outcomes = Vec::new();
+        for action in actions {
+            outcomes.extend(self.perform(action));
+        }
+        for outcome in outcomes {
+            self.handle(outcome);
+        }
         self.schedule_tick();
     }
 
     fn perform(self: &Rc<Self>, action: Action) -> Option<Input<'static>> {
-        let shell = self.clone();
-        let mut sinks = self.sinks.borrow_mut();
-        let index_of = |tab| sinks.iter().position(|(id, _)| *id == tab);
+        let host = &self.host;
         match action {
-            Action::Fetch { upstream: id, request, cursor, offer_link } => {
-                let controller = AbortController::new().expect("an AbortController takes no arguments");
-                let fetch = Fetch { id, request, cursor, offer_link, signal: controller.signal() };
-                self.fetches.borrow_mut().push((id, controller));
+            Action::Fetch { upstream: id, stream, request, cursor, offer_link } => {
+                let (original, signal) = (host.request(stream.0), host.begin_fetch(id.0));
+                let fetch = Fetch { id, request, original, cursor, offer_link, signal };
+                let shell = self.clone();
                 spawn_local(async move { shell.read_upstream(fetch).await });
             }
+            Action::Pause(upstream, true) => self.pause(upstream),
+            Action::Pause(upstream, false) => self.unpause(upstream),
             Action::Abort(upstream) => {
-                self.fetches
-                    .borrow_mut()
-                    .extract_if(.., |(id, _)| *id == upstream)
-                    .for_each(|(_, fetch)| fetch.abort());
+                host.abort_fetch(upstream.0);
+                self.unpause(upstream);
             }
-            Action::Post { post, url, request, changes } => spawn_local(async move {
-                let result = network::post(&url, &request, changes).await.unwrap_or(PostResult::Failed);
-                shell.handle(Input::Posted(post, result));
-            }),
-            Action::Open(tab, head) => {
-                let index = index_of(tab)?;
-                let sink = &mut sinks[index].1;
-                let on_cancel =
-                    self.on_cancel.as_ref().unchecked_ref::<Function>().bind1(&JsValue::NULL, &sink.response());
-                if sink.open(&head, &on_cancel).is_err() {
-                    sinks.swap_remove(index).1.answer(&Response::error()).ok();
-                    return Some(Input::Left(tab));
-                }
+            Action::Post { post, url, request, changes } => {
+                let shell = self.clone();
+                spawn_local(async move {
+                    let result = network::post(&url, &request, &changes).await;
+                    shell.handle(Input::Posted(post, result.unwrap_or(PostResult::Failed)));
+                });
             }
-            // A write fails only on a stream that was cancelled, which `on_cancel` reports.
-            Action::Write(tab, bytes) => {
-                let behind = sinks[index_of(tab)?].1.write(&bytes).ok()?;
-                return (behind > MAX_BUFFER).then_some(Input::Behind(tab, behind));
+            Action::Load(stream, mark) => host.load(stream.0, &mark),
+            Action::Forget(mark) => host.forget(&mark),
+            Action::Track(stream, mark) => host.track(stream.0, &mark),
+            Action::Progress(stream, resume) => {
+                host.progress(stream.0, &js::to_byte_string(&resume.cursor), resume.retry);
             }
-            Action::Finish(tab, finish, resume) => {
-                let index = index_of(tab)?;
-                self.finish(sinks.swap_remove(index).1, finish, resume);
+            Action::Open(stream, head) => host.open(stream.0, &head.status_text, js::to_js(&head.headers)),
+            Action::Write(stream, bytes) => {
+                let behind = host.write(stream.0, &bytes);
+                return (behind > PAUSE_AT).then(|| {
+                    host.await_reader(stream.0);
+                    Input::Behind(stream, behind)
+                });
             }
+            Action::Finish(stream, finish) => self.finish(stream, finish),
             Action::Warn(message) => js::warn(&message),
         }
         None
+    }
+
+    fn finish(&self, StreamId(id): StreamId, finish: Finish) {
+        match finish {
+            Finish::Close => self.host.close(id),
+            Finish::Error => self.host.fail(id),
+            Finish::Relay => {
+                let copy = self.relayed.borrow().as_ref().and_then(|response| response.clone().ok());
+                self.host.relay(id, &copy.unwrap_or_else(Response::error));
+            }
+            Finish::Answer { status, headers, body } => self.host.answer(id, status, js::to_js(&headers), &body),
+            Finish::Redirect(url) => self.host.redirect(id, &url),
+            Finish::Forward => self.host.forward(id),
+        }
+    }
+}
+
+/// No feature test tells beforehand how a browser treats a worker's streams. Only Chromium has `userAgentData`, which
+/// it keeps when it is told to pose as another browser.
+fn identify(user_agent: &str) -> Browser {
+    if js::get(&js::scope().navigator(), "userAgentData").is_object() || user_agent.contains("Chrome/") {
+        Browser::Chromium
+    } else if user_agent.contains("Gecko/") {
+        Browser::Firefox
+    } else {
+        Browser::WebKit
     }
 }

@@ -1,21 +1,19 @@
-//! Finds each waiting tab a connection, while leaving the page one of the six that HTTP/1.1 allows an origin.
+//! Finds each waiting stream an upstream, or a place on a link.
 
 use std::rc::Rc;
 
 use super::gate::{Backlog, Gate};
 use super::handover::SKEW;
 use super::link::Attachment;
-use super::tab::{Route, Tab};
-use super::tape::{Cutter, Tape};
-use super::upstream::{Hold, Role, Upstream};
+use super::room::{Protocol, Risk, SLOTS};
+use super::stream::Route;
+use super::upstream::{Role, Upstream};
 use super::{Action, Engine, Millis, UpstreamId};
 use crate::config::Mode;
 use crate::request::redact;
 
-const SLOTS: usize = 5;
-
-/// With this many slots in use, equal requests go out no closer together than [`GATHERING`], each for all the tabs that
-/// have come since. The last slots then last until a quiet hand-over frees the first, and no tab waits that out.
+/// With this many slots in use, equal requests go out no closer together than [`GATHERING`], each for all the streams that
+/// have come since. The last slots then last until a quiet hand-over frees the first, and no stream waits that out.
 const CROWDED: usize = 3;
 const GATHERING: Millis = 700;
 
@@ -28,32 +26,25 @@ const PROBE_BODY_WAIT: Millis = 1000;
 /// An upstream gets this long for its greeting and backlog before its slot can be taken from it.
 const TENURE: Millis = 500;
 
-/// After this many links have failed a tab, it gets a plain stream.
+/// After this many links have failed a stream, it gets a plain stream.
 pub const MAX_LINK_FAILURES: u8 = 2;
 
 impl Engine {
     pub(super) fn admit(&mut self) {
-        for index in 0..self.tabs.len() {
-            if let Route::Waiting { since } = self.tabs[index].route {
+        for index in 0..self.streams.len() {
+            if let Route::Waiting { since } = self.streams[index].route {
                 self.place(index, self.now - since);
             }
         }
     }
 
-    /// Whether a tab has waited so long for one of this origin's slots that hand-overs must hurry.
-    pub(super) fn is_starved(&self, origin: &str) -> bool {
-        let is_overdue = |tab: &Tab| matches!(tab.route, Route::Waiting { since } if self.now >= since + SKEW);
-        self.slots_in_use(origin) >= SLOTS
-            && self.tabs.iter().any(|tab| is_overdue(tab) && tab.group.origin() == origin)
-    }
-
     fn place(&mut self, index: usize, waited: Millis) {
-        let tab = &self.tabs[index];
-        let group = tab.group.clone();
+        let stream = &self.streams[index];
+        let group = stream.group.clone();
         let mut role = Role::Plain;
-        if let Some(bridge) = group.bridge.as_ref().filter(|_| tab.link_failures < MAX_LINK_FAILURES) {
+        if let Some(bridge) = group.bridge.as_ref().filter(|_| stream.link_failures < MAX_LINK_FAILURES) {
             if let Some(link) = self.links.iter().find(|link| link.bridge == *bridge) {
-                self.tabs[index].route = Route::Link(link.id, Attachment::Queued);
+                self.streams[index].route = Route::Link(link.id, Attachment::Queued);
                 return;
             }
             let siblings = || self.upstreams.iter().filter(|upstream| upstream.group.bridge == group.bridge);
@@ -65,26 +56,48 @@ impl Engine {
         }
 
         let own = self.upstreams.iter().rposition(|upstream| Rc::ptr_eq(&upstream.group, &group));
-        let own = own.filter(|_| !group.is_bound.get());
-        let slots_in_use = self.slots_in_use(group.origin());
+        let own = own.filter(|own| !group.is_bound.get() && !self.upstreams[*own].is_exact());
+        let slots_in_use = if stream.is_carried { 0 } else { self.slots_in_use(group.origin()) };
+        let can_tap = |upstream: &Upstream| stream.cursor().is_empty() && !upstream.may_be_dead(self.now);
         let is_recent = |Upstream { tape, .. }: &Upstream| {
-            tape.resumed_from == tab.resume.cursor && self.now < tape.sent_at + GATHERING
+            tape.resumed_from == *stream.cursor() && self.now < tape.sent_at + GATHERING
         };
         match own {
-            Some(own) if group.mode == Mode::Live && tab.resume.cursor.is_empty() => self.join_live(index, own),
-            Some(own) if slots_in_use >= CROWDED && is_recent(&self.upstreams[own]) => {}
+            Some(own) if group.mode == Mode::Live && can_tap(&self.upstreams[own]) => self.join_live(index, own),
+            Some(own) if group.may_guess() && slots_in_use >= CROWDED && is_recent(&self.upstreams[own]) => {}
             _ if slots_in_use < SLOTS => self.send(index, role),
-            _ if self.has_hand_over(group.origin()) => {
-                if waited >= SKEW {
-                    self.fold_unanswered(group.origin());
-                }
+            _ => self.place_in_full_origin(index, own, role, waited),
+        }
+    }
+
+    /// Takes the least harmful step towards a slot. `own` is the newest upstream that the stream could share.
+    fn place_in_full_origin(&mut self, index: usize, own: Option<usize>, role: Role, waited: Millis) {
+        let group = self.streams[index].group.clone();
+        let origin = group.origin();
+        if self.has_hand_over(origin) {
+            if waited >= SKEW {
+                self.fold_unanswered(origin);
             }
-            Some(own) => self.take_slot(index, own, waited),
-            None => {
-                if slots_in_use == SLOTS {
+            return;
+        }
+        if self.drop_absent_streams(origin) {
+            return;
+        }
+        let replaceable = own.filter(|own| group.may_guess() && !self.upstreams[*own].is_carried);
+        let safest = self.safest_key(origin, Some(&group));
+        let safest = safest.filter(|(risk, _)| replaceable.is_none() || *risk <= Risk::MostlyAlike);
+        let is_limited = self.protocol(origin) == Protocol::Limited;
+        match (safest, replaceable) {
+            (Some((risk, crowded)), _) if is_limited => self.crowd(risk, &crowded),
+            (_, Some(own)) => self.take_slot(index, own, waited),
+            // A head may yet say that there is no limit.
+            _ if !is_limited && waited < SKEW => {}
+            _ => {
+                if is_limited && self.slots_in_use(origin) == SLOTS {
+                    self.counters.stalls += 1;
                     self.actions.push(Action::Warn(format!(
-                        "{} is its origin's sixth stream that cannot be shared. Over HTTP/1.1, other requests to \
-                         that origin now stall. Use fewer URLs, a bridge, or HTTP/2.",
+                        "{} is its origin's sixth stream that cannot be shared, so other requests to that origin now \
+                         stall. `tabwire proxy` carries any number of streams on one connection, as does HTTP/2.",
                         redact(&group.key.url)
                     )));
                 }
@@ -98,65 +111,62 @@ impl Engine {
         *role == Role::Probe && tape.events.is_empty() && self.now < deadline
     }
 
-    fn slots_in_use(&self, origin: &str) -> usize {
-        let upstreams = self.upstreams.iter().filter(|upstream| upstream.group.origin() == origin);
-        upstreams.count() + self.links.iter().filter(|link| link.origin() == origin).count()
-    }
-
-    fn has_hand_over(&self, origin: &str) -> bool {
-        let mut here = self.upstreams.iter().filter(|upstream| upstream.group.origin() == origin);
-        here.any(|old| self.upstreams.iter().any(|new| old.precedes(new)))
-    }
-
-    /// Sends the tab's request, for it and for every waiting tab that would have sent the same.
+    /// Sends the stream's request; where that is allowed, also for every waiting stream that would have sent the same.
     fn send(&mut self, index: usize, role: Role) {
-        let is_probe = role == Role::Probe;
         let id = UpstreamId(self.next_id());
-        let Tab { request, group, resume, .. } = &self.tabs[index];
-        let (request, group, cursor) = (request.clone(), group.clone(), resume.cursor.clone());
-        let is_shared = !is_probe && !group.is_bound.get();
-        for tab in self.tabs.iter_mut().filter(|tab| is_shared && matches!(tab.route, Route::Waiting { .. })) {
-            if Rc::ptr_eq(&tab.group, &group) && tab.resume.cursor == cursor {
-                tab.route = Route::Upstream(id);
+        let stream = &mut self.streams[index];
+        stream.route = Route::Upstream(id);
+        let upstream = Upstream::new(self.now, id, role, stream);
+        let cursors = (stream.resume.cursor.clone(), stream.query_cursor.clone());
+        self.actions.push(Action::Fetch {
+            upstream: id,
+            stream: stream.id,
+            request: stream.request.clone(),
+            cursor: stream.resume.cursor.clone(),
+            offer_link: role == Role::Probe,
+        });
+        let group = &upstream.group;
+        if role != Role::Probe && group.may_guess() && !group.is_bound.get() && !upstream.is_exact() {
+            for other in self.streams.iter_mut().filter(|other| matches!(other.route, Route::Waiting { .. })) {
+                let asks_the_same = other.resume.cursor == cursors.0 && other.query_cursor == cursors.1;
+                if Rc::ptr_eq(&other.group, group) && asks_the_same {
+                    other.route = Route::Upstream(id);
+                    self.counters.note_guess(group);
+                }
             }
         }
-        self.tabs[index].route = Route::Upstream(id);
-        let tape = Tape::new(self.now, cursor.clone());
-        let (cutter, hold) = (Cutter::default(), Hold::Untried);
-        self.upstreams.push(Upstream { id, group, role, head: None, tape, cutter, hold });
-        self.actions.push(Action::Fetch { upstream: id, request, cursor, offer_link: is_probe });
+        self.upstreams.push(upstream);
     }
 
     fn join_live(&mut self, index: usize, own: usize) {
-        let (tab, Upstream { id, head, tape, cutter, .. }) = (&mut self.tabs[index], &self.upstreams[own]);
-        tab.route = Route::Upstream(*id);
+        let (stream, Upstream { id, head, tape, cutter, .. }) = (&mut self.streams[index], &self.upstreams[own]);
+        stream.route = Route::Upstream(*id);
         let Some(head) = head else { return };
-        tab.resume.retry = cutter.retry();
-        tab.open(head);
+        stream.resume.retry = cutter.retry();
+        stream.open(head);
         if tape.delivered > 0 {
-            // Firefox fires `open` only at the first byte, and this tab has missed the server's.
-            tab.interject(b":\n");
+            // Firefox fires `open` only at the first byte, and this stream has missed the server's.
+            stream.interject(b":\n");
         }
         if !tape.is_boundary(tape.delivered) {
-            tab.gate = Gate::UntilBoundary;
+            stream.gate = Gate::UntilBoundary;
         }
     }
 
-    /// A request with no answer yet can be neither handed over nor handed to, but its slot can be freed: its tabs
+    /// A request with no answer yet can be neither handed over nor handed to, but its slot can be freed: its streams
     /// have read nothing, so they can wait for the next request.
     fn fold_unanswered(&mut self, origin: &str) {
         let is_paired = |one: &Upstream| self.upstreams.iter().any(|other| one.precedes(other) || other.precedes(one));
         let is_stuck = |one: &Upstream| one.head.is_none() && self.now >= one.tape.sent_at + SKEW;
-        let found =
-            self.upstreams.iter().position(|one| one.group.origin() == origin && is_stuck(one) && is_paired(one));
-        if let Some(index) = found {
+        let found = self.connections(origin).find(|one| one.group.may_guess() && is_stuck(one) && is_paired(one));
+        if let Some(index) = found.and_then(|one| self.upstream_index(one.id)) {
             self.interrupt_readers(index);
         }
     }
 
     /// Five different keys hold the slots, so the joiner's request has to replace its key's upstream.
     ///
-    /// The older tabs stay on if that request covers what they need. Otherwise they end, and resume by cursor. Their
+    /// The older streams stay on if that request covers what they need. Otherwise they end, and resume by cursor. Their
     /// return does not end the joiner in turn, because their cursor is then known to be the older one.
     fn take_slot(&mut self, index: usize, own: usize, waited: Millis) {
         let old = &self.upstreams[own];
@@ -166,20 +176,21 @@ impl Engine {
         }
         let old = self.upstreams.remove(own);
         self.actions.push(Action::Abort(old.id));
-        let cursor = self.tabs[index].resume.cursor.clone();
+        self.counters.note_guess(&old.group);
+        let cursor = self.streams[index].cursor().clone();
         self.send(index, if old.role == Role::Plain { Role::Plain } else { Role::Unlinked });
-        let route = self.tabs[index].route;
-        for tab in self.tabs.iter_mut().filter(|tab| tab.reads(old.id)) {
-            let is_level = tab.resume.cursor == cursor || tab.resume.cursor.is_empty();
-            let is_ahead = old.group.was_evicted_at(&cursor) && matches!(tab.gate, Gate::Open);
-            if tab.is_between_events() && (is_level || is_ahead) {
-                tab.route = route;
-                tab.gate = if is_level { Gate::Open } else { Gate::UntilCursor(Backlog::default()) };
+        let route = self.streams[index].route;
+        for stream in self.streams.iter_mut().filter(|stream| stream.reads(old.id)) {
+            let is_level = *stream.cursor() == cursor || stream.cursor().is_empty();
+            let is_ahead = old.group.evicted_at.borrow().contains(&cursor) && matches!(stream.gate, Gate::Open);
+            if stream.is_between_events() && (is_level || is_ahead) {
+                stream.route = route;
+                stream.gate = if is_level { Gate::Open } else { Gate::UntilCursor(Backlog::default()) };
             } else {
-                if !tab.resume.cursor.is_empty() {
-                    old.group.note_eviction(&tab.resume.cursor);
+                if stream.can_resume() {
+                    old.group.evicted_at.borrow_mut().put(stream.cursor().clone());
                 }
-                tab.interrupt(self.now);
+                stream.interrupt(self.now);
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Keeps from a tab the part of an upstream that is not meant for it.
+//! Keeps from a stream the part of an upstream that is not meant for it.
 
 use std::rc::Rc;
 
@@ -10,13 +10,13 @@ use super::{MAX_BUFFER, Millis};
 pub enum Gate {
     #[default]
     Open,
-    /// The tab joined in the middle of an event.
+    /// The stream joined in the middle of an event.
     UntilBoundary,
-    /// The upstream resumed from an older cursor than the tab's, so it may replay what the tab has read.
+    /// The upstream resumed from an older cursor than the stream's, so it may replay what the stream has read.
     UntilCursor(Backlog),
 }
 
-/// What came before the tab's cursor. If the cursor never comes, the server does not replay, and all of it was news.
+/// What came before the stream's cursor. If the cursor never comes, the server does not replay, and all of it was news.
 #[derive(Default)]
 pub struct Backlog {
     pieces: Vec<Rc<Piece>>,
@@ -26,7 +26,7 @@ pub struct Backlog {
 }
 
 impl Gate {
-    /// Returns the pieces that the tab is to read now.
+    /// Returns the pieces that the stream is to read now.
     pub fn pass(&mut self, now: Millis, piece: &Rc<Piece>, cursor: &[u8]) -> Vec<Rc<Piece>> {
         let has_content = piece.event.is_some() || piece.id.is_some() || !piece.ends_between_events;
         match self {

@@ -1,14 +1,16 @@
 //! What the gateway has learnt about the streams of one key. It lasts as long as any of them.
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
 
-use super::tape::Print;
+use super::Join;
+use super::likeness::Likeness;
+use super::recent::Recent;
+use super::tape::{Digest, hash};
 use crate::config::Mode;
 use crate::request::{BridgeKey, Cursor, Key, Request};
 
-const REMEMBERED_REPEATS: usize = 1024;
-const REMEMBERED_EVICTIONS: usize = 64;
+/// Events that some connection has delivered twice. They cannot say where in the stream a reader is.
+pub type Repeats = Recent<Digest, 1024>;
 
 pub struct Group {
     pub key: Key,
@@ -16,20 +18,34 @@ pub struct Group {
     pub bridge: Option<BridgeKey>,
     /// Each stream belongs to its own connection.
     pub is_bound: Cell<bool>,
+    pub likeness: Cell<Likeness>,
+    /// Its responses have been seen to differ and soon end, so each is the answer to one request.
+    pub is_one_shot: Cell<bool>,
+    /// Its origin ran out of connections, and it was chosen to give some up.
+    pub is_crowded: Cell<bool>,
+    /// The console has been told that a merge may have lost or repeated events.
+    pub was_warned: Cell<bool>,
     /// A hand-over ran out of patience.
     pub was_forced: Cell<bool>,
-    pub repeats: RefCell<VecDeque<Print>>,
-    evicted_at: RefCell<VecDeque<Cursor>>,
+    pub guesses: Cell<u32>,
+    pub repeats: RefCell<Repeats>,
+    /// The cursors of streams that were ended to free their connection. They will come back with them.
+    pub evicted_at: RefCell<Recent<Cursor, 64>>,
 }
 
 impl Group {
-    pub fn new(key: Key, mode: Mode, bridge: Option<BridgeKey>) -> Self {
+    pub fn new(key: Key, Join { request, rule, .. }: &Join) -> Self {
         Self {
             key,
-            mode,
-            bridge,
-            is_bound: Cell::default(),
+            mode: rule.mode.filter(|_| request.is_get()).unwrap_or_default(),
+            bridge: request.bridge(),
+            is_bound: Cell::new(!request.is_get()),
+            likeness: Cell::default(),
+            is_one_shot: Cell::default(),
+            is_crowded: Cell::default(),
+            was_warned: Cell::default(),
             was_forced: Cell::default(),
+            guesses: Cell::default(),
             repeats: RefCell::default(),
             evicted_at: RefCell::default(),
         }
@@ -39,23 +55,18 @@ impl Group {
         Request::origin_of(&self.key.url)
     }
 
-    pub fn note_repeat(&self, print: Print) {
-        remember(&mut self.repeats.borrow_mut(), print, REMEMBERED_REPEATS);
+    pub fn hash(&self) -> u64 {
+        hash(&self.key)
     }
 
-    /// Notes the cursor of a tab that was ended to free its connection. It will come back with it.
-    pub fn note_eviction(&self, cursor: &Cursor) {
-        remember(&mut self.evicted_at.borrow_mut(), cursor.clone(), REMEMBERED_EVICTIONS);
+    /// Whether its streams may be put on one upstream without proof that they are the same.
+    pub fn may_guess(&self) -> bool {
+        self.mode != Mode::Auto || (self.is_crowded.get() && !self.is_one_shot.get())
     }
 
-    pub fn was_evicted_at(&self, cursor: &Cursor) -> bool {
-        self.evicted_at.borrow().contains(cursor)
-    }
-}
-
-fn remember<T: PartialEq>(recent: &mut VecDeque<T>, item: T, capacity: usize) {
-    if !recent.contains(&item) {
-        recent.truncate(capacity - 1);
-        recent.push_front(item);
+    /// Whether its streams may be put on one upstream at all.
+    pub fn may_merge(&self) -> bool {
+        let is_personal = self.likeness.get().has_differed() || self.is_one_shot.get();
+        !self.is_bound.get() && (self.may_guess() || !is_personal)
     }
 }

@@ -1,18 +1,21 @@
-//! When the tabs of an older connection can move to a newer one, and from which byte to which.
+//! When the streams of an older connection can move to a newer one, and from which byte to which.
 //!
 //! The two connections carry the same events, but either may lag, the newer one may begin with a greeting or a backlog,
 //! and events need be neither numbered nor distinct. `tests/engine/simulation.rs` shows simpler rules failing.
 
-use std::collections::VecDeque;
-
 use super::Millis;
-use super::tape::{Position, Print, Sighting, Tape};
+use super::group::Repeats;
+use super::likeness::{explains, is_paced_by_request};
+use super::tape::{Position, Sighting, Tape};
 
 /// The most that one connection is trusted to lag the other.
 pub const SKEW: Millis = 2000;
 
 /// Connections that are not level after this long are merged anyway.
 pub const PATIENCE: Millis = 10_000;
+
+/// Where proof is wanted, connections that have not differed are still merged after this much silence.
+const LONG_SILENCE: Millis = 30_000;
 
 /// A forced merge looks for a pause this long, so that it does not fall between the two copies of one event...
 const LULL: Millis = 50;
@@ -25,13 +28,13 @@ pub enum Verdict {
     Wait,
     /// Deliver the old connection up to here and no further, so that the new one can catch up.
     Hold(Position),
-    /// The older tabs read the old connection up to `leave` and the new one from `join`.
+    /// The older streams read the old connection up to `leave` and the new one from `join`.
     Move {
         leave: Position,
         join: Position,
         basis: Basis,
     },
-    /// The old connection is stuck inside an event, so its tabs can only reconnect.
+    /// The old connection is dead, or stuck inside an event, so its streams can only reconnect.
     Abandon,
 }
 
@@ -46,29 +49,43 @@ pub enum Basis {
 pub struct Pair<'a> {
     pub old: &'a Tape,
     pub new: &'a Tape,
-    /// Events that some connection of the key has delivered twice. They cannot say where in the stream a reader is.
-    pub repeats: &'a VecDeque<Print>,
-    /// Whether to hold tabs without evidence that the new connection is about to catch up.
+    pub repeats: &'a Repeats,
+    /// Whether to hold streams without evidence that the new connection is about to catch up.
     pub hopeful: bool,
-    pub patience: Millis,
+    /// How long to wait for proof before merging without it. With none, the streams are never forced to move.
+    pub patience: Option<Millis>,
 }
 
 impl Pair<'_> {
     pub fn judge(&self, now: Millis) -> Verdict {
-        let deadline = self.old.opened_at.max(self.new.opened_at) + self.patience;
         let silence = now - self.old.last_heard().max(self.new.last_heard());
-        let is_overdue = now >= deadline + if silence >= LULL { 0 } else { LULL_SEARCH };
+        let quiet = if self.patience.is_some() { SKEW } else { LONG_SILENCE };
         self.at_same_event()
-            .or_else(|| self.at_present(Basis::Quiet).filter(|_| silence >= SKEW))
-            .or_else(|| self.at_present(Basis::Forced).filter(|_| is_overdue))
-            .or_else(|| (now >= deadline + PATIENCE).then_some(Verdict::Abandon))
+            .or_else(|| self.at_present(Basis::Quiet).filter(|_| silence >= quiet))
+            .or_else(|| self.out_of_patience(now, silence))
             .or_else(|| self.hold())
             .unwrap_or(Verdict::Wait)
     }
 
+    fn out_of_patience(&self, now: Millis, silence: Millis) -> Option<Verdict> {
+        let deadline = self.old.opened_at.max(self.new.opened_at) + self.patience?;
+        if now < deadline + if silence >= LULL { 0 } else { LULL_SEARCH } {
+            return None;
+        }
+        // A move would skip what the old connection has missed, where a reconnect brings it back.
+        let is_dead = self.old.last_heard() < self.new.sent_at && !self.old.cursor.is_empty();
+        if is_dead && self.new.cursor != self.old.cursor {
+            return Some(Verdict::Abandon);
+        }
+        self.at_present(Basis::Forced).or((now >= deadline + PATIENCE).then_some(Verdict::Abandon))
+    }
+
     fn at_same_event(&self) -> Option<Verdict> {
         self.anchors().find_map(|anchor| {
-            let twin = self.new.find(anchor.print).filter(|twin| self.is_same_event(anchor, twin))?;
+            let twin = self.new.find(anchor.digest).filter(|twin| self.is_same_event(anchor, twin))?;
+            if self.patience.is_none() && !self.is_proof(anchor, twin) {
+                return None;
+            }
             let leave = anchor.end.max(self.old.delivered);
             let is_joinable = twin.end <= self.new.delivered && self.new.is_boundary(twin.end);
             is_joinable.then_some(Verdict::Move { leave, join: twin.end, basis: Basis::SameEvent })
@@ -80,7 +97,24 @@ impl Pair<'_> {
     /// copies follow the same event, and that is no greeting.
     fn is_same_event(&self, old: &Sighting, new: &Sighting) -> bool {
         let has_same_past = old.follows == new.follows && old.ordinal > 1;
-        old.has_id || old.at >= self.new.sent_at && (self.repeats.is_empty() || has_same_past)
+        old.id.is_some() || old.at >= self.new.sent_at && (self.repeats.is_empty() || has_same_past)
+    }
+
+    /// Whether a common event also shows that the two connections will go on alike.
+    fn is_proof(&self, anchor: &Sighting, twin: &Sighting) -> bool {
+        let mut before = self.new.uncompared().take_while(|event| event.ordinal < twin.ordinal);
+        // An old copy that predates the new request shows only that the server replays.
+        anchor.at >= self.new.sent_at
+            && !is_paced_by_request(self.old, anchor, self.new, twin)
+            && before.all(|event| explains(self.old, self.new, event))
+    }
+
+    /// Whether the new connection's latest event is one that a broadcast would not have sent.
+    fn looks_personal(&self) -> bool {
+        self.new.events.back().is_some_and(|latest| match self.old.find(latest.digest) {
+            Some(copy) => latest.ordinal > 0 && is_paced_by_request(self.old, copy, self.new, latest),
+            None => !explains(self.old, self.new, latest),
+        })
     }
 
     fn at_present(&self, basis: Basis) -> Option<Verdict> {
@@ -89,6 +123,9 @@ impl Pair<'_> {
     }
 
     fn hold(&self) -> Option<Verdict> {
+        if self.patience.is_none() && self.looks_personal() {
+            return None;
+        }
         let anchor = self.anchors().next().filter(|anchor| anchor.at >= self.new.sent_at)?;
         (self.hopeful || self.is_trailing()).then_some(Verdict::Hold(anchor.end.max(self.old.delivered)))
     }
@@ -96,10 +133,10 @@ impl Pair<'_> {
     /// Whether the new connection's latest event came on the old one shortly before.
     fn is_trailing(&self) -> bool {
         let latest = self.new.events.back();
-        latest.is_some_and(|latest| self.old.find(latest.print).is_some_and(|twin| twin.at + SKEW > latest.at))
+        latest.is_some_and(|latest| self.old.find(latest.digest).is_some_and(|twin| twin.at + SKEW > latest.at))
     }
 
-    /// The distinctive events at which the older tabs are now, or could be brought to; the latest first. A connection's
+    /// The distinctive events at which the older streams are now, or could be brought to; the latest first. A connection's
     /// first event is not one: it is likely to be a greeting, which says nothing about the time.
     fn anchors(&self) -> impl Iterator<Item = &Sighting> {
         let old = self.old;
@@ -109,6 +146,6 @@ impl Pair<'_> {
             .iter()
             .rev()
             .take(reachable)
-            .filter(|event| event.ordinal > 0 && !self.repeats.contains(&event.print))
+            .filter(|event| event.ordinal > 0 && !self.repeats.contains(&event.digest))
     }
 }

@@ -2,12 +2,13 @@
 
 use std::rc::Rc;
 
-use tabwire_protocol::link::{Attach, Changes, Decoder, Frame, HEADER, MAX_ATTACHES, Refused, StreamId, VERSION};
+use tabwire_protocol::link::{Attach, Changes, Decoder, Frame, HEADER, MAX_ATTACHES, Refused, VERSION};
 
 use super::admission::MAX_LINK_FAILURES;
-use super::tab::{Route, Tab};
+use super::room::Protocol;
+use super::stream::{Route, Stream};
 use super::tape::Cutter;
-use super::{Action, Engine, Finish, Head, Millis, PostId, PostResult, UpstreamId};
+use super::{Action, Engine, Finish, Head, Millis, PostId, PostResult, StreamId, UpstreamId};
 use crate::request::{BridgeKey, Request};
 
 /// Changes gather while a POST is out. After this long a second one goes, so that one slow attach delays no other.
@@ -23,6 +24,12 @@ const POST_BACKOFF: Millis = 1000;
 /// A link that owes its hello or a stream's greeting for this long is dead, or buffered by a proxy.
 const SILENCE: Millis = 10_000;
 
+/// The response header in which a bridge says how many seconds lie between its heartbeats.
+const HEARTBEAT_HEADER: &str = "tabwire-heartbeat";
+
+/// A link is dead once it has missed two heartbeats by this much.
+const HEARTBEAT_GRACE: Millis = 3000;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Attachment {
     Queued,
@@ -33,6 +40,9 @@ pub enum Attachment {
 pub struct Link {
     pub id: UpstreamId,
     pub bridge: BridgeKey,
+    pub protocol: Protocol,
+    /// The longest that it can be silent and alive, if that is known.
+    longest_silence: Option<Millis>,
     /// The head of each of its streams.
     head: Rc<Head>,
     decoder: Decoder,
@@ -40,7 +50,7 @@ pub struct Link {
     heard_at: Millis,
     posts: Vec<Post>,
     next_post_at: Millis,
-    /// Streams that the bridge may be serving, which must be detached once no tab reads them.
+    /// Streams that the bridge may be serving, which must be detached once no stream reads them.
     attached: Vec<StreamId>,
 }
 
@@ -55,6 +65,10 @@ impl Link {
         Request::origin_of(&self.bridge.app_url)
     }
 
+    pub fn is_carried(&self) -> bool {
+        self.head.is_carried
+    }
+
     fn answer(&self, refused: &Refused) -> Finish {
         let mut headers = self.head.headers.clone();
         headers.retain(|(name, _)| name != "content-type" && name != "transfer-encoding");
@@ -62,13 +76,13 @@ impl Link {
         Finish::Answer { status: refused.status, headers, body: refused.body.clone() }
     }
 
-    pub fn carries(&self, tab: &Tab) -> bool {
-        matches!(tab.route, Route::Link(id, _) if id == self.id)
+    pub fn carries(&self, stream: &Stream) -> bool {
+        matches!(stream.route, Route::Link(id, _) if id == self.id)
     }
 }
 
 pub fn is_link(head: &Head) -> bool {
-    head.headers.iter().any(|(name, value)| name == HEADER && value.parse() == Ok(VERSION))
+    head.header(HEADER).is_some_and(|version| version.parse() == Ok(VERSION))
 }
 
 impl Engine {
@@ -76,16 +90,21 @@ impl Engine {
         self.links.iter().position(|link| link.id == id)
     }
 
-    /// A probe was answered with a link. Its tab is attached like any other.
+    /// A probe was answered with a link. Its stream is attached like any other.
     pub(super) fn on_link_opened(&mut self, index: usize, mut head: Head) {
         let probe = self.upstreams.remove(index);
-        for tab in self.tabs.iter_mut().filter(|tab| tab.reads(probe.id)) {
-            tab.route = Route::Link(probe.id, Attachment::Queued);
+        for stream in self.streams.iter_mut().filter(|stream| stream.reads(probe.id)) {
+            stream.route = Route::Link(probe.id, Attachment::Queued);
         }
-        head.headers.retain(|(name, _)| name != HEADER);
+        // The proxy watches its own connection, and outlasts a cut that would look like silence here.
+        let heartbeat = head.header(HEARTBEAT_HEADER).filter(|_| !head.is_carried);
+        let heartbeat = heartbeat.and_then(|seconds| seconds.parse::<u32>().ok());
+        head.headers.retain(|(name, _)| name != HEADER && name != HEARTBEAT_HEADER);
         self.links.push(Link {
             id: probe.id,
             bridge: probe.group.bridge.clone().expect("only a bridge's URL is probed"),
+            protocol: Protocol::of(&probe.request, Some(&head)),
+            longest_silence: heartbeat.map(|seconds| 2000 * Millis::from(seconds) + HEARTBEAT_GRACE),
             head: Rc::new(head),
             decoder: Decoder::default(),
             secret: None,
@@ -110,15 +129,16 @@ impl Engine {
                 }
                 Frame::Heartbeat => continue,
             };
-            for tab in self.tabs.iter_mut().filter(|tab| link.carries(tab) && streams.contains(tab.id.0)) {
-                tab.open(&link.head);
+            for stream in self.streams.iter_mut().filter(|stream| link.carries(stream) && streams.contains(stream.id.0))
+            {
+                stream.open(&link.head);
                 match &pieces {
-                    Some(pieces) => pieces.iter().for_each(|piece| tab.deliver(self.now, piece)),
-                    None => tab.finish(Finish::Close),
+                    Some(pieces) => pieces.iter().for_each(|piece| stream.deliver(self.now, piece)),
+                    None => stream.finish(Finish::Close),
                 }
             }
             if pieces.is_none() {
-                link.attached.retain(|stream| !streams.contains(*stream));
+                link.attached.retain(|id| !streams.contains(id.0));
             }
         }
     }
@@ -127,12 +147,12 @@ impl Engine {
     pub(super) fn drop_link(&mut self, index: usize, finish: &Finish) {
         let link = self.links.remove(index);
         self.actions.push(Action::Abort(link.id));
-        for tab in self.tabs.iter_mut().filter(|tab| link.carries(tab)) {
-            if tab.is_open() {
-                tab.finish(finish.clone());
+        for stream in self.streams.iter_mut().filter(|stream| link.carries(stream)) {
+            if stream.is_open() {
+                stream.finish(finish.clone());
             } else {
-                tab.link_failures += 1;
-                tab.interrupt(self.now);
+                stream.link_failures += 1;
+                stream.interrupt(self.now);
             }
         }
     }
@@ -149,31 +169,36 @@ impl Engine {
         link.next_post_at = self.now;
         link.attached.extend(post.attach);
         match result {
-            PostResult::Done(refused) => link.attached.retain(|id| refused.iter().all(|one| one.stream != *id)),
+            PostResult::Done(refused) => link.attached.retain(|id| refused.iter().all(|one| one.stream != id.0)),
             _ => {
                 link.attached.extend(post.detach);
                 link.next_post_at += POST_BACKOFF;
             }
         }
-        for tab in self.tabs.iter_mut().filter(|tab| tab.route == Route::Link(link.id, Attachment::Posted(id))) {
-            tab.route = Route::Link(link.id, Attachment::Attached { at: self.now });
+        for stream in
+            self.streams.iter_mut().filter(|stream| stream.route == Route::Link(link.id, Attachment::Posted(id)))
+        {
+            stream.route = Route::Link(link.id, Attachment::Attached { at: self.now });
             match result {
                 PostResult::Done(refused) => {
-                    if let Some(refused) = refused.iter().find(|refused| refused.stream == tab.id.0) {
-                        tab.finish(link.answer(refused));
+                    if let Some(refused) = refused.iter().find(|refused| refused.stream == stream.id.0) {
+                        if refused.status != 200 {
+                            stream.mark.iter().for_each(|mark| self.marks.refused.put(mark.clone()));
+                        }
+                        stream.finish(link.answer(refused));
                     }
                 }
                 // Its greeting has come, so only the answer was lost.
-                _ if tab.is_open() => {}
-                // A passing fault. The stream ends as the bridge itself would end it, and its reader tries again.
+                _ if stream.is_open() => {}
+                // A temporary error. The stream ends as the bridge itself would end it, and its reader tries again.
                 PostResult::Failed | PostResult::Status(408 | 429 | 502..=504) => {
-                    tab.open(&link.head);
-                    tab.finish(Finish::Error);
+                    stream.open(&link.head);
+                    stream.finish(Finish::Error);
                 }
                 // Something on the way forbids the POST, but may allow the GET.
                 PostResult::Status(_) => {
-                    tab.link_failures = MAX_LINK_FAILURES;
-                    tab.interrupt(self.now);
+                    stream.link_failures = MAX_LINK_FAILURES;
+                    stream.interrupt(self.now);
                 }
             }
         }
@@ -184,12 +209,13 @@ impl Engine {
         for index in (0..self.links.len()).rev() {
             let link = &self.links[index];
             let is_silent = self.now >= link.heard_at + SILENCE;
-            let is_owed = |tab: &Tab| match tab.route {
-                Route::Link(_, Attachment::Attached { at }) => !tab.is_open() && self.now >= at + SILENCE,
+            let is_owed = |stream: &Stream| match stream.route {
+                Route::Link(_, Attachment::Attached { at }) => !stream.is_open() && self.now >= at + SILENCE,
                 _ => link.secret.is_none(),
             };
-            let mut tabs = self.tabs.iter().filter(|tab| link.carries(tab)).peekable();
-            if tabs.peek().is_none() || (is_silent && tabs.any(is_owed)) {
+            let mut streams = self.streams.iter().filter(|stream| link.carries(stream)).peekable();
+            let is_dead = link.longest_silence.is_some_and(|longest| self.now >= link.heard_at + longest);
+            if streams.peek().is_none() || is_dead || (is_silent && streams.any(is_owed)) {
                 self.drop_link(index, &Finish::Error);
             } else if link.posts.len() < MAX_POSTS && self.now >= link.next_post_at {
                 self.post_changes(index);
@@ -198,39 +224,46 @@ impl Engine {
     }
 
     fn post_changes(&mut self, index: usize) {
+        let link = &self.links[index];
+        let Some(secret) = link.secret.clone() else { return };
+        let is_read = |id| self.stream_index(id).is_some_and(|at| link.carries(&self.streams[at]));
+        let readers = self.streams.iter().filter(|stream| link.carries(stream) && is_attached(stream)).count();
+        let has_leavers = readers < link.attached.len();
+        let detach: Vec<_> = link.attached.iter().copied().filter(|id| has_leavers && !is_read(*id)).collect();
+        let queued = Route::Link(link.id, Attachment::Queued);
+        let first_queued = self.streams.iter().find(|stream| stream.route == queued);
+        let sender = first_queued.or_else(|| self.streams.iter().find(|one| !detach.is_empty() && link.carries(one)));
+        let Some((request, group)) = sender.map(|stream| (stream.request.clone(), stream.group.clone())) else {
+            return;
+        };
+
         let id = PostId(self.next_id());
         let link = &mut self.links[index];
-        let Some(secret) = link.secret.clone() else { return };
-        let is_read = |stream| {
-            self.tabs.binary_search_by_key(&stream, |tab| tab.id.0).is_ok_and(|at| link.carries(&self.tabs[at]))
+        // One POST can speak only for requests with the same credentials.
+        let is_alike = |stream: &Stream| {
+            stream.group.key.headers == group.key.headers && stream.request.referrer == request.referrer
         };
-        let has_leavers =
-            self.tabs.iter().filter(|tab| link.carries(tab) && is_attached(tab)).count() < link.attached.len();
-        let detach: Vec<_> = link.attached.iter().copied().filter(|stream| has_leavers && !is_read(*stream)).collect();
-        let queued = Route::Link(link.id, Attachment::Queued);
-        let first_queued = self.tabs.iter().find(|tab| tab.route == queued);
-        let sender = first_queued.or_else(|| self.tabs.iter().find(|tab| !detach.is_empty() && link.carries(tab)));
-        let Some(request) = sender.map(|tab| tab.request.clone()) else { return };
-
-        let (mut attach, mut bytes) = (Vec::new(), 0);
-        for tab in self.tabs.iter_mut().filter(|tab| tab.route == queued && tab.request.has_identity_of(&request)) {
+        let mut attach = Vec::new();
+        let mut bytes = 0;
+        for stream in self.streams.iter_mut().filter(|stream| stream.route == queued && is_alike(stream)) {
             if attach.len() == MAX_ATTACHES || bytes > MAX_POST_BYTES {
                 break;
             }
-            let cursor = Some(&tab.resume.cursor).filter(|cursor| !cursor.is_empty());
+            let cursor = Some(&stream.resume.cursor).filter(|cursor| !cursor.is_empty());
             let last_event_id = cursor.map(|cursor| String::from_utf8_lossy(cursor).into_owned());
-            attach.push(Attach { stream: tab.id.0, query: tab.request.query().into(), last_event_id });
-            bytes += tab.request.query().len() + tab.resume.cursor.len();
-            tab.route = Route::Link(link.id, Attachment::Posted(id));
+            attach.push(Attach { stream: stream.id.0, query: stream.request.query().into(), last_event_id });
+            bytes += stream.request.query().len() + stream.resume.cursor.len();
+            stream.route = Route::Link(link.id, Attachment::Posted(id));
         }
-        link.attached.retain(|stream| !detach.contains(stream));
-        link.posts.push(Post { id, attach: attach.iter().map(|one| one.stream).collect(), detach: detach.clone() });
+        let changes = Changes { secret, attach, detach: detach.iter().map(|id| id.0).collect() };
+        link.attached.retain(|id| !detach.contains(id));
+        link.posts.push(Post { id, attach: changes.attach.iter().map(|one| StreamId(one.stream)).collect(), detach });
         link.next_post_at = self.now + POST_OVERLAP;
         let url = format!("{}/link", link.bridge.app_url);
-        self.actions.push(Action::Post { post: id, url, request, changes: Changes { secret, attach, detach } });
+        self.actions.push(Action::Post { post: id, url, request, changes });
     }
 }
 
-fn is_attached(tab: &Tab) -> bool {
-    matches!(tab.route, Route::Link(_, Attachment::Attached { .. }))
+fn is_attached(stream: &Stream) -> bool {
+    matches!(stream.route, Route::Link(_, Attachment::Attached { .. }))
 }

@@ -1,100 +1,111 @@
 //! The gateway as a state machine. It has no IO and no clock: [`Input`]s and the time go in, [`Action`]s come out.
 //!
-//! Each tab stream has a route: it is waiting, reads an upstream, or is carried by a link. An input changes only what
-//! it names. `settle` then draws every consequence from the state, so the order of inputs needs no special cases.
+//! A *stream* is one request of a page, and its response. An *upstream* is one request to a server. Streams with equal
+//! keys form a *group*, and may come to read one upstream.
+//!
+//! | A stream's life | Module |
+//! |---|---|
+//! | It is taken or left to the browser, and its cursor is found | `arrival` |
+//! | It gets an upstream, or a place on a bridge's link | `admission`, `room`, `link` |
+//! | It reads, at a pace that it can bear | `upstream`, `tape`, `stream`, `gate`, `flow`, `notices` |
+//! | It moves to a newer upstream of its group | `likeness`, `handover` |
+//! | It ends so that its client acts as it would natively | `ending`, `keepalive` |
+//!
+//! An input changes only what it names. `settle` then draws every consequence from the state, so the order of inputs
+//! needs no special cases.
 
 mod admission;
+mod arrival;
+mod ending;
+mod flow;
 mod gate;
 mod group;
 mod handover;
 mod io;
 mod keepalive;
+mod likeness;
 mod link;
+mod notices;
+mod recent;
+mod room;
 mod status;
-mod tab;
+mod stream;
 mod tape;
 mod upstream;
 
-use std::rc::Rc;
+pub use flow::{MAX_BUFFER, PAUSE_AT};
+pub use io::{
+    Action, Browser, Decision, Failure, Finish, Head, Input, Join, Millis, PostId, PostResult, Resume, StreamId,
+    UpstreamId,
+};
+pub use status::{Counters, KeyStatus, Status};
 
-pub use io::{Action, Finish, Head, Input, Join, Millis, PostId, PostResult, Resume, TabId, UpstreamId};
-pub use status::KeyStatus;
-pub use tab::primer;
-use tabwire_protocol::sse::decoder::MAX_EVENT_BYTES;
-
-use self::group::Group;
+use self::arrival::{Arrival, Marks, State};
 use self::link::{Attachment, Link};
-use self::tab::{Route, Tab};
-use self::upstream::{Role, Upstream};
-
-/// The most that is kept for one tab that does not read, or for one hand-over.
-pub const MAX_BUFFER: usize = 4 << 20;
-
-/// A reconnect that races the change of worker can close an `EventSource` for good, so a drained one waits this long.
-pub const DRAIN_RETRY: u32 = 1500;
+use self::recent::Recent;
+use self::status::Direct;
+use self::stream::{Route, Stream};
+use self::upstream::{Hold, Role, Upstream};
 
 const BUSY_TICK: Millis = 50;
 const IDLE_TICK: Millis = 500;
 
 #[derive(Default)]
 pub struct Engine {
+    browser: Browser,
+    state: State,
     now: Millis,
     last_id: u32,
+    arrivals: Vec<Arrival>,
     /// These three are in order of id, which is the order of age.
-    tabs: Vec<Tab>,
+    streams: Vec<Stream>,
     upstreams: Vec<Upstream>,
     links: Vec<Link>,
+    marks: Marks,
+    /// The hashes of keys whose responses have been seen to differ and soon end.
+    one_shot_keys: Recent<u64, 256>,
+    direct: Recent<Direct, 32>,
+    counters: Counters,
     actions: Vec<Action>,
-    stops_when_idle: bool,
     active_at: Millis,
+    /// Until this time, streams are turned away for a newer worker.
+    updating_until: Millis,
 }
 
 impl Engine {
-    /// `stops_when_idle` says whether the browser stops a worker that has open streams but no events.
-    pub fn new(stops_when_idle: bool) -> Self {
-        Self { stops_when_idle, ..Self::default() }
+    /// `seed` is a random number, which keeps this engine's marks apart from those of others.
+    pub fn new(browser: Browser, seed: u32) -> Self {
+        Self { browser, marks: Marks::new(seed), ..Self::default() }
     }
 
-    /// Takes a tab's request. The actions for it carry the id that this returns.
-    pub fn join(&mut self, now: Millis, join: Join) -> TabId {
-        (self.now, self.active_at) = (now, now);
-        let key = join.request.key(&join.policy.ignore_params);
-        let known = self.tabs.iter().find(|tab| tab.group.key == key).map(|tab| tab.group.clone());
-        let group = known.unwrap_or_else(|| Rc::new(Group::new(key, join.policy.mode, join.request.bridge())));
-        let id = self.unpark(&join, &group).unwrap_or_else(|| {
-            let id = TabId(self.next_id());
-            self.tabs.push(Tab::new(now, id, join, group));
-            id
-        });
+    /// Decides about a page's request at once, as a worker must.
+    pub fn join(&mut self, now: Millis, join: Join) -> Decision {
+        self.now = now;
+        self.active_at = now;
+        let decision = self.on_arrival(join);
         self.settle();
-        id
+        decision
     }
 
-    /// Inputs about a tab, an upstream or a POST that the engine is done with are ignored.
+    /// Inputs about a stream, an upstream or a POST that the engine is done with are ignored.
     pub fn handle(&mut self, now: Millis, input: Input) {
         self.now = now;
         match input {
-            Input::Left(id) => self.tabs.retain(|tab| tab.id != id),
-            Input::Behind(id, bytes) => {
-                // A tab may finish a large event, or it would meet the same one after each reconnect.
-                let limit = |tab: &Tab| MAX_BUFFER + if tab.is_between_events() { 0 } else { MAX_EVENT_BYTES };
-                self.tabs
-                    .iter_mut()
-                    .filter(|tab| tab.id == id && bytes > limit(tab))
-                    .for_each(|tab| tab.interrupt(now));
-            }
-            // Finished rather than dropped, as the page may return from the back-forward cache.
-            Input::ClientGone(client) => {
-                self.tabs.iter_mut().filter(|tab| tab.client == client).for_each(|tab| tab.finish(Finish::Error));
-            }
+            Input::Enabled(is_enabled) => self.on_enabled(is_enabled),
+            Input::StepAside(reason) => self.step_aside(reason),
+            Input::Loaded(id, stored) => self.on_loaded(id, stored),
+            Input::Left(id) => self.on_left(id),
+            Input::Behind(id, bytes) => self.on_behind(id, bytes),
+            Input::Client { id, is_listed } => self.on_client(id, is_listed),
             Input::Opened(id, head) => match self.upstream_index(id) {
                 Some(index) if self.upstreams[index].role == Role::Probe && link::is_link(&head) => {
-                    self.on_link_opened(index, head)
+                    self.on_link_opened(index, head);
                 }
                 Some(index) => self.on_opened(index, head),
                 None => {}
             },
             Input::Chunk(id, chunk) => match (self.upstream_index(id), self.link_index(id)) {
+                (Some(index), _) if self.upstreams[index].is_exact() => return self.on_exact_chunk(index, chunk),
                 (Some(index), _) => self.on_chunk(index, chunk),
                 (_, Some(index)) => self.on_link_chunk(index, chunk),
                 _ => {}
@@ -104,12 +115,13 @@ impl Engine {
                 (_, Some(index)) => self.drop_link(index, &finish),
                 _ => {}
             },
+            Input::Failed(id, failure) => self.on_failed(id, failure),
             Input::Posted(id, result) => self.on_posted(id, &result),
-            Input::Activity => return self.active_at = now,
-            Input::Reset => {
-                self.tabs.retain(|tab| tab.parked.is_none());
-                self.tabs.iter_mut().for_each(|tab| tab.interrupt(now));
+            Input::Activity => {
+                self.active_at = now;
+                return;
             }
+            Input::Reset => self.reset(),
             Input::Drain => self.drain(),
             Input::Tick => self.tick(),
         }
@@ -122,50 +134,52 @@ impl Engine {
 
     /// How soon the engine wants an [`Input::Tick`].
     pub fn next_tick(&self) -> Option<Millis> {
-        let is_waiting = |tab: &Tab| matches!(tab.route, Route::Waiting { .. } | Route::Link(_, Attachment::Queued));
-        let is_handing_over = || self.upstreams.iter().any(|old| self.upstreams.iter().any(|new| old.precedes(new)));
-        let is_busy = self.tabs.iter().any(is_waiting) || is_handing_over();
-        (!self.tabs.is_empty()).then_some(if is_busy { BUSY_TICK } else { IDLE_TICK })
+        let is_waiting =
+            |stream: &Stream| matches!(stream.route, Route::Waiting { .. } | Route::Link(_, Attachment::Queued));
+        let is_timed =
+            |old: &Upstream| matches!(old.hold, Hold::Since(_)) || (old.group.may_guess() && self.has_successor(old));
+        let is_busy = self.streams.iter().any(is_waiting) || self.upstreams.iter().any(is_timed);
+        (!self.streams.is_empty()).then_some(if is_busy { BUSY_TICK } else { IDLE_TICK })
     }
 
     /// The pages and workers that have streams.
     pub fn clients(&self) -> Vec<String> {
         let mut clients = Vec::new();
-        for tab in &self.tabs {
-            if !clients.contains(&tab.client) {
-                clients.push(tab.client.clone());
+        for stream in &self.streams {
+            if !clients.contains(&stream.client) {
+                clients.push(stream.client.clone());
             }
         }
         clients
     }
 
     fn settle(&mut self) {
+        self.resolve_arrivals();
         self.close_unread_upstreams();
+        self.compare_upstreams();
         self.advance();
         self.tend_links();
         self.admit();
         self.tend_links();
-        self.tabs.retain_mut(|tab| tab.flush(&mut self.actions));
+        self.regulate();
+        self.streams.retain_mut(|stream| stream.flush(&mut self.actions));
     }
 
     fn tick(&mut self) {
-        for tab in &mut self.tabs {
-            if tab.gate.deadline().is_some_and(|deadline| self.now >= deadline) {
-                tab.open_gate(self.now);
+        for stream in &mut self.streams {
+            if stream.gate.deadline().is_some_and(|deadline| self.now >= deadline) {
+                stream.open_gate(self.now);
             }
         }
-        if self.stops_when_idle {
+        self.end_absent_streams();
+        self.relieve_full_origins();
+        if self.browser == Browser::Firefox {
             self.keep_alive();
         }
     }
 
-    fn drain(&mut self) {
-        for tab in &mut self.tabs {
-            if tab.resume.retry.is_some_and(|retry| retry < DRAIN_RETRY) {
-                tab.set_retry(DRAIN_RETRY);
-            }
-            tab.finish(Finish::Error);
-        }
+    fn stream_index(&self, id: StreamId) -> Option<usize> {
+        self.streams.binary_search_by_key(&id, |stream| stream.id).ok()
     }
 
     fn next_id(&mut self) -> u32 {

@@ -1,4 +1,4 @@
-//! What one upstream has delivered: its recent bytes, cut at event boundaries, and a print of each recent event.
+//! What one upstream has delivered: its recent bytes, cut at event boundaries, and a digest of each recent event.
 
 use std::collections::VecDeque;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -10,13 +10,13 @@ use super::{MAX_BUFFER, Millis};
 use crate::request::Cursor;
 
 /// Events are told apart by this much of their data. The rest passes through without being kept.
-const PRINTED_BYTES: usize = 1 << 20;
+const DIGESTED_BYTES: usize = 1 << 20;
 
 /// Enough for two seconds of skew at 2,000 events a second.
 const REMEMBERED_EVENTS: usize = 4096;
 
 /// A hash of an event's own id, its type and its data.
-pub type Print = u64;
+pub type Digest = u64;
 
 /// A count of pieces from the start of a stream.
 pub type Position = u64;
@@ -31,7 +31,9 @@ pub struct Piece {
     /// The id that the block set, if this piece completes one.
     pub id: Option<Cursor>,
     pub retry: Option<u32>,
-    pub event: Option<Print>,
+    pub event: Option<Digest>,
+    /// The type of that event, unless it is `message`.
+    pub name: Option<String>,
     /// The piece completes a first event that shows the stream to belong to its connection.
     pub binds: bool,
 }
@@ -45,7 +47,7 @@ pub struct Cutter {
 
 impl Default for Cutter {
     fn default() -> Self {
-        Self { decoder: Decoder::with_limit(PRINTED_BYTES), unseen_bom: BOM, had_event: false }
+        Self { decoder: Decoder::with_limit(DIGESTED_BYTES), unseen_bom: BOM, had_event: false }
     }
 }
 
@@ -58,16 +60,18 @@ impl Cutter {
             let retry = self.decoder.retry();
             let (read, block) = self.decoder.step(if bom > 0 { &chunk[..bom] } else { chunk });
             let block = block.unwrap_or_default();
+            let is_event = block.event.is_some();
             pieces.push(Rc::new(Piece {
                 bytes: chunk[..read].into(),
                 is_bom: bom > 0,
                 ends_between_events: bom > 0 || self.decoder.is_between_events(),
                 retry: self.decoder.retry().filter(|now| Some(*now) != retry),
-                event: block.event.as_ref().map(|event| print(block.id.as_deref(), event)),
+                event: block.event.as_ref().map(|event| digest(block.id.as_deref(), event)),
                 binds: !self.had_event && block.event.as_ref().is_some_and(is_binding),
                 id: block.id.map(String::into_bytes),
+                name: block.event.map(|event| event.name).filter(|name| name != "message"),
             }));
-            self.had_event |= block.event.is_some();
+            self.had_event |= is_event;
             chunk = &chunk[read..];
         }
         pieces
@@ -79,9 +83,13 @@ impl Cutter {
 }
 
 /// The block's own id counts, not the inherited one, which depends on when the connection began.
-fn print(id: Option<&str>, event: &Event) -> Print {
+fn digest(id: Option<&str>, event: &Event) -> Digest {
+    hash((id, &event.name, &event.data))
+}
+
+pub fn hash(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
-    (id, &event.name, &event.data).hash(&mut hasher);
+    value.hash(&mut hasher);
     hasher.finish()
 }
 
@@ -94,14 +102,15 @@ fn is_binding(event: &Event) -> bool {
 /// An event, as one connection delivered it.
 #[derive(Clone, Copy)]
 pub struct Sighting {
-    pub print: Print,
+    pub digest: Digest,
     pub at: Millis,
     /// The position just after it.
     pub end: Position,
-    pub has_id: bool,
+    /// A hash of the id that it set.
+    pub id: Option<u64>,
     /// How many events came before it, and the last of them.
     pub ordinal: u64,
-    pub follows: Print,
+    pub follows: Digest,
 }
 
 #[derive(Default)]
@@ -113,7 +122,11 @@ pub struct Tape {
     /// The latest id, or else the request's cursor.
     pub cursor: Cursor,
     pub events: VecDeque<Sighting>,
-    /// How far the upstream's tabs have read. It is short of the end only while they are held.
+    /// The first event, which is kept because it is likely to be a greeting.
+    pub first: Option<Digest>,
+    /// How many events have been compared with those of other connections.
+    pub compared: u64,
+    /// How far the upstream's streams have read. It is short of the end only while they are held.
     pub delivered: Position,
     start: Position,
     starts_mid_event: bool,
@@ -126,16 +139,17 @@ impl Tape {
         Self { sent_at, resumed_from: cursor.clone(), cursor, ..Self::default() }
     }
 
-    /// Appends a piece. Returns its event's print if this connection has delivered the same event before.
-    pub fn record(&mut self, now: Millis, piece: Rc<Piece>) -> Option<Print> {
-        let repeated = piece.event.filter(|print| self.find(*print).is_some());
-        if let Some(print) = piece.event {
-            let (ordinal, follows) = self.events.back().map_or((0, 0), |last| (last.ordinal + 1, last.print));
-            let has_id = piece.id.is_some();
+    /// Appends a piece. Returns its event's digest if this connection has delivered the same event before.
+    pub fn record(&mut self, now: Millis, piece: Rc<Piece>) -> Option<Digest> {
+        let repeated = piece.event.filter(|digest| self.find(*digest).is_some());
+        if let Some(digest) = piece.event {
+            let (ordinal, follows) = self.events.back().map_or((0, 0), |last| (last.ordinal + 1, last.digest));
+            let id = piece.id.as_ref().map(hash);
+            self.first.get_or_insert(digest);
             if self.events.len() == REMEMBERED_EVENTS {
                 self.events.pop_front();
             }
-            self.events.push_back(Sighting { print, at: now, end: self.end() + 1, has_id, ordinal, follows });
+            self.events.push_back(Sighting { digest, at: now, end: self.end() + 1, id, ordinal, follows });
         }
         if let Some(id) = &piece.id {
             self.cursor.clone_from(id);
@@ -149,8 +163,13 @@ impl Tape {
         self.start + self.pieces.len() as Position
     }
 
-    pub fn find(&self, print: Print) -> Option<&Sighting> {
-        self.events.iter().rev().find(|sighting| sighting.print == print)
+    pub fn find(&self, digest: Digest) -> Option<&Sighting> {
+        self.events.iter().rev().find(|sighting| sighting.digest == digest)
+    }
+
+    /// The events that have yet to be compared with those of other connections.
+    pub fn uncompared(&self) -> impl Iterator<Item = &Sighting> {
+        self.events.range(self.events.partition_point(|event| event.ordinal < self.compared)..)
     }
 
     /// When the last event came, or else the response's head.

@@ -1,8 +1,8 @@
 //! How streams end, and how Firefox's worker is kept from ending.
 
-use tabwire_gateway::engine::{Finish, Input, Join, MAX_BUFFER, Resume};
+use tabwire_gateway::engine::{Browser, Finish, Input, Join, MAX_BUFFER, PAUSE_AT, Resume};
 
-use crate::rig::{Rig, live, numbered, source};
+use crate::rig::{Rig, live, numbered, shared};
 
 fn fetched(mut join: Join) -> Join {
     join.request.like_event_source = false;
@@ -18,78 +18,111 @@ fn each_client_gets_the_end_that_makes_it_act_as_it_would_natively() {
         let (event_source, upstream) = rig.connect(live("/", ""), "");
         let reader = rig.join(fetched(live("/", "")));
         rig.handle(Input::Over(upstream, end));
-        assert_eq!([event_source, reader].map(|tab| rig.tab(tab).finish.clone().unwrap()), expected);
+        assert_eq!([event_source, reader].map(|stream| rig.response(stream).finish.clone().unwrap()), expected);
     }
 }
 
 #[test]
-fn the_upstream_closes_with_its_last_tab_and_the_clock_stops() {
+fn the_upstream_closes_with_its_last_stream_and_the_clock_stops() {
     let mut rig = Rig::default();
     let (first, _) = rig.connect(live("/", ""), "");
     rig.join(Join { client: "gone".into(), ..live("/", "") });
     rig.handle(Input::Left(first));
     assert_eq!(rig.open().len(), 1);
-    rig.handle(Input::ClientGone("gone"));
-    assert_eq!((rig.open().len(), rig.engine.next_tick(), rig.engine.status().len()), (0, None, 0));
+    rig.handle(Input::Client { id: "gone", is_listed: false });
+    assert_eq!(rig.open().len(), 1, "its page may come back from the back/forward cache");
+    rig.wait(61_000);
+    assert_eq!((rig.open().len(), rig.engine.next_tick(), rig.status().keys.len()), (0, None, 0));
 }
 
 #[test]
-fn a_slow_tab_is_ended_but_may_finish_a_large_event() {
+fn a_slow_stream_is_ended_but_may_finish_a_large_event() {
     let mut rig = Rig::default();
-    let (tab, upstream) = rig.connect(source("/", ""), "id: 1\ndata: large");
-    rig.handle(Input::Behind(tab, MAX_BUFFER + 1));
+    let (stream, upstream) = rig.connect(live("/", ""), "id: 0\n\nid: 1\ndata: large");
+    rig.join(live("/", ""));
+    rig.handle(Input::Behind(stream, MAX_BUFFER + 1));
     rig.send(upstream, "\n\n");
-    rig.handle(Input::Behind(tab, MAX_BUFFER + 1));
-    assert_eq!((&rig.tab(tab).finish, &rig.tab(tab).resume.cursor[..]), (&Some(Finish::Close), &b"1"[..]));
+    rig.handle(Input::Behind(stream, MAX_BUFFER + 1));
+    assert_eq!(
+        (&rig.response(stream).finish, &rig.response(stream).resume.cursor[..]),
+        (&Some(Finish::Close), &b"1"[..])
+    );
+}
+
+#[test]
+fn an_upstream_is_not_read_while_all_its_streams_are_behind() {
+    let mut rig = Rig::default();
+    let (slow, _) = rig.connect(live("/", ""), "data: no ids\n\n");
+    let quick = rig.join(live("/", ""));
+    rig.handle(Input::Behind(slow, 2 * MAX_BUFFER));
+    assert!(!rig.last_fetch().is_paused);
+    rig.handle(Input::Behind(quick, PAUSE_AT + 1));
+    assert!(rig.last_fetch().is_paused);
+    rig.handle(Input::Behind(quick, 0));
+    assert!(!rig.last_fetch().is_paused);
+    assert_eq!(rig.response(slow).finish, None, "with no cursor, it would lose events if it were ended");
+}
+
+#[test]
+fn a_live_stream_that_its_app_reopens_after_silence_gets_a_new_request() {
+    let mut rig = Rig::default();
+    let (first, _) = rig.connect(live("/", ""), "data: 1\n\n");
+    let other = rig.join(live("/", ""));
+    rig.wait(5000);
+    rig.handle(Input::Left(first));
+    let (_, fresh) = rig.connect(live("/", ""), "");
+    rig.wait(2500);
+    rig.send(fresh, "data: 2\n\n");
+    assert_eq!((rig.response(other).events(), rig.open()), (vec!["2".into()], vec![fresh]));
 }
 
 #[test]
 fn a_reset_repeats_a_request_that_has_no_answer_yet() {
     let mut rig = Rig::default();
-    let tab = rig.join(source("/", ""));
+    let stream = rig.join(shared("/", ""));
     rig.handle(Input::Reset);
     rig.answer(rig.fetches[0].id, "data: old cookie\n\n");
     rig.answer(rig.fetches[1].id, "data: new cookie\n\n");
-    assert_eq!(rig.tab(tab).events(), ["new cookie"]);
+    assert_eq!(rig.response(stream).events(), ["new cookie"]);
 }
 
 #[test]
 fn a_drain_delays_a_quick_reconnect_and_hands_on_the_servers_retry() {
     let mut rig = Rig::default();
-    let (tab, _) = rig.connect(source("/", ""), "retry: 10\nid: 3\n\n");
+    let (stream, _) = rig.connect(shared("/", ""), "retry: 10\nid: 3\n\n");
     rig.handle(Input::Drain);
-    assert!(rig.tab(tab).text().ends_with("retry: 1500\n"));
-    let resume = rig.tab(tab).resume.clone();
-    assert_eq!(resume, Resume { cursor: "3".into(), retry: Some(10) });
-    let (tab, _) = rig.connect(Join { resume, ..source("/", "") }, "");
-    assert_eq!(rig.tab(tab).text(), "retry: 10\n");
+    assert!(rig.response(stream).text().ends_with("retry: 1500\n"));
+    assert_eq!(rig.response(stream).resume, Resume { cursor: "3".into(), retry: Some(10) });
 }
 
 #[test]
 fn an_idle_worker_makes_one_event_source_reconnect_and_keeps_its_bytes() {
-    let mut rig = Rig::firefox();
-    let (reader, _) = rig.connect(fetched(source("/fetched", "")), "");
-    let (bound, _) = rig.connect(source("/mcp", ""), "event: endpoint\ndata:\n\n");
-    let (tab, upstream) = rig.connect(source("/", ""), &format!("retry: 70\n{}", numbered([1])));
+    let mut rig = Rig::new(Browser::Firefox);
+    let (reader, _) = rig.connect(fetched(shared("/fetched", "")), "");
+    let (bound, _) = rig.connect(shared("/mcp", ""), "event: endpoint\ndata:\n\n");
+    let (stream, upstream) = rig.connect(shared("/", ""), &format!("retry: 70\n{}", numbered([1])));
     rig.wait(20_500);
-    assert!(rig.tab(tab).text().ends_with("retry: 1\n"));
-    assert_eq!([reader, bound, tab].map(|tab| rig.tab(tab).finish.is_some()), [false, false, true]);
+    assert!(rig.response(stream).text().ends_with("retry: 1\n"));
+    assert_eq!([reader, bound, stream].map(|stream| rig.response(stream).finish.is_some()), [false, false, true]);
 
     rig.send(upstream, "data: meanwhile\n\n");
     rig.handle(Input::Over(upstream, Finish::Close));
-    let tab = rig.join(source("/", "1"));
-    assert_eq!((rig.tab(tab).text(), &rig.tab(tab).finish), ("retry: 70\ndata: meanwhile\n\n", &Some(Finish::Close)));
+    let stream = rig.join(shared("/", "1"));
+    assert_eq!(
+        (rig.response(stream).text(), &rig.response(stream).finish),
+        ("retry: 70\ndata: meanwhile\n\n", &Some(Finish::Close))
+    );
     assert_eq!(rig.fetches.len(), 3);
 }
 
 #[test]
 fn kept_bytes_go_to_no_other_page_and_not_for_ever() {
-    let mut rig = Rig::firefox();
-    let (_, upstream) = rig.connect(source("/", ""), "");
+    let mut rig = Rig::new(Browser::Firefox);
+    let (_, upstream) = rig.connect(shared("/", ""), "");
     rig.wait(20_500);
     rig.send(upstream, "data: private\n\n");
-    let (stranger, _) = rig.connect(Join { client: "other".into(), ..source("/", "") }, "");
-    assert_eq!(rig.tab(stranger).text(), "");
+    let (stranger, _) = rig.connect(Join { client: "other".into(), ..shared("/", "") }, "");
+    assert_eq!(rig.response(stranger).text(), "");
     rig.handle(Input::Left(stranger));
     rig.wait(10_000);
     assert_eq!(rig.open(), []);
@@ -97,11 +130,11 @@ fn kept_bytes_go_to_no_other_page_and_not_for_ever() {
 
 #[test]
 fn a_worker_with_other_events_ends_no_stream() {
-    let mut rig = Rig::firefox();
-    let (tab, _) = rig.connect(source("/", ""), "");
+    let mut rig = Rig::new(Browser::Firefox);
+    let (stream, _) = rig.connect(shared("/", ""), "");
     for _ in 0..5 {
         rig.wait(15_000);
         rig.handle(Input::Activity);
     }
-    assert_eq!(rig.tab(tab).finish, None);
+    assert_eq!(rig.response(stream).finish, None);
 }

@@ -2,6 +2,9 @@
 #![cfg(not(target_arch = "wasm32"))]
 
 mod admission;
+mod arrival;
+mod auto;
+mod carried;
 mod handover;
 mod lifetime;
 mod link;

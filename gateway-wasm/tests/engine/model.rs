@@ -4,7 +4,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use tabwire_gateway::engine::Millis;
 
-/// The first tab has been reading for this long when the others start to join.
+/// The first stream has been reading for this long when the others start to join.
 pub const FIRST_JOIN: Millis = 6000;
 const END: Millis = 24_000;
 

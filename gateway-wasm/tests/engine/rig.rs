@@ -1,14 +1,15 @@
-//! Stands where the browser would: it feeds the engine and records what each tab and each server sees.
+//! Stands where the browser would: it feeds the engine and records what each stream and each server sees.
 
 use std::collections::HashMap;
 
-use tabwire_gateway::config::{Mode, Policy};
-use tabwire_gateway::engine::{Action, Engine, Finish, Head, Input, Join, Millis, PostId, Resume, TabId, UpstreamId};
+use tabwire_gateway::config::{Mode, Rule};
+use tabwire_gateway::engine::{
+    Action, Browser, Decision, Engine, Finish, Head, Input, Join, Millis, PostId, Resume, Status, StreamId, UpstreamId,
+};
 use tabwire_gateway::request::Request;
 use tabwire_protocol::link::Changes;
 use tabwire_protocol::sse::decoder::Decoder;
 
-#[derive(Default)]
 pub struct Rig {
     pub engine: Engine,
     pub now: Millis,
@@ -17,6 +18,8 @@ pub struct Rig {
     pub posts: Vec<(PostId, Changes)>,
     pub warnings: Vec<String>,
     pub most_open: usize,
+    /// The streams that wait for storage.
+    pub loads: Vec<StreamId>,
     responses: HashMap<u32, Response>,
     tick_at: Option<Millis>,
 }
@@ -26,6 +29,7 @@ pub struct Fetch {
     pub cursor: String,
     pub offers_link: bool,
     pub is_open: bool,
+    pub is_paused: bool,
 }
 
 #[derive(Default)]
@@ -34,6 +38,8 @@ pub struct Response {
     pub bytes: Vec<u8>,
     pub finish: Option<Finish>,
     pub resume: Resume,
+    /// Where `resume` is to be stored.
+    pub mark: Option<String>,
 }
 
 impl Response {
@@ -47,14 +53,25 @@ impl Response {
     }
 }
 
-/// An `EventSource`'s request.
-pub fn source(path: &str, cursor: &str) -> Join {
-    let request = Request { url: format!("https://a.test{path}"), like_event_source: true, ..Request::default() };
-    Join { request, resume: Resume { cursor: cursor.into(), retry: None }, ..Join::default() }
+/// An `EventSource`'s request over HTTP/1.1, in the default mode.
+pub fn auto(path: &str, cursor: &str) -> Join {
+    let request = Request {
+        method: "GET".into(),
+        url: format!("http://a.test{path}"),
+        redirect: "follow".into(),
+        same_origin: true,
+        like_event_source: true,
+        ..Request::default()
+    };
+    Join { request, last_event_id: (!cursor.is_empty()).then(|| cursor.into()), ..Join::default() }
+}
+
+pub fn shared(path: &str, cursor: &str) -> Join {
+    Join { rule: Rule { mode: Some(Mode::Share), ..Rule::default() }, ..auto(path, cursor) }
 }
 
 pub fn live(path: &str, cursor: &str) -> Join {
-    Join { policy: Policy { mode: Mode::Live, ..Policy::default() }, ..source(path, cursor) }
+    Join { rule: Rule { mode: Some(Mode::Live), ..Rule::default() }, ..auto(path, cursor) }
 }
 
 /// Events whose id and data are these numbers.
@@ -62,25 +79,61 @@ pub fn numbered(numbers: impl IntoIterator<Item = u32>) -> String {
     numbers.into_iter().map(|n| format!("id: {n}\ndata: {n}\n\n")).collect()
 }
 
+impl Default for Rig {
+    fn default() -> Self {
+        Self::new(Browser::WebKit)
+    }
+}
+
 impl Rig {
-    pub fn firefox() -> Self {
-        Self { engine: Engine::new(true), ..Self::default() }
+    pub fn new(browser: Browser) -> Self {
+        let mut rig = Self::starting(browser);
+        rig.handle(Input::Enabled(true));
+        rig
     }
 
-    pub fn join(&mut self, join: Join) -> TabId {
-        let tab = self.engine.join(self.now, join);
-        self.responses.insert(tab.0, Response::default());
+    /// Storage has yet to say whether the gateway is enabled.
+    pub fn starting(browser: Browser) -> Self {
+        Self {
+            engine: Engine::new(browser, 0),
+            now: 0,
+            fetches: Vec::new(),
+            posts: Vec::new(),
+            warnings: Vec::new(),
+            most_open: 0,
+            loads: Vec::new(),
+            responses: HashMap::new(),
+            tick_at: None,
+        }
+    }
+
+    pub fn ask(&mut self, join: Join) -> Decision {
+        let decision = self.engine.join(self.now, join);
+        if let Decision::Take(stream) = decision {
+            self.responses.insert(stream.0, Response::default());
+        }
         self.collect();
-        tab
+        decision
+    }
+
+    pub fn join(&mut self, join: Join) -> StreamId {
+        match self.ask(join) {
+            Decision::Take(stream) => stream,
+            other => panic!("the request was not taken: {other:?}"),
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        self.engine.status(self.now)
     }
 
     /// Joins, and answers the request that this causes with `body`.
-    pub fn connect(&mut self, join: Join, body: &str) -> (TabId, UpstreamId) {
+    pub fn connect(&mut self, join: Join, body: &str) -> (StreamId, UpstreamId) {
         let sent = self.fetches.len();
-        let tab = self.join(join);
+        let stream = self.join(join);
         let upstream = self.fetches[sent].id;
         self.answer(upstream, body);
-        (tab, upstream)
+        (stream, upstream)
     }
 
     pub fn answer(&mut self, upstream: UpstreamId, body: &str) {
@@ -93,7 +146,7 @@ impl Rig {
     }
 
     pub fn handle(&mut self, input: Input) {
-        if let Input::Over(upstream, _) = input {
+        if let Input::Over(upstream, _) | Input::Failed(upstream, _) = input {
             self.close(upstream);
         }
         self.engine.handle(self.now, input);
@@ -110,8 +163,8 @@ impl Rig {
         self.now = end;
     }
 
-    pub fn tab(&self, tab: TabId) -> &Response {
-        &self.responses[&tab.0]
+    pub fn response(&self, stream: StreamId) -> &Response {
+        &self.responses[&stream.0]
     }
 
     pub fn open(&self) -> Vec<UpstreamId> {
@@ -126,8 +179,8 @@ impl Rig {
         self.fetches.iter_mut().filter(|fetch| fetch.id == upstream).for_each(|fetch| fetch.is_open = false);
     }
 
-    fn response(&mut self, tab: TabId) -> &mut Response {
-        let response = self.responses.get_mut(&tab.0).unwrap();
+    fn unfinished(&mut self, stream: StreamId) -> &mut Response {
+        let response = self.responses.get_mut(&stream.0).unwrap();
         assert_eq!(response.finish, None, "an action for a response that has finished");
         response
     }
@@ -141,20 +194,25 @@ impl Rig {
                         cursor: String::from_utf8(cursor).unwrap(),
                         offers_link,
                         is_open: true,
+                        is_paused: false,
                     });
                     self.most_open = self.most_open.max(self.open().len());
                 }
                 Action::Abort(upstream) => self.close(upstream),
                 Action::Post { post, changes, .. } => self.posts.push((post, changes)),
-                Action::Open(tab, head) => assert_eq!(self.response(tab).head.replace((*head).clone()), None),
-                Action::Write(tab, bytes) => {
-                    assert!(self.response(tab).head.is_some(), "bytes before a head");
-                    self.response(tab).bytes.extend(bytes);
+                Action::Open(stream, head) => assert_eq!(self.unfinished(stream).head.replace((*head).clone()), None),
+                Action::Write(stream, bytes) => {
+                    assert!(self.unfinished(stream).head.is_some(), "bytes before a head");
+                    self.unfinished(stream).bytes.extend(bytes);
                 }
-                Action::Finish(tab, finish, resume) => {
-                    self.response(tab).resume = resume;
-                    self.response(tab).finish = Some(finish);
+                Action::Pause(upstream, is_paused) => {
+                    self.fetches.iter_mut().find(|fetch| fetch.id == upstream).unwrap().is_paused = is_paused;
                 }
+                Action::Load(stream, _) => self.loads.push(stream),
+                Action::Forget(_) => {}
+                Action::Track(stream, mark) => self.unfinished(stream).mark = Some(mark),
+                Action::Progress(stream, resume) => self.unfinished(stream).resume = resume,
+                Action::Finish(stream, finish) => self.unfinished(stream).finish = Some(finish),
                 Action::Warn(message) => self.warnings.push(message),
             }
         }

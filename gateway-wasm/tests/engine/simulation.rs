@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use rand::RngExt;
-use tabwire_gateway::engine::{Head, Input, Millis, UpstreamId};
+use tabwire_gateway::engine::{Head, Input, Join, Millis, UpstreamId};
 
 use crate::model::{Connection, FIRST_JOIN, Trial, Workload};
-use crate::rig::{Response, Rig, source};
+use crate::rig::{Response, Rig, auto, shared};
 
 const SEEDS: u64 = 200;
 
@@ -17,7 +17,7 @@ enum Happening {
 }
 
 struct Outcome {
-    /// Every tab read just what the connection that it began on would have delivered.
+    /// Every stream read just what the connection that it began on would have delivered.
     is_exact: bool,
     was_forced: bool,
     /// From the last request until one upstream was left.
@@ -67,17 +67,17 @@ impl Simulation {
     }
 }
 
-fn simulate(workload: Workload, most_joiners: usize, seed: u64) -> Outcome {
+fn simulate(request: fn(&str, &str) -> Join, workload: Workload, most_joiners: usize, seed: u64) -> Outcome {
     let (trial, rig) = (Trial::new(workload, seed), Rig::default());
     let mut run = Simulation { trial, rig, agenda: BTreeMap::new(), scheduled: 0, answers: Vec::new() };
     let slowest_subscription = [0, 0, 500, 1500][run.trial.rng.random_range(0..4)];
     run.schedule_joins(most_joiners);
 
-    let (mut tabs, mut last_sent_at, mut settled_at) = (Vec::new(), 0, 0);
+    let (mut streams, mut last_sent_at, mut settled_at) = (Vec::new(), 0, 0);
     while let Some(next) = run.agenda.first_entry() {
         match next.key().0 - run.rig.now {
             0 => match next.remove() {
-                Happening::Join(cursor) => tabs.push(run.rig.join(source("/", &cursor))),
+                Happening::Join(cursor) => streams.push(run.rig.join(request("/", &cursor))),
                 Happening::Head(upstream, n) => {
                     run.rig.handle(Input::Opened(upstream, Head { status_text: n.to_string(), ..Head::minimal() }));
                 }
@@ -94,14 +94,15 @@ fn simulate(workload: Workload, most_joiners: usize, seed: u64) -> Outcome {
     }
 
     let Simulation { rig, answers, .. } = run;
-    assert_eq!(rig.open(), [rig.last_fetch().id], "the newest connection wins");
-    assert!(rig.most_open <= 5 && tabs.iter().all(|tab| rig.tab(*tab).finish.is_none()));
-    let is_exact =
-        |tab: &Response| tab.events() == answers[tab.head.as_ref().unwrap().status_text.parse::<usize>().unwrap()];
+    assert_eq!(rig.open().last(), Some(&rig.last_fetch().id), "the newest connection wins");
+    assert!(rig.most_open <= 5 && streams.iter().all(|stream| rig.response(*stream).finish.is_none()));
+    let is_exact = |stream: &Response| {
+        stream.events() == answers[stream.head.as_ref().unwrap().status_text.parse::<usize>().unwrap()]
+    };
     Outcome {
-        is_exact: tabs.iter().all(|tab| is_exact(rig.tab(*tab))),
+        is_exact: streams.iter().all(|stream| is_exact(rig.response(*stream))),
         was_forced: !rig.warnings.is_empty(),
-        settled_after: settled_at - last_sent_at,
+        settled_after: settled_at.saturating_sub(last_sent_at),
     }
 }
 
@@ -113,7 +114,7 @@ fn data_of(deliveries: &[(Millis, String)]) -> Vec<String> {
 fn a_level_or_quiet_stream_is_exact_and_settles_within_three_seconds() {
     for (workload, joiners) in [(Workload::Numbered, 8), (Workload::Unnumbered, 20), (Workload::Quiet, 20)] {
         for seed in 0..SEEDS {
-            let Outcome { is_exact, was_forced, settled_after } = simulate(workload, joiners, seed);
+            let Outcome { is_exact, was_forced, settled_after } = simulate(shared, workload, joiners, seed);
             assert!(is_exact && !was_forced, "{workload:?}, seed {seed}");
             assert!(settled_after <= 3000, "{workload:?}, seed {seed}: {settled_after} ms");
         }
@@ -125,7 +126,7 @@ fn an_ambiguous_stream_is_exact_unless_it_warns_and_settles_within_eleven_second
     for workload in [Workload::Sparse, Workload::Toggles, Workload::Pings, Workload::Twins] {
         let mut forced = 0;
         for seed in 0..SEEDS {
-            let Outcome { is_exact, was_forced, settled_after } = simulate(workload, 4, seed);
+            let Outcome { is_exact, was_forced, settled_after } = simulate(shared, workload, 4, seed);
             assert!(is_exact || was_forced, "{workload:?}, seed {seed}");
             assert!(settled_after <= 11_000, "{workload:?}, seed {seed}: {settled_after} ms");
             forced += u64::from(was_forced);
@@ -135,19 +136,40 @@ fn an_ambiguous_stream_is_exact_unless_it_warns_and_settles_within_eleven_second
 }
 
 #[test]
+fn by_default_up_to_five_streams_are_exact_whatever_they_carry() {
+    use Workload::*;
+    for workload in [Numbered, Unnumbered, Sparse, Quiet, Toggles, Pings, Twins, Identical] {
+        for seed in 0..SEEDS / 2 {
+            let Outcome { is_exact, was_forced, .. } = simulate(auto, workload, 4, seed);
+            assert!(is_exact && !was_forced, "{workload:?}, seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn by_default_a_crowd_on_a_broadcast_is_exact_and_settles() {
+    for (workload, joiners) in [(Workload::Numbered, 8), (Workload::Unnumbered, 20)] {
+        for seed in 0..SEEDS / 2 {
+            let Outcome { is_exact, settled_after, .. } = simulate(auto, workload, joiners, seed);
+            assert!(is_exact && settled_after <= 5000, "{workload:?}, seed {seed}: {settled_after} ms");
+        }
+    }
+}
+
+#[test]
 fn identical_events_are_never_taken_for_level() {
     for seed in 0..SEEDS {
-        let Outcome { was_forced, settled_after, .. } = simulate(Workload::Identical, 4, seed);
+        let Outcome { was_forced, settled_after, .. } = simulate(shared, Workload::Identical, 4, seed);
         assert!(was_forced && settled_after <= 11_000, "seed {seed}: {settled_after} ms");
     }
 }
 
 type Deliveries = [(Millis, String)];
 
-/// A rule says how many events the older tab reads from the old connection, and how many of the new one it skips.
+/// A rule says how many events the older stream reads from the old connection, and how many of the new one it skips.
 type Rule = fn(&Deliveries, &Deliveries, &Connection) -> (usize, usize);
 
-/// The share of trials in which the older tab loses or repeats an event under `rule`.
+/// The share of trials in which the older stream loses or repeats an event under `rule`.
 fn failure_rate(rule: Rule, workload: Workload, slowest_subscription: Millis, cursor: Option<usize>) -> f64 {
     let fails = |seed: &u64| {
         let mut trial = Trial::new(workload, *seed);

@@ -21,7 +21,7 @@ export const QUIET_FLAGS = [
 ];
 
 /** Drives Chromium's pages over the DevTools protocol. It attaches to pages one by one, and never to a worker. */
-export async function startChromium(t, profile, { args = [] }) {
+export async function startChromium(t, profile, { args = [], acceptAnyCertificate }) {
   const child = new Child(t, program("chromium"), [
     "--headless",
     ...QUIET_FLAGS,
@@ -32,6 +32,7 @@ export async function startChromium(t, profile, { args = [] }) {
     "--enable-logging=stderr",
     "--remote-debugging-port=0",
     `--user-data-dir=${profile}`,
+    ...(acceptAnyCertificate ? ["--ignore-certificate-errors"] : []),
     ...args,
     "about:blank",
   ]);

@@ -28,7 +28,7 @@ const PREFERENCES = {
 const STRING = /"((?:[^"\\]|\\.)*)"/g;
 
 /** Drives Firefox's pages over WebDriver BiDi, which leaves workers and their idle timers alone. */
-export async function startFirefox(t, profile, { args = [], prefs = {} }) {
+export async function startFirefox(t, profile, { args = [], prefs = {}, acceptAnyCertificate = false }) {
   const settings = Object.entries({ ...PREFERENCES, ...prefs }).map(
     ([name, value]) => `user_pref(${JSON.stringify(name)}, ${JSON.stringify(value)});\n`,
   );
@@ -41,7 +41,7 @@ export async function startFirefox(t, profile, { args = [], prefs = {} }) {
   );
   const [, endpoint] = await child.printed(/WebDriver BiDi listening on (\S+)/);
   const remote = await Remote.connect(`${endpoint}/session`);
-  await remote.send("session.new", { capabilities: {} });
+  await remote.send("session.new", { capabilities: { alwaysMatch: { acceptInsecureCerts: acceptAnyCertificate } } });
 
   const logs = new Map();
   remote.on("log.entryAdded", ({ type, text, source }) => {

@@ -14,7 +14,7 @@ const CONSOLE_LINE = /CONSOLE (?:[A-Z]+ )??(?:LOG|INFO|WARN|ERROR|DEBUG) (.*)/;
  *
  * Each tab is a window, so none is ever hidden.
  */
-export async function startWebKit(t, profile, { args = [] }) {
+export async function startWebKit(t, profile, { args = [], acceptAnyCertificate }) {
   const screen = new Child(t, program("Xvfb"), ["-displayfd", "1", "-nolisten", "tcp", "-screen", "0", "1280x900x24"]);
   const [, display] = await screen.printed(/^(\d+)$/m);
   const address = `127.0.0.1:${await freePort()}`;
@@ -32,6 +32,7 @@ export async function startWebKit(t, profile, { args = [] }) {
       `--proxy=${await listen(t, http.createServer(forwardTestHosts))}`,
       "--ignore-host=127.0.0.1",
       "--ignore-host=localhost",
+      ...(acceptAnyCertificate ? ["--ignore-tls-errors"] : []),
       ...args,
       `${blank}/opener`,
     ],

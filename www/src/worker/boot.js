@@ -1,63 +1,54 @@
-// Starts the gateway and hands it the worker's events. Nothing here may throw: that would fail the registration, and
-// with it any worker that imports this one.
+// Hands the worker's events to the gateway. Nothing here may throw: that would fail the registration, and with it any
+// worker that imports this one.
+import { answer } from "./commands.js";
+import { expectsStream, forward } from "./expectation.js";
+import { worker } from "./scope.js";
+import { addStaticRoutes } from "./static-routes.js";
+import { Supervisor } from "./supervisor.js";
+import { Updates } from "./updates.js";
 
-const worker = /** @type {ServiceWorkerGlobalScope & { tabwireConfig?: unknown }} */ (/** @type {unknown} */ (self));
+const config = worker.tabwireConfig;
+const updates = new Updates();
+const supervisor = new Supervisor(config, updates);
+const hasClaims = Array.isArray(config?.rules) && config.rules.some((/** @type {any} */ rule) => rule?.claim);
 
-/** @type {Gateway | undefined} */
-let gateway;
-let reason = "";
-
-/** @param {string} why */
-function stepAside(why) {
-  gateway = undefined;
-  reason = why;
-  console.error(`Tabwire: ${why}. Streams use the browser's own connections.`);
+/**
+ * Most requests fail this test, and so cost no WebAssembly.
+ * @param {Request} request
+ */
+function mayBeStream(request) {
+  if (request.destination !== "") return false;
+  return hasClaims || /text\/event-stream/i.test(request.headers.get("accept") ?? "") || expectsStream(request);
 }
 
-function boot() {
-  let module;
-  try {
-    module = instantiate();
-  } catch (error) {
-    const hint = "a Content-Security-Policy on the worker's script must allow 'wasm-unsafe-eval'";
-    return stepAside(`WebAssembly did not start (${error}); ${hint}`);
-  }
-  try {
-    gateway = new module.Gateway(worker.tabwireConfig);
-  } catch (error) {
-    stepAside(String(error));
-  }
-}
+worker.addEventListener("install", (event) => {
+  updates.onInstall();
+  event.waitUntil(addStaticRoutes(event, config?.staticRoutes));
+});
 
-/** @param {{ tabwire: string }} message */
-async function answer(message) {
-  if (message.tabwire === "claim") return worker.clients.claim().then(() => true);
-  if (message.tabwire === "take-over") return void worker.skipWaiting();
-  if (gateway) return gateway.command(message);
-  if (message.tabwire === "status") return { state: "unavailable", reason, upstreams: 0, memoryBytes: 0, keys: [] };
-  throw new Error(reason);
-}
-
-boot();
-
-worker.addEventListener("install", () => void worker.skipWaiting());
-
-worker.addEventListener("activate", (event) => event.waitUntil(worker.clients.claim()));
+worker.addEventListener("activate", (event) => {
+  // A mistake in the config is then named at once, and not at the first stream.
+  supervisor.start();
+  event.waitUntil(updates.onActivate());
+});
 
 worker.addEventListener("fetch", (event) => {
-  try {
-    gateway?.fetch(event);
-  } catch (error) {
-    stepAside(`the gateway failed (${error})`);
-  }
+  supervisor.noteActivity();
+  if (!mayBeStream(event.request) || supervisor.fetch(event)) return;
+  if (expectsStream(event.request)) event.respondWith(forward(event.request));
 });
 
 worker.addEventListener("message", (event) => {
   if (typeof event.data?.tabwire !== "string") return;
   event.stopImmediatePropagation();
-  const reply = answer(event.data).then(
+  supervisor.noteActivity();
+  const reply = answer(event.data, supervisor, updates).then(
     (value) => ({ value }),
     (error) => ({ error: String(error.message ?? error) }),
   );
   event.waitUntil(reply.then((message) => event.ports[0]?.postMessage(message)));
 });
+
+// A trap in a timer or in a promise's callback has no caller to catch it.
+worker.addEventListener("error", ({ error }) => supervisor.onUncaught(error));
+worker.addEventListener("unhandledrejection", ({ reason }) => supervisor.onUncaught(reason));

@@ -1,9 +1,37 @@
-// What the build puts before boot.js in sw.js.
+// What the build puts before boot.js in sw.js, and what a site or the proxy may put before that.
 
 /** Compiles the WebAssembly, and gives the exports of a new instance. */
-declare function instantiate(): { Gateway: new (config: unknown) => Gateway };
+declare function instantiate(): { Gateway: new (config: unknown, host: import("./host.js").Host) => Gateway };
 
+/** It is not checked until the gateway starts. */
+declare var tabwireConfig: any;
+
+/** `composed` is set if the app's own worker follows the gateway in this script. */
+declare var tabwireProxy: { composed?: boolean } | undefined;
+
+/** gateway-wasm/src/browser/exports.rs */
 interface Gateway {
-  fetch(event: FetchEvent): void;
-  command(message: unknown): Promise<unknown>;
+  fetch(event: FetchEvent): boolean;
+  noteActivity(): void;
+  setEnabled(isEnabled: boolean): void;
+  stepAside(reason: string): void;
+  reset(): void;
+  loaded(stream: number, cursor?: string, retry?: number): void;
+  left(stream: number): void;
+  caughtUp(stream: number): void;
+  wouldServe(url: string): boolean;
+  hasSeen(url: string): boolean;
+  storageKey(url: string): string | undefined;
+  status(): GatewayStatus;
+}
+
+interface GatewayStatus {
+  state: string;
+  reason?: string;
+  streams: number;
+  upstreams: number;
+  carried: number;
+  counters: { proofs: number; guesses: number; stalls: number; stepAsides: number };
+  memoryBytes: number;
+  keys: unknown[];
 }

@@ -56,11 +56,6 @@ impl Carrier {
         !self.is_absent()
     }
 
-    /// Whether the link takes one of the origin's connections.
-    pub fn holds_connection(&self) -> bool {
-        self.link.borrow().as_ref().is_some_and(|link| link.phase() == Phase::Open)
-    }
-
     /// Gives what `fetch` would, except that a redirect by the app is left for the page to follow.
     pub async fn fetch(&self, request: Request) -> Result<Fetched, JsValue> {
         match self.open_stream(&request).await {

@@ -1,4 +1,4 @@
-//! One stream of one tab: what it has read, and what it is about to.
+//! One request of a page, and its response: what it has read, and what it is about to.
 
 use std::mem::take;
 use std::rc::Rc;
@@ -6,15 +6,16 @@ use std::rc::Rc;
 use super::gate::Gate;
 use super::group::Group;
 use super::link::Attachment;
+use super::notices::Notices;
 use super::tape::Piece;
-use super::{Action, Finish, Head, Join, Millis, Resume, TabId, UpstreamId};
+use super::{Action, Browser, Finish, Head, Join, Millis, Resume, StreamId, UpstreamId};
+use crate::mark::Mark;
 use crate::request::{Cursor, Request};
 
-/// The page script hears only the events that its app listens to, so this one tells it of the ids in between.
-const CURSOR_NOTICE: &[u8] = b"event: tabwire:cursor\ndata:\n\n";
-const CURSOR_NOTICE_INTERVAL: Millis = 1000;
+/// A reconnect that races the change of worker can close an `EventSource` for good, so it is made to wait this long.
+const UPDATE_RETRY: u32 = 1500;
 
-/// Where a tab's bytes come from.
+/// Where a stream's bytes come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Route {
     Waiting {
@@ -26,45 +27,77 @@ pub enum Route {
     Over,
 }
 
-/// A tab whose response was ended for it to reconnect, and whose bytes are kept until it does.
+/// A stream whose response was ended for it to reconnect, and whose bytes are kept until it does.
 pub struct Parked {
     pub since: Millis,
     pub cursor: Cursor,
 }
 
-pub struct Tab {
-    pub id: TabId,
+pub struct Stream {
+    pub id: StreamId,
     pub request: Rc<Request>,
     pub group: Rc<Group>,
     pub client: String,
+    /// The id of its mark.
+    pub mark: Option<String>,
+    /// The proxy was there to carry it when it arrived.
+    pub is_carried: bool,
     pub joined_at: Millis,
     pub route: Route,
     pub gate: Gate,
     pub resume: Resume,
+    pub query_cursor: Cursor,
     pub parked: Option<Parked>,
+    /// Since when the browser has not listed its client.
+    pub absent_since: Option<Millis>,
+    pub is_behind: bool,
     /// How many links have failed to attach it.
     pub link_failures: u8,
+    /// The cursor came from the page script, and the `EventSource` itself has yet to be given it.
+    pub reader_lacks_cursor: bool,
+    /// The mark to store the cursor under, until the shell has been told.
+    untracked_mark: Option<String>,
+    resume_is_unsent: bool,
     head: Option<Rc<Head>>,
     head_is_unsent: bool,
     unsent: Vec<u8>,
     finish: Option<Finish>,
     has_bytes: bool,
     between_events: bool,
-    next_notice: Option<Millis>,
+    /// Present if the page script reads along.
+    notices: Option<Notices>,
 }
 
-impl Tab {
-    pub fn new(now: Millis, id: TabId, join: Join, group: Rc<Group>) -> Self {
+impl Stream {
+    /// `resume` is what the reader itself has, if anything.
+    pub fn new(
+        now: Millis,
+        id: StreamId,
+        join: Join,
+        resume: Option<Resume>,
+        group: Rc<Group>,
+        browser: Browser,
+    ) -> Self {
+        let mark = join.mark.as_ref().and_then(Mark::id).map(String::from);
+        let marked_cursor = join.mark.as_ref().map(Mark::cursor).unwrap_or_default();
         Self {
             id,
+            query_cursor: join.request.query_cursor(&join.rule),
             request: Rc::new(join.request),
             group,
             client: join.client,
+            untracked_mark: mark.clone().filter(|_| browser == Browser::Chromium),
+            mark,
+            is_carried: join.is_carried,
             joined_at: now,
             route: Route::Waiting { since: now },
             gate: Gate::Open,
-            resume: join.resume,
+            reader_lacks_cursor: resume.is_none() && !marked_cursor.is_empty(),
+            resume: resume.unwrap_or(Resume { cursor: marked_cursor, retry: None }),
+            resume_is_unsent: true,
             parked: None,
+            absent_since: None,
+            is_behind: false,
             link_failures: 0,
             head: None,
             head_is_unsent: false,
@@ -72,8 +105,17 @@ impl Tab {
             finish: None,
             has_bytes: false,
             between_events: true,
-            next_notice: join.scripted.then_some(now),
+            notices: matches!(join.mark, Some(Mark::Page { .. })).then(Notices::default),
         }
+    }
+
+    /// Where in the server's events it is: at its latest id, or else where its request asked to start.
+    pub fn cursor(&self) -> &Cursor {
+        if self.resume.cursor.is_empty() { &self.query_cursor } else { &self.resume.cursor }
+    }
+
+    pub fn can_resume(&self) -> bool {
+        self.request.is_get() && !self.cursor().is_empty()
     }
 
     pub fn reads(&self, upstream: UpstreamId) -> bool {
@@ -102,8 +144,9 @@ impl Tab {
         if let Some(retry) = self.resume.retry {
             self.set_retry(retry);
         }
-        if self.next_notice.is_some() {
-            self.interject(&primer(&self.resume.cursor));
+        if self.notices.is_some() {
+            self.interject(&Notices::primer(&self.resume.cursor));
+            self.reader_lacks_cursor = false;
         }
     }
 
@@ -111,7 +154,8 @@ impl Tab {
         if let Gate::Open = self.gate {
             return self.read(now, piece);
         }
-        for piece in self.gate.pass(now, piece, &self.resume.cursor) {
+        let cursor = self.cursor().clone();
+        for piece in self.gate.pass(now, piece, &cursor) {
             self.read(now, &piece);
         }
     }
@@ -126,16 +170,26 @@ impl Tab {
         if piece.is_bom && self.has_bytes {
             return;
         }
+        if self.between_events {
+            self.announce_type(piece);
+        }
         self.unsent.extend_from_slice(&piece.bytes);
         self.has_bytes |= !piece.is_bom;
         self.between_events = piece.ends_between_events;
+        self.announce_type(piece);
         self.resume.retry = piece.retry.or(self.resume.retry);
+        self.resume_is_unsent |= piece.id.is_some() || piece.retry.is_some();
         if let Some(id) = &piece.id {
             self.resume.cursor.clone_from(id);
-            if self.next_notice.is_some_and(|due| now >= due) {
-                self.next_notice = Some(now + CURSOR_NOTICE_INTERVAL);
-                self.interject(CURSOR_NOTICE);
+            if let Some(notice) = self.notices.as_mut().and_then(|notices| notices.of_cursor(now)) {
+                self.interject(notice);
             }
+        }
+    }
+
+    fn announce_type(&mut self, piece: &Piece) {
+        if let Some(notice) = self.notices.as_mut().and_then(|notices| notices.of_type(piece.name.as_ref()?)) {
+            self.interject(notice.as_bytes());
         }
     }
 
@@ -158,9 +212,35 @@ impl Tab {
         self.finish = Some(if self.is_open() && finish != Finish::Close { self.broken() } else { finish });
     }
 
-    /// Ends the stream so that its reader reconnects. One that has not begun just waits for another connection.
+    /// Ends the stream so that its reader reconnects. A GET that has not begun just waits for another connection.
     pub fn interrupt(&mut self, now: Millis) {
-        if self.is_open() { self.finish(Finish::Error) } else { self.route = Route::Waiting { since: now } }
+        if self.is_open() || !self.request.is_get() {
+            self.finish(Finish::Error);
+        } else if self.route != Route::Over {
+            self.route = Route::Waiting { since: now };
+        }
+    }
+
+    /// Gives an `EventSource` an empty stream, after which it asks again in any browser.
+    pub fn end_for_retry(&mut self) {
+        self.open(&Rc::new(Head::minimal()));
+        self.finish(Finish::Error);
+    }
+
+    /// Keeps a quick reconnect from racing the change of worker.
+    pub fn delay_retry(&mut self) {
+        if self.resume.retry.is_some_and(|retry| retry < UPDATE_RETRY) {
+            self.set_retry(UPDATE_RETRY);
+        }
+    }
+
+    /// Has the browser send the request itself. It can do so only with the cursor in hand, which may take a reconnect.
+    pub fn leave_to_browser(&mut self) {
+        if self.reader_lacks_cursor {
+            self.end_for_retry();
+        } else {
+            self.finish(Finish::Redirect(Mark::Native.on(&self.request.url)));
+        }
     }
 
     /// Through a worker, an error closes an `EventSource` for good, and a clean end stops other clients for good.
@@ -172,14 +252,15 @@ impl Tab {
     pub fn park(&mut self, now: Millis, actions: &mut Vec<Action>) {
         self.set_retry(1);
         self.flush(actions);
-        actions.push(Action::Finish(self.id, self.broken(), self.resume.clone()));
-        self.parked = Some(Parked { since: now, cursor: self.resume.cursor.clone() });
+        actions.push(Action::Finish(self.id, self.broken()));
+        self.parked = Some(Parked { since: now, cursor: self.cursor().clone() });
         let default_retry = if self.request.like_event_source { 5000 } else { 1000 };
         self.set_retry(self.resume.retry.unwrap_or(default_retry));
     }
 
     pub fn unpark(&mut self) {
         self.parked = None;
+        self.is_behind = false;
         self.head_is_unsent = true;
     }
 
@@ -188,19 +269,21 @@ impl Tab {
         if self.parked.is_some() {
             return true;
         }
+        if let Some(mark) = self.untracked_mark.take_if(|_| !self.reader_lacks_cursor) {
+            actions.push(Action::Track(self.id, mark));
+            self.resume_is_unsent = true;
+        }
         if take(&mut self.head_is_unsent) {
             actions.extend(self.head.clone().map(|head| Action::Open(self.id, head)));
         }
         if !self.unsent.is_empty() {
             actions.push(Action::Write(self.id, take(&mut self.unsent)));
         }
+        if take(&mut self.resume_is_unsent) {
+            actions.push(Action::Progress(self.id, self.resume.clone()));
+        }
         let Some(finish) = self.finish.take() else { return true };
-        actions.push(Action::Finish(self.id, finish, take(&mut self.resume)));
+        actions.push(Action::Finish(self.id, finish));
         false
     }
-}
-
-/// The first bytes for the page script: they give its `EventSource` the cursor, and show that the gateway serves it.
-pub fn primer(cursor: &[u8]) -> Vec<u8> {
-    [b"id: ", cursor, b"\n", CURSOR_NOTICE].concat()
 }

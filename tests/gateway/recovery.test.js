@@ -1,0 +1,133 @@
+// Whatever goes wrong, a stream ends up working, with nothing lost.
+import assert from "node:assert/strict";
+import { text } from "node:stream/consumers";
+import { test } from "node:test";
+import { startProxy } from "../support/proxy.js";
+import { until } from "../support/wait.js";
+import { assertComplete, inEachBrowser, logged, seen, startSite, watch } from "./site.js";
+
+const status = (tab) => tab.evaluate(() => tabwire.status());
+
+/** Runs in the worker. After a message, the next call from the WebAssembly to the clock unwinds it as a trap does. */
+function trapOnRequest() {
+  const now = performance.now.bind(performance);
+  let isArmed = false;
+  addEventListener("message", ({ data }) => data === "trap" && setTimeout(() => (isArmed = true)));
+  performance.now = () => {
+    if (!isArmed) return now();
+    isArmed = false;
+    throw new WebAssembly.RuntimeError("unreachable");
+  };
+}
+
+/** Runs in the worker, and makes its reports come sooner. */
+function hurryReports() {
+  const wait = setTimeout;
+  self.setTimeout = (callback, ms, ...rest) => wait(callback, ms === 30_000 ? 200 : ms, ...rest);
+}
+
+inEachBrowser("recovery", (browser) => {
+  test("after a trap every stream resumes, and after the third the browser serves them", async (t) => {
+    const site = await startSite(t);
+    site.worker = `(${trapOnRequest})();\n${site.worker}`;
+    const feed = site.feed("/a");
+    const tabs = [...(await site.open(browser)), ...(await site.openScripted(browser))];
+    await watch(tabs, "/a");
+    const stop = feed.flow(20);
+    for (const traps of [1, 2, 3]) {
+      await feed.settlesOn(1);
+      await tabs[0].evaluate(() => navigator.serviceWorker.controller.postMessage("trap"));
+      for (const tab of tabs) await tab.until((count) => seen["/a"].hellos.length > count, traps);
+    }
+    stop();
+    await assertComplete(tabs, "/a", feed, 1);
+    await feed.settlesOn(2);
+    assert.match((await status(tabs[1])).reason, /failed 3 times/);
+    await logged(browser, /the gateway failed .*unreachable/);
+  });
+
+  test("after an outage, disable() and enable() bring streams back to one connection", async (t) => {
+    const site = await startSite(t);
+    const feed = site.feed("/a");
+    const serve = site.routes["/a"];
+    const tabs = await site.openScripted(browser, 2);
+    await watch(tabs, "/a");
+    feed.send();
+    await assertComplete(tabs, "/a", feed, 1);
+
+    // Firefox gives up after a refused connection, as it does natively, but not after an empty stream.
+    const isRefusing = browser.name === "chromium";
+    let attempts = 0;
+    site.routes["/a"] = (request, response) => {
+      attempts += 1;
+      if (isRefusing) request.socket.destroy();
+      else response.writeHead(200, { "content-type": "text/event-stream" }).end();
+    };
+    feed.cut();
+    await until(() => attempts >= 4);
+    await tabs[0].evaluate(() => tabwire.disable().then(tabwire.enable));
+    feed.send(2);
+    site.routes["/a"] = serve;
+    await assertComplete(tabs, "/a", feed, 1);
+
+    await tabs[0].evaluate(() => tabwire.disable());
+    for (const tab of tabs) await tab.until(() => seen["/a"].hellos.length > 2);
+    await tabs[0].evaluate(() => tabwire.enable());
+    const stop = feed.flow(20);
+    await tabs[0].until(async () => (await tabwire.status()).streams === 2);
+    await feed.settlesOn(1);
+    stop();
+    await assertComplete(tabs, "/a", feed, 1);
+  });
+
+  test("a live stream that its app reopens on a silent connection brings all tabs a new one", async (t) => {
+    const [site, other] = [await startSite(t, { config: { mode: "live" } }), await startSite(t)];
+    const feed = other.feed("/a", { headers: () => ({ "access-control-allow-origin": "*" }) });
+    const url = `${(await startProxy(t, other.url)).url}/a`;
+    const [tab] = await site.open(browser);
+    await watch(tab, url);
+    await tab.evaluate((key) => watch(key), `${url}#watchdog`);
+    await tab.until((key) => seen[key].states.includes("open"), `${url}#watchdog`);
+    feed.open.clear();
+    await until(
+      async () => {
+        await tab.evaluate((key) => (seen[key].source.close(), watch(key)), `${url}#watchdog`);
+        return feed.requests.length > 1;
+      },
+      "a new request",
+      { interval: 1000 },
+    );
+    feed.flow(10);
+    await tab.until((key) => seen[key].data.length > 0, url);
+  });
+
+  test("the answer to a report switches the gateway off and on, and a report names no URL", async (t) => {
+    const site = await startSite(t, { config: { report: "/fleet" } });
+    site.worker = `(${hurryReports})();\n${site.worker}`;
+    const feed = site.feed("/a");
+    const reports = [];
+    let enabled = true;
+    site.routes["/fleet"] = async (request, response) => {
+      const { cookie, referer } = request.headers;
+      reports.push({ ...JSON.parse(await text(request)), ...(cookie && { cookie }), ...(referer && { referer }) });
+      response.end(JSON.stringify({ enabled }));
+    };
+    const tabs = await site.openScripted(browser, 2);
+    await tabs[0].evaluate(() => void (document.cookie = "user=ann"));
+    await watch(tabs, "/a?token=secret");
+    const stop = feed.flow(20);
+    const report = await until(() => reports.find(({ streams, connections }) => streams === 2 && connections === 1));
+    assert.deepEqual(report, { streams: 2, connections: 1, guesses: 0, stalls: 0, step_asides: 0 });
+
+    enabled = false;
+    await feed.settlesOn(2);
+    const { state, reason } = await status(tabs[0]);
+    assert.deepEqual([state, reason], ["disabled", "a report's answer switched it off"]);
+    enabled = true;
+    await tabs[0].until(async () => (await tabwire.status()).streams === 2);
+    await feed.settlesOn(1);
+    stop();
+    await assertComplete(tabs, "/a?token=secret", feed, 1);
+    assert.ok(!(await seen(tabs[0], "/a?token=secret")).states.includes("closed"));
+  });
+});
