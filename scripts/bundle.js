@@ -7,10 +7,12 @@ import { build } from "esbuild";
 import { ROOT } from "./programs.js";
 import { Failure, main } from "./run.js";
 
-await main(async () => {
+/** @type {(entryPoints: Record<string, string>, minify: boolean) => Promise<import("esbuild").OutputFile[]>} */
+async function bundle(entryPoints, minify) {
   const { outputFiles } = await build({
     absWorkingDir: ROOT,
-    entryPoints: { page: "www/src/page/main.js", worker: "www/src/worker/boot.js" },
+    entryPoints,
+    minify,
     outdir: "www/bundles",
     bundle: true,
     format: "iife",
@@ -18,6 +20,15 @@ await main(async () => {
     banner: { js: "// Generated from www/src by `npm run bundle`." },
     write: false,
   });
+  return outputFiles;
+}
+
+await main(async () => {
+  const outputFiles = [
+    ...(await bundle({ page: "www/src/page/main.js" }, false)),
+    // The worker shares a limit on its size with the WebAssembly.
+    ...(await bundle({ worker: "www/src/worker/boot.js" }, true)),
+  ];
   // An unchanged file is left alone, or Cargo would build the binary again.
   const stale = outputFiles.filter(({ path: file, text }) => !existsSync(file) || readFileSync(file, "utf8") !== text);
   for (const { path: file, text } of stale) {

@@ -8,6 +8,8 @@
 mod gateway;
 #[path = "build/inline.rs"]
 mod inline;
+#[path = "build/shrink.rs"]
+mod shrink;
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};

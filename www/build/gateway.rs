@@ -7,6 +7,8 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use wasm_bindgen_cli_support::Bindgen;
 
+use crate::shrink::shrink;
+
 const TARGET: &str = "wasm32-unknown-unknown";
 
 pub struct Module {
@@ -29,7 +31,9 @@ pub fn build(out: &Path) -> Result<Module> {
         .remove_producers_section(true)
         .generate_output()
         .context("wasm-bindgen refused the gateway")?;
-    Ok(Module { glue: output.js().to_owned(), wasm: output.wasm_mut().emit_wasm() })
+    let glue = output.js().to_owned();
+    let glue = shrink(output.wasm_mut(), &glue);
+    Ok(Module { glue, wasm: output.wasm_mut().emit_wasm() })
 }
 
 fn add_target() -> Result<()> {
