@@ -2,12 +2,16 @@
 
 use std::cell::{Cell, RefCell};
 
-use super::Join;
+use super::handover::SKEW;
 use super::likeness::Likeness;
 use super::recent::Recent;
 use super::tape::{Digest, hash};
+use super::{Join, Millis};
 use crate::config::Mode;
 use crate::request::{BridgeKey, Cursor, Key, Request};
+
+/// Connections that have neither differed nor proved alike are still merged after this much silence.
+const LONG_SILENCE: Millis = 30_000;
 
 /// Events that some connection has delivered twice. They cannot say where in the stream a reader is.
 pub type Repeats = Recent<Digest, 1024>;
@@ -21,6 +25,8 @@ pub struct Group {
     pub likeness: Cell<Likeness>,
     /// Its responses have been seen to differ and soon end, so each is the answer to one request.
     pub is_one_shot: Cell<bool>,
+    /// Two of its connections were merged on proof.
+    pub is_proven: Cell<bool>,
     /// Its origin ran out of connections, and it was chosen to give some up.
     pub is_crowded: Cell<bool>,
     /// The console has been told that a merge may have lost or repeated events.
@@ -42,6 +48,7 @@ impl Group {
             is_bound: Cell::new(!request.is_get()),
             likeness: Cell::default(),
             is_one_shot: Cell::default(),
+            is_proven: Cell::default(),
             is_crowded: Cell::default(),
             was_warned: Cell::default(),
             was_forced: Cell::default(),
@@ -62,6 +69,11 @@ impl Group {
     /// Whether its streams may be put on one upstream without proof that they are the same.
     pub fn may_guess(&self) -> bool {
         self.mode != Mode::Auto || (self.is_crowded.get() && !self.is_one_shot.get())
+    }
+
+    /// How long two of its connections must both be silent to be merged without a common event.
+    pub fn silence_needed(&self) -> Millis {
+        if self.may_guess() || self.is_proven.get() { SKEW } else { LONG_SILENCE }
     }
 
     /// Whether its streams may be put on one upstream at all.

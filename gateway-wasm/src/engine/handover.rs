@@ -14,9 +14,6 @@ pub const SKEW: Millis = 2000;
 /// Connections that are not level after this long are merged anyway.
 pub const PATIENCE: Millis = 10_000;
 
-/// Where proof is wanted, connections that have not differed are still merged after this much silence.
-const LONG_SILENCE: Millis = 30_000;
-
 /// A forced merge looks for a pause this long, so that it does not fall between the two copies of one event...
 const LULL: Millis = 50;
 
@@ -52,6 +49,7 @@ pub struct Pair<'a> {
     pub repeats: &'a Repeats,
     /// Whether to hold streams without evidence that the new connection is about to catch up.
     pub hopeful: bool,
+    pub silence_needed: Millis,
     /// How long to wait for proof before merging without it. With none, the streams are never forced to move.
     pub patience: Option<Millis>,
 }
@@ -59,9 +57,8 @@ pub struct Pair<'a> {
 impl Pair<'_> {
     pub fn judge(&self, now: Millis) -> Verdict {
         let silence = now - self.old.last_heard().max(self.new.last_heard());
-        let quiet = if self.patience.is_some() { SKEW } else { LONG_SILENCE };
         self.at_same_event()
-            .or_else(|| self.at_present(Basis::Quiet).filter(|_| silence >= quiet))
+            .or_else(|| self.at_present(Basis::Quiet).filter(|_| silence >= self.silence_needed))
             .or_else(|| self.out_of_patience(now, silence))
             .or_else(|| self.hold())
             .unwrap_or(Verdict::Wait)

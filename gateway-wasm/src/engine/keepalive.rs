@@ -1,10 +1,20 @@
-//! Keeps a worker alive in Firefox, which stops it 30 s after its last event even while it serves streams.
+//! Keeps the browser from stopping the worker, which would end every stream.
 //!
-//! Only a page can cause an event. Without the page script, the gateway gets one by ending a stream's response. The stream
-//! stays on its upstream, and its reconnect is answered from what was kept meanwhile.
+//! Chromium and WebKit stop a worker that leaves a request unanswered for too long. So a stream whose server is later
+//! than that with its head is given one by the gateway.
+//!
+//! Firefox stops a worker 30 s after its last event, even while it serves streams. Only a page can cause an event.
+//! Without the page script, the gateway gets one by ending a stream's response. The stream stays on its upstream, and
+//! its reconnect is answered from what was kept meanwhile.
+
+use std::rc::Rc;
 
 use super::stream::{Route, Stream};
-use super::{Engine, Join, MAX_BUFFER, Millis, StreamId};
+use super::{Browser, Engine, Head, Join, MAX_BUFFER, Millis, StreamId};
+
+/// Chromium allows a request five minutes, and WebKit 70 s.
+const CHROMIUM_HEAD_WAIT: Millis = 280_000;
+const WEBKIT_HEAD_WAIT: Millis = 60_000;
 
 /// The idleness at which an `EventSource` is made to reconnect.
 const ROTATE_AFTER: Millis = 20_000;
@@ -20,6 +30,21 @@ const PARKING_LIMIT: Millis = 10_000;
 
 impl Engine {
     pub(super) fn keep_alive(&mut self) {
+        match self.browser {
+            Browser::Chromium => self.open_streams_older_than(CHROMIUM_HEAD_WAIT),
+            Browser::WebKit => self.open_streams_older_than(WEBKIT_HEAD_WAIT),
+            Browser::Firefox => self.cause_event(),
+        }
+    }
+
+    fn open_streams_older_than(&mut self, age: Millis) {
+        let is_late = |stream: &&mut Stream| !stream.is_open() && self.now >= stream.joined_at + age;
+        for stream in self.streams.iter_mut().filter(is_late) {
+            stream.open(&Rc::new(Head::minimal()));
+        }
+    }
+
+    fn cause_event(&mut self) {
         let parked_for = |stream: &Stream| stream.parked.as_ref().map(|parked| self.now - parked.since);
         self.streams.retain(|stream| {
             parked_for(stream).is_none_or(|time| time < PARKING_LIMIT && stream.unsent_bytes() <= MAX_BUFFER)
@@ -30,17 +55,19 @@ impl Engine {
             return;
         }
         let can_park = |stream: &&mut Stream| {
-            let is_reading = stream.is_open() && stream.parked.is_none() && stream.route != Route::Over;
+            let is_reading = stream.parked.is_none() && stream.route != Route::Over;
             is_reading
                 && stream.request.is_get()
                 && stream.is_between_events()
-                && (stream.request.like_event_source || idle >= LAST_RESORT_AFTER)
+                && (stream.request.like_event_source || (stream.is_open() && idle >= LAST_RESORT_AFTER))
         };
         // The app of a bound or linked stream takes a reconnect to mean a new session, so those come last.
         let harm = |stream: &&mut Stream| {
-            (!stream.request.like_event_source, stream.group.is_bound.get(), stream.group.bridge.is_some())
+            let Stream { request, group, .. } = &**stream;
+            (!request.like_event_source, !stream.is_open(), group.is_bound.get(), group.bridge.is_some())
         };
         if let Some(stream) = self.streams.iter_mut().filter(can_park).min_by_key(harm) {
+            stream.open(&Rc::new(Head::minimal()));
             stream.park(self.now, &mut self.actions);
         }
     }

@@ -173,9 +173,7 @@ impl Engine {
         }
         self.end_absent_streams();
         self.relieve_full_origins();
-        if self.browser == Browser::Firefox {
-            self.keep_alive();
-        }
+        self.keep_alive();
     }
 
     fn stream_index(&self, id: StreamId) -> Option<usize> {

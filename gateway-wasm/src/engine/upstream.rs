@@ -186,6 +186,7 @@ impl Engine {
                 new: &new.tape,
                 repeats: &old.group.repeats.borrow(),
                 hopeful: !has_failed && !old.group.was_forced.get(),
+                silence_needed: old.group.silence_needed(),
                 patience: old.group.may_guess().then(patience),
             };
             match pair.judge(self.now) {
@@ -244,6 +245,7 @@ impl Engine {
         }
         if basis == Basis::SameEvent && !old.group.likeness.get().has_differed() {
             self.counters.proofs += 1;
+            old.group.is_proven.set(true);
         } else {
             self.counters.note_guess(&old.group);
         }

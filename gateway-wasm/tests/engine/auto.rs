@@ -125,6 +125,16 @@ fn quiet_connections_are_merged_after_thirty_seconds() {
 }
 
 #[test]
+fn a_key_that_was_merged_on_proof_needs_only_two_seconds_of_silence() {
+    let mut site = Site::new(|n, age, now| if now < 3000 { GREETING(n, age, now) } else { GREETING(n, age, 1) });
+    site.join(2, 2000);
+    site.join(1, 3000);
+    let counters = site.rig.status().counters;
+    assert_eq!((site.rig.open().len(), counters.proofs, counters.guesses), (1, 1, 1));
+    site.assert_native("a broadcast that has gone quiet");
+}
+
+#[test]
 fn twenty_streams_end_on_one_upstream_and_never_take_the_sixth() {
     for (server, warnings) in [(QUIET, 0), (BROADCAST, 0), (GREETING, 0), (CLOCK, 1)] {
         for pause in [0, 100, 1000] {

@@ -138,3 +138,28 @@ fn a_worker_with_other_events_ends_no_stream() {
     }
     assert_eq!(rig.response(stream).finish, None);
 }
+
+#[test]
+fn a_head_that_is_later_than_the_browser_allows_is_supplied() {
+    for (browser, limit) in [(Browser::Chromium, 300_000), (Browser::WebKit, 70_000)] {
+        let mut rig = Rig::new(browser);
+        let stream = rig.join(fetched(shared("/", "")));
+        rig.wait(limit * 3 / 4);
+        assert_eq!(rig.response(stream).head, None);
+        rig.wait(limit / 5);
+        assert!(rig.response(stream).head.is_some());
+        rig.answer(rig.last_fetch().id, "data: at last\n\n");
+        assert_eq!(rig.response(stream).events(), ["at last"]);
+    }
+}
+
+#[test]
+fn an_event_source_that_waits_for_its_head_can_keep_an_idle_worker_alive() {
+    let mut rig = Rig::new(Browser::Firefox);
+    let stream = rig.join(shared("/", ""));
+    rig.wait(20_500);
+    assert_eq!(rig.response(stream).finish, Some(Finish::Close));
+    let stream = rig.join(shared("/", ""));
+    rig.answer(rig.fetches[0].id, "data: at last\n\n");
+    assert_eq!((rig.response(stream).events(), rig.fetches.len()), (vec!["at last".into()], 1));
+}

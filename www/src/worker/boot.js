@@ -2,6 +2,7 @@
 // worker that imports this one.
 import { answer } from "./commands.js";
 import { expectsStream, forward } from "./expectation.js";
+import { tagPages } from "./page-tag.js";
 import { worker } from "./scope.js";
 import { addStaticRoutes } from "./static-routes.js";
 import { Supervisor } from "./supervisor.js";
@@ -11,6 +12,8 @@ const config = worker.tabwireConfig;
 const updates = new Updates();
 const supervisor = new Supervisor(config, updates);
 const hasClaims = Array.isArray(config?.rules) && config.rules.some((/** @type {any} */ rule) => rule?.claim);
+
+if (worker.tabwireProxy?.composed) tagPages(worker.tabwireProxy.tag);
 
 /**
  * Most requests fail this test, and so cost no WebAssembly.

@@ -9,6 +9,9 @@ const MARKS = "marks";
 /** A mark's id starts with the time of its making, so one key range holds all that are older than this. */
 const MARK_LIFETIME_MS = 30 * 24 * 3600 * 1000;
 
+/** A polyfill reconnects with a new mark each time, and never comes back for the old one. */
+const MAX_MARKS = 10_000;
+
 /**
  * @typedef {object} Resume
  * @property {string} cursor The bytes of a `Last-Event-ID`, one character for each.
@@ -58,9 +61,13 @@ export class Store {
     await this.#transact(MARKS, "readwrite", (table) => table.delete(mark));
   }
 
-  async forgetExpired() {
+  async forgetOldMarks() {
     const expired = IDBKeyRange.upperBound(String(Date.now() - MARK_LIFETIME_MS));
     await this.#transact(MARKS, "readwrite", (table) => table.delete(expired));
+    const marks = await this.#transact(MARKS, "readonly", (table) => table.getAllKeys());
+    if (marks.length <= MAX_MARKS) return;
+    const surplus = IDBKeyRange.upperBound(marks.at(-MAX_MARKS - 1));
+    await this.#transact(MARKS, "readwrite", (table) => table.delete(surplus));
   }
 
   /**

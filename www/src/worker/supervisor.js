@@ -171,7 +171,7 @@ export class Supervisor {
     this.#settings = { disabled, switchedOff };
     this.#storageFailure = undefined;
     this.#applySettings();
-    await this.#store.forgetExpired();
+    await this.#store.forgetOldMarks();
   }
 
   /** @param {boolean} isEnabled */

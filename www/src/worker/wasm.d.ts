@@ -6,8 +6,8 @@ declare function instantiate(): { Gateway: new (config: unknown, host: import(".
 /** It is not checked until the gateway starts. */
 declare var tabwireConfig: any;
 
-/** `composed` is set if the app's own worker follows the gateway in this script. */
-declare var tabwireProxy: { composed?: boolean } | undefined;
+/** `composed` is set if the app's own worker follows the gateway in this script. `tag` is for `tagPages`. */
+declare var tabwireProxy: { composed: boolean; tag: string } | undefined;
 
 /** gateway-wasm/src/browser/exports.rs */
 interface Gateway {
