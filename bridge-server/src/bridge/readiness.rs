@@ -1,22 +1,21 @@
 //! Whether the node should be sent traffic.
 
 use super::{Bridge, Entry};
-use crate::refusal::{Cause, Result};
+use crate::refusal::{Cause, Refusal, Result};
 
 impl Bridge {
-    /// Gives the ids of the apps that could not start. They do not make the node unready while others run: a balancer
-    /// would then take those away too.
-    pub fn ready(&self) -> Result<Vec<String>> {
+    /// Gives the problems of the apps that cannot serve. They do not make the node unready while another app can: every
+    /// node is likely to have the same problem, and a balancer would then take the healthy apps away too.
+    pub fn ready(&self) -> Result<Vec<Refusal>> {
         let directory = self.directory();
-        let (running, stopped): (Vec<_>, Vec<_>) = directory.entries().iter().partition(|entry| entry.app.is_ok());
-        running.iter().try_for_each(|entry| entry.ready())?;
-        if running.is_empty() && !stopped.is_empty() {
-            return Err(Cause::Unavailable.because("no app is running; the log says why"));
+        let problems: Vec<Refusal> = directory.entries().iter().filter_map(|entry| entry.ready().err()).collect();
+        if let Some(problem) = problems.first().filter(|_| problems.len() == directory.entries().len()) {
+            return Err(problem.clone());
         }
         if directory.is_partial() && self.peek_config().admin_token.is_some() {
             return Err(Cause::Unavailable.because("the admin API's apps cannot be read; the log says why"));
         }
-        Ok(stopped.into_iter().map(|entry| entry.config.id.clone()).collect())
+        Ok(problems)
     }
 
     /// The first app's problem, if there are apps and none runs.

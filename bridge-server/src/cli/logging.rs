@@ -6,8 +6,8 @@ use tracing_subscriber::EnvFilter;
 
 use crate::config::LogFormat;
 
-/// Below `info` these libraries print frames, which hold signatures, tokens and cookies.
-const TALKATIVE: [&str; 2] = ["tungstenite=info", "h2=info"];
+/// Below `info` the first two print frames, which hold signatures, tokens and cookies. The third announces each file.
+const TALKATIVE: [&str; 3] = ["tungstenite=info", "h2=info", "memory_serve=warn"];
 
 pub fn start(format: LogFormat) {
     let filter = EnvFilter::builder().with_default_directive(tracing::Level::INFO.into()).from_env_lossy();

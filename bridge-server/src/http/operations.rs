@@ -25,11 +25,11 @@ pub async fn health() -> &'static str {
 
 /// Of the node, or with `?app=ID` of one app.
 pub async fn readiness(State(bridge): State<Arc<Bridge>>, params: Params) -> Result<String> {
-    let stopped = match params.get("app") {
+    let problems = match params.get("app") {
         "" => bridge.ready()?,
         id => bridge.directory().with_id(id)?.ready().map(|()| Vec::new())?,
     };
-    Ok(stopped.iter().fold("ready\n".into(), |text, id| text + &format!("app {id} is not running\n")))
+    Ok(problems.iter().fold("ready\n".into(), |text, problem| format!("{text}{problem}\n")))
 }
 
 /// A token, not an address, guards it: behind a proxy every request comes from loopback.

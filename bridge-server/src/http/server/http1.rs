@@ -79,23 +79,28 @@ pub(super) async fn serve(connection: &Connection, socket: Box<dyn Socket>) -> O
     None
 }
 
-async fn respond(
+/// `owes_answer` is set at once, since hyper reads on before it first polls the future.
+fn respond(
     connection: &Connection,
     exchange: &Exchange,
     request: Request<Incoming>,
-) -> Result<Response, Infallible> {
+) -> impl Future<Output = Result<Response, Infallible>> {
     let (is_get, version) = (request.method() == Method::GET, request.version());
     let destination = connection.destination(&request);
     // A proxied request may last for ever, so its app must learn at once that the client has gone.
     exchange.owes_answer.store(destination != Destination::Proxy, Ordering::Relaxed);
-    let mut response = connection.respond(destination, request).await;
-    exchange.owes_answer.store(false, Ordering::Relaxed);
-    if let Some(reader) = exchange.reader.lock().take() {
-        reader.wake();
+    async move {
+        let mut response = connection.respond(destination, request).await;
+        exchange.owes_answer.store(false, Ordering::Relaxed);
+        if let Some(reader) = exchange.reader.lock().take() {
+            reader.wake();
+        }
+        let Some(takeover) = response.extensions_mut().remove::<Takeover>().filter(|_| is_get) else {
+            return Ok(response);
+        };
+        *exchange.takeover.lock() = Some(Box::new((takeover, response, version)));
+        std::future::pending().await
     }
-    let Some(takeover) = response.extensions_mut().remove::<Takeover>().filter(|_| is_get) else { return Ok(response) };
-    *exchange.takeover.lock() = Some(Box::new((takeover, response, version)));
-    std::future::pending().await
 }
 
 /// Hides the end of a client's input while it is owed an answer, since it may have closed only its sending half.

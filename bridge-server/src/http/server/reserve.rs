@@ -1,13 +1,16 @@
 //! Descriptors held back for when there are no others. Without one, a connection can be neither accepted nor refused,
 //! and its caller waits.
 
-use std::fs::File;
+use std::{
+    io::stderr,
+    os::fd::{AsFd, OwnedFd},
+};
 
 use crate::bridge::Descriptors;
 
 pub struct Reserve {
     size: usize,
-    held: Vec<File>,
+    held: Vec<OwnedFd>,
 }
 
 impl Reserve {
@@ -25,7 +28,8 @@ impl Reserve {
     /// Takes all or none. False means that descriptors are still short.
     pub fn refill(&mut self) -> bool {
         if self.held.is_empty() {
-            self.held = (0..self.size).map(|_| File::open("/dev/null")).collect::<Result<_, _>>().unwrap_or_default();
+            let copies = (0..self.size).map(|_| stderr().as_fd().try_clone_to_owned());
+            self.held = copies.collect::<Result<_, _>>().unwrap_or_default();
         }
         !self.held.is_empty()
     }
