@@ -10,8 +10,10 @@ import { listen } from "../support/sse.js";
 import { assertDocumented, assertFits, METHODS, operations, read, spec } from "./spec.js";
 
 const METRICS_TOKEN = "test-metrics-token-0123456789abcdef";
+const ADMIN_TOKEN = "test-admin-token-0123456789abcdef";
 const config = {
   metrics_token: METRICS_TOKEN,
+  admin_token: ADMIN_TOKEN,
   app: { client_events: true },
   webhooks: { allow_private_targets: true },
 };
@@ -29,10 +31,17 @@ function send({ route, method }, { segments, query, body, token } = {}) {
   });
 }
 
+function tokenFor(route) {
+  if (route.startsWith("/admin/")) return ADMIN_TOKEN;
+  return route === "/metrics" ? METRICS_TOKEN : apiToken;
+}
+
 function declaredIn(file) {
   const calls = [...read(file).matchAll(/\.route\(\s*("([^"]+)")?/g)];
   assert.ok(calls.length > 0 && calls.every((call) => call[2]), `${file} should declare its paths as literals`);
-  return calls.map((call) => call[2].replace("{*", "{"));
+  // A route that hands an app's requests on to another router adds no path of its own.
+  const isOwn = ({ index, input }) => !/^[^,]*,\s*any\(/.test(input.slice(index));
+  return calls.filter(isOwn).map((call) => call[2].replace("{*", "{"));
 }
 
 test("it has exactly the paths that the routers declare, and the product's version", () => {
@@ -48,7 +57,7 @@ test("it has exactly the paths that the routers declare, and the product's versi
 test("each path takes exactly the methods that it lists", async () => {
   for (const [route, item] of Object.entries(spec.paths)) {
     for (const method of METHODS) {
-      const response = await send({ route, method }, { token: apiToken });
+      const response = await send({ route, method }, { token: tokenFor(route) });
       await response.body?.cancel();
       assert.equal(response.status !== 405, method in item, `${method} ${route} answered ${response.status}`);
     }
@@ -71,7 +80,10 @@ test("every operation succeeds with a request and an answer that fit its schemas
     const schema = operation.requestBody?.content["application/json"].schema;
     if (request.body) assertFits(schema, request.body, `the request of ${operationId}`);
     for (const name of Object.keys(request.query ?? {})) assert.ok(operation.parameters.some((p) => p.name === name));
-    const response = await send(operation, { token: operation.security.length > 0 && apiToken, ...request });
+    const response = await send(operation, {
+      token: operation.security.length > 0 && tokenFor(operation.route),
+      ...request,
+    });
     const answer = await assertDocumented(operation, response);
     assert.ok(response.status < 400, `${operationId}: ${JSON.stringify(answer)}`);
     untried.delete(operationId);
@@ -118,7 +130,13 @@ test("every operation succeeds with a request and an answer that fit its schemas
   await call("listDeliveries", { segments, query: { limit: 1 } });
   for (const name of ["getEndpoint", "redeliver", "redeliverFailed", "deleteEndpoint"]) await call(name, { segments });
 
-  await call("getMetrics", { token: METRICS_TOKEN });
+  const created = { segments: { id: (await call("createApp", { body: { client_events: true } })).id } };
+  await call("editApp", { ...created, body: { client_events: null } });
+  await call("rotateCredential", { ...created, body: { credential: "secret" } });
+  for (const name of ["getApp", "deleteApp"]) await call(name, created);
+  await call("reportToFleet", { body: { streams: 8, connections: 1 } });
+  await call("switchFleet", { body: { enabled: true } });
+
   await connect(t, bridge);
   untried.delete("openWebSocket");
   // The rest need no input.
