@@ -5,10 +5,11 @@ use std::{sync::Arc, time::Duration};
 use axum::{Json, extract::State};
 use serde_json::{Value, json};
 
-use crate::{app::App, bridge::Bridge, event::Event};
+use crate::{app::App, bridge::Bridge, model::Event};
 
 pub async fn app(State(bridge): State<Arc<Bridge>>) -> crate::refusal::Result<Json<Value>> {
-    let config = &bridge.first_app()?.config;
+    let settings = bridge.first_app()?.settings();
+    let config = &settings.config;
     Ok(Json(json!({ "id": config.id, "key": config.key })))
 }
 
@@ -29,7 +30,7 @@ pub async fn publish_forever(app: Arc<App>) {
 
 /// What a newcomer needs. It holds credentials, so it goes to the terminal and not to the log.
 pub fn welcome(app: &App, url: &str) -> String {
-    let crate::config::AppConfig { id, key, secret, api_token, .. } = &app.config;
+    let crate::config::AppConfig { id, key, secret, api_token, .. } = &app.settings().config;
     let secret = secret.expose();
     let mut text = format!("\n  Demo     {url}/demo/\n  App      id {id}   key {key}   secret {secret}\n");
     if let Some(token) = api_token.as_ref().map(|token| token.expose()) {

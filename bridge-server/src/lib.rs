@@ -1,14 +1,16 @@
 //! The bridge: Pusher channels over Server-Sent Events, the link and WebSocket.
 //!
-//! Data flows one way: `http` and `api` take a request, `auth` checks it, `history` orders it, `hub` decides who is
-//! told, and `transport` tells them. `app` ties one app's parts together. `docs/architecture.md` has the reasons.
+//! Data flows one way: `http` takes a request, `auth` checks it, `log` orders it, `hub` applies it, and a `shard` tells
+//! each `connection`. `app` ties one app's parts together. `docs/architecture.md` has the reasons.
 
 mod admin;
 mod app;
 mod auth;
 mod bridge;
+mod census;
 pub mod cli;
 mod config;
+mod connection;
 mod demo;
 mod diagnosis;
 mod fleet;
@@ -20,9 +22,7 @@ mod model;
 mod outbound;
 mod publisher;
 mod relay;
-mod shared_hub;
+mod shard;
 mod transport;
 
-use model as event;
-use model as ids;
 use tabwire_common::{clock, json, refusal, secret};

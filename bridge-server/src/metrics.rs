@@ -16,17 +16,6 @@ type ByApp<M> = Family<Labels<1>, M>;
 /// The metrics of all the apps of a node.
 #[derive(Clone)]
 pub struct Metrics {
-    pub connections: Family<[(&'static str, &'static str); 1], Gauge>,
-    pub streams: Gauge,
-    pub published: Counter,
-    pub deliveries: Counter,
-    pub gaps: Counter,
-    pub slow_readers: Counter,
-    by_app: Families,
-}
-
-#[derive(Clone)]
-struct Families {
     running: ByApp<Gauge>,
     connections: Family<Labels<2>, Gauge>,
     streams: ByApp<Gauge>,
@@ -56,28 +45,20 @@ impl Metrics {
         let latency = || ByApp::new_with_constructor((|| Histogram::new(SECONDS)) as fn() -> Histogram);
         let r = registry;
         Self {
+            running: add(r, "app_running", "0 for an app that could not start", Family::default()),
             connections: add(r, "connections", "Open long-lived connections", Family::default()),
-            streams: add(r, "streams", "Open streams, linked or not, and sockets", Gauge::default()),
-            published: add(r, "published", "Events that this node added to a history", Counter::default()),
-            deliveries: add(r, "deliveries", "Events queued for subscribers", Counter::default()),
-            gaps: add(r, "gaps", "Gaps announced to subscribers", Counter::default()),
-            slow_readers: add(r, "slow_readers", "Connections closed for falling behind", Counter::default()),
-            by_app: Families {
-                running: add(r, "app_running", "0 for an app that could not start", Family::default()),
-                connections: add(r, "connections", "Open long-lived connections", Family::default()),
-                streams: add(r, "streams", "Open streams, linked or not, and sockets", Family::default()),
-                published: add(r, "published", "Events that this node added to a history", Family::default()),
-                deliveries: add(r, "deliveries", "Events queued for subscribers", Family::default()),
-                gaps: add(r, "gaps", "Gaps announced to subscribers", Family::default()),
-                slow_readers: add(r, "slow_readers", "Connections closed for falling behind", Family::default()),
-                publish_seconds: add(r, "publish_seconds", "Time to store a publish and its webhooks", latency()),
-                auth_seconds: add(r, "auth_seconds", "Time that an app's auth endpoint took", latency()),
-            },
+            streams: add(r, "streams", "Open streams, linked or not, and sockets", Family::default()),
+            published: add(r, "published", "Events that this node added to a history", Family::default()),
+            deliveries: add(r, "deliveries", "Events queued for subscribers", Family::default()),
+            gaps: add(r, "gaps", "Gaps announced to subscribers", Family::default()),
+            slow_readers: add(r, "slow_readers", "Connections closed for falling behind", Family::default()),
+            publish_seconds: add(r, "publish_seconds", "Time to store a publish and its webhooks", latency()),
+            auth_seconds: add(r, "auth_seconds", "Time that an app's auth endpoint took", latency()),
         }
     }
 
     pub fn of_app(&self, id: &str) -> AppMetrics {
-        let (all, app) = (&self.by_app, [("app", Arc::from(id))]);
+        let (all, app) = (self, [("app", Arc::from(id))]);
         AppMetrics {
             connections: TRANSPORTS.map(|transport| all.connections.get_or_create_owned(&labels(id, transport))),
             streams: all.streams.get_or_create_owned(&app),
@@ -91,12 +72,12 @@ impl Metrics {
     }
 
     pub fn set_running(&self, id: &str, is_running: bool) {
-        self.by_app.running.get_or_create(&[("app", id.into())]).set(is_running.into());
+        self.running.get_or_create(&[("app", id.into())]).set(is_running.into());
     }
 
     /// Stops reporting an app that was removed.
     pub fn forget(&self, id: &str) {
-        let (all, app) = (&self.by_app, [("app", Arc::from(id))]);
+        let (all, app) = (self, [("app", Arc::from(id))]);
         for transport in TRANSPORTS {
             all.connections.remove(&labels(id, transport));
         }

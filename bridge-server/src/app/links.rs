@@ -1,94 +1,86 @@
 //! Links, and the streams that a gateway attaches to them. Each takes the same path as a direct stream.
 
-use std::sync::Arc;
-
-use futures::{StreamExt, stream};
-use tabwire_protocol::link::{Attach, Changes, MAX_ATTACHES, Outcome, Refused, StreamId};
-
-use super::{App, StreamRequest};
-use crate::{
-    auth::Viewer,
-    hub::{CatchUp, SessionId},
-    ids::Token,
-    refusal::{Cause, Result},
-    transport::{Link, Port, Transport, Wire, refused_stream},
+use std::{
+    pin::pin,
+    time::{Duration, Instant},
 };
 
-/// How many of one POST's streams are authorised at once.
-const AUTH_CONCURRENCY: usize = 16;
+use futures::{StreamExt, stream::FuturesUnordered};
+use tabwire_protocol::link::{Attach, Changes, MAX_ATTACHES, Outcome, Refused};
+use tokio::{sync::Semaphore, time::timeout};
+
+use super::App;
+use crate::{
+    auth::Viewer,
+    connection::StreamRequest,
+    diagnosis::Subject,
+    model::Token,
+    refusal::{Cause, Result},
+    shard::Handle,
+    transport::{Transport, refused_stream},
+};
+
+/// How long a link's replays wait for the rest of a POST's streams. After a cut they all want the same events.
+const GATHERING_TIME: Duration = Duration::from_millis(250);
 
 impl App {
-    pub fn open_link(self: &Arc<Self>) -> Result<Arc<Wire>> {
-        let mut links = self.links.lock();
-        self.limits.check_app_connections(links.len())?;
-        let wire = self.wire(Transport::Link)?;
-        let link = Link::open(wire.clone(), Token::new(self.node, links.vacant_key(), rand::random()));
-        let (app, slot) = (self.clone(), links.insert(link.clone()));
-        tokio::spawn(async move {
-            link.wire().closed().await;
-            app.links.lock().remove(slot);
-            let sessions = link.dissolve();
-            app.hub.with(|hub| sessions.for_each(|session| hub.close(session)));
-        });
-        Ok(wire)
+    /// A refusal is recorded.
+    pub fn open_link(&self) -> Result<Handle> {
+        self.shards.open(Transport::Link).inspect_err(|refusal| self.refusals.record(refusal, Subject::default()))
     }
 
-    pub(super) async fn change_link(
-        self: &Arc<Self>,
-        token: Token,
-        changes: Changes,
-        viewer: &Viewer,
-    ) -> Result<Outcome> {
-        let link = self.links.lock().get(token.slot as usize).filter(|link| link.token == token).cloned();
-        let link = link.ok_or_else(Token::gone)?;
-        link.throttle(self.limits.posts_per_second)?;
-        if changes.attach.len() > MAX_ATTACHES {
-            return Err(Cause::TooLarge.because(format!("a POST may attach {MAX_ATTACHES} streams at most")));
-        }
-        let detached: Vec<SessionId> = changes.detach.into_iter().filter_map(|stream| link.detach(stream)).collect();
-        self.hub.with(|hub| detached.into_iter().for_each(|session| hub.close(session)));
-
-        let attempt = async |attach: Attach| (attach.stream, self.attach(&link, attach, viewer).await);
-        let attempts: Vec<_> = changes.attach.into_iter().map(attempt).collect();
-        let attempts: Vec<_> = stream::iter(attempts).buffer_unordered(AUTH_CONCURRENCY).collect().await;
-        let (mut outcome, mut groups) = (Outcome::default(), Vec::<(CatchUp, Vec<SessionId>)>::new());
-        for (stream, attempt) in attempts {
-            match attempt {
-                Ok((_, None)) => {}
-                // After a cut, the tabs on one URL all want the same replay. It crosses the link once.
-                Ok((session, Some(plan))) => match groups.iter_mut().find(|(other, _)| *other == plan) {
-                    Some((_, sessions)) => sessions.push(session),
-                    None => groups.push((plan, vec![session])),
-                },
-                Err(refusal) => {
-                    let (status, content_type, body) = refused_stream(&refusal);
-                    outcome.refused.push(Refused { stream, status, content_type: content_type.into(), body });
-                }
+    /// It must be run to its end. No stream waits for another's authorisation.
+    pub(super) async fn change_link(&self, link: &Handle, changes: Changes, viewer: &Viewer) -> Result<Outcome> {
+        let requests = {
+            let mut locked = link.lock()?;
+            locked.link().throttle(self.settings().limits.posts_per_second, Instant::now())?;
+            if changes.attach.len() > MAX_ATTACHES {
+                return Err(Cause::TooLarge.because(format!("a POST may attach {MAX_ATTACHES} streams at most")));
             }
-        }
-        let app = self.clone();
-        tokio::spawn(async move {
-            for (plan, sessions) in groups {
-                app.catch_up(&sessions, link.wire(), plan).await;
+            for id in changes.detach {
+                locked.link().attaching.remove(&id);
+                locked.remove_stream(id);
             }
-        });
-        Ok(outcome)
-    }
-
-    async fn attach(&self, link: &Arc<Link>, attach: Attach, viewer: &Viewer) -> Result<(SessionId, Option<CatchUp>)> {
-        let stream: StreamId = attach.stream;
-        self.limits.check_url(&attach.query)?;
-        let request = StreamRequest::parse(&attach.query, attach.last_event_id.as_deref())?;
-        link.reserve(stream, self.limits.streams_per_link)?;
-        let opened = async {
-            let admitted = self.admit(request, viewer).await?;
-            link.wire().room().await;
-            self.open(Port::Linked(link.clone(), stream, admitted.format), admitted)
+            locked.link().gathering += 1;
+            locked.connection().budget.auth_requests()
         };
-        let (session, catch_up) = opened.await.inspect_err(|_| _ = link.detach(stream))?;
-        if !link.fill(stream, session) {
-            self.hub.with(|hub| hub.close(session));
-        }
-        Ok((session, catch_up))
+        let attempts: FuturesUnordered<_> =
+            changes.attach.into_iter().map(|attach| self.attempt(link, attach, viewer, &requests)).collect();
+        let mut attempts = pin!(attempts.collect::<Vec<_>>());
+        let early = timeout(GATHERING_TIME, &mut attempts).await;
+        link.lock()?.link().gathering -= 1;
+        let refusals = match early {
+            Ok(refusals) => refusals,
+            Err(_) => tokio::select! {
+                refusals = attempts => refusals,
+                () = link.closed() => return Err(Token::gone()),
+            },
+        };
+        let mut refused: Vec<Refused> = refusals.into_iter().flatten().collect();
+        refused.sort_by_key(|refused| refused.stream);
+        Ok(Outcome { refused })
+    }
+
+    /// Gives the response that a direct request would have had, if that is a refusal.
+    async fn attempt(&self, link: &Handle, attach: Attach, viewer: &Viewer, requests: &Semaphore) -> Option<Refused> {
+        let refusal = self.attach(link, &attach, viewer, requests).await.err()?;
+        self.record_refused_stream(&refusal, &attach.query);
+        let (status, content_type, body) = refused_stream(&refusal);
+        Some(Refused { stream: attach.stream, status, content_type: content_type.into(), body })
+    }
+
+    async fn attach(&self, link: &Handle, attach: &Attach, viewer: &Viewer, requests: &Semaphore) -> Result<()> {
+        let limits = self.settings().limits;
+        limits.check_url(&attach.query)?;
+        let request = StreamRequest::parse(&attach.query, attach.last_event_id.as_deref())?;
+        link.lock()?.connection().reserve(attach.stream, request.channels.len(), &limits)?;
+        let admitted = self.admit(attach.stream, request, viewer, requests).await;
+        link.room().await?;
+        let mut locked = link.lock()?;
+        let is_still_wanted = locked.link().attaching.remove(&attach.stream).is_some();
+        let (opening, _interest) = admitted?;
+        let opened = if is_still_wanted { locked.open_stream(opening) } else { Ok(()) };
+        drop(locked);
+        opened
     }
 }

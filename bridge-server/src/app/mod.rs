@@ -1,106 +1,141 @@
-//! One app on one node. It does the waiting that the hub cannot: for auth endpoints, storage and slow readers.
-//! Apps share no state, so none can see another's events.
+//! One app on one node: its log, hub and shards, and the waiting that they cannot do, for auth endpoints and other
+//! nodes. An app has its own of each, so none can see another's events.
 
-mod catch_up;
+mod authorise;
+mod calls;
+mod commands;
 mod links;
 mod posts;
-mod sessions;
+mod settings;
+mod streams;
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::Context;
+use anyhow::Context as _;
+use arc_swap::ArcSwap;
+pub use commands::Client;
 use parking_lot::Mutex;
 pub use posts::{Action, Post};
 use serde_json::{Value, json};
-pub use sessions::StreamRequest;
-use slab::Slab;
+pub use settings::Settings;
 use tabwire_webhooks::{AppWebhooks, Webhooks};
-use tokio::sync::{broadcast, mpsc};
+use tokio::{runtime, sync::mpsc, task::JoinSet};
 
 use crate::{
-    auth::{AuthEndpoint, Signer},
-    config::{AppConfig, Config, Limits},
-    event::Event,
-    hub::{Hub, Rules},
-    ids::NodeId,
+    config::{AppConfig, Config},
+    diagnosis::{AppRefusals, Refusals},
+    hub::{History, Hub, Observation},
     log::{Log, Options, Storage},
-    metrics::Metrics,
+    metrics::{AppMetrics, Metrics},
+    model::{Event, NodeId},
     publisher::Publisher,
-    refusal::{Cause, Result},
+    refusal::Result,
     relay::Relay,
-    shared_hub::SharedHub,
-    transport::{Link, Outside, Pool, Transport, Wire},
+    shard::{Capacity, Context, Shards},
+    transport::Transport,
 };
+
+/// Every event wakes every shard of its app, so more of them would cost more than they give.
+const MAX_SHARDS: usize = 8;
+/// Calls from other nodes that may wait to be taken up.
+const WAITING_CALLS: usize = 256;
 
 /// What the apps of one process share.
 pub struct Node {
     pub id: NodeId,
-    pub config: Config,
     pub storage: Storage,
     pub webhooks: Webhooks,
-    pub outside: Arc<Outside>,
     pub metrics: Metrics,
+    pub refusals: Refusals,
+    pub capacity: Capacity,
 }
 
 pub struct App {
-    pub config: AppConfig,
-    pub limits: Limits,
-    pub signer: Signer,
-    pub hub: Arc<SharedHub>,
+    pub hub: Arc<Hub>,
     pub log: Arc<dyn Log>,
+    pub shards: Arc<Shards>,
+    pub publisher: Publisher,
     pub webhooks: AppWebhooks,
     pub relay: Option<Relay>,
+    pub refusals: AppRefusals,
+    metrics: AppMetrics,
     node: NodeId,
-    auth_endpoint: Option<AuthEndpoint>,
-    pools: [Arc<Pool>; 3],
-    links: Mutex<Slab<Arc<Link>>>,
-    pub publisher: Publisher,
+    settings: ArcSwap<Settings>,
+    /// None of them holds the app, and they end with it.
+    tasks: Mutex<JoinSet<()>>,
 }
 
 impl App {
-    pub async fn start(config: AppConfig, node: &Node) -> anyhow::Result<Arc<Self>> {
-        let Config { limits, history: retention, activity_timeout, heartbeat_seconds, .. } = node.config;
-        let AppConfig { client_events, subscription_count, watchlists, .. } = config;
-        let rules = Rules { limits, activity_timeout, client_events, subscription_count, watchlists };
-        let webhooks = node.webhooks.app(&config.id).context("webhooks know every app")?;
-        let applied = config.upstream.as_ref().map(|_| broadcast::Sender::new(4096));
-        let hub = Hub::new(node.id, rules);
-        let (streams, traffic) = (node.metrics.streams.clone(), node.outside.traffic.clone());
-        let hub = Arc::new(SharedHub::new(hub, webhooks.clone(), streams, traffic, applied.clone()));
-        let (calls, incoming_calls) = mpsc::channel(256);
-        let wants_leader = config.upstream.is_some();
-        let options =
-            Options { app_id: &config.id, node: node.id, retention, follower: hub.clone(), calls, wants_leader };
-        let log = node.storage.open(options).await?;
-        hub.connect(log.clone());
-        let publisher = Publisher::start(log.clone(), hub.clone(), webhooks.clone(), node.metrics.of_app(&config.id));
-        let relay = applied.map(|applied| Relay::start(&config, &node.config, &hub, &publisher, applied.subscribe()));
-        let app = Arc::new(Self {
-            signer: Signer::new(&config.key, &config.secret),
-            auth_endpoint: config.auth_endpoint.clone().map(AuthEndpoint::new).transpose()?,
-            relay: relay.transpose()?,
-            pools: Transport::ALL.map(|transport| Pool::new(&node.outside, transport)),
-            links: Mutex::default(),
-            publisher,
+    pub async fn start(app: AppConfig, config: &Config, node: &Node) -> anyhow::Result<Arc<Self>> {
+        let settings = Settings::new(app, config)?;
+        let app = &settings.config;
+        let metrics = node.metrics.of_app(&app.id);
+        let webhooks = node.webhooks.app(&app.id).context("webhooks know every app")?;
+
+        let cores = runtime::Handle::current().metrics().num_workers();
+        let hub = Hub::new(node.id, settings.rules, cores.min(MAX_SHARDS));
+        report_notices(&hub, webhooks.clone());
+        let (calls, incoming_calls) = mpsc::channel(WAITING_CALLS);
+        let options = Options {
+            app_id: &app.id,
             node: node.id,
-            config,
-            limits,
+            retention: config.history,
+            follower: hub.clone(),
+            calls,
+            wants_leader: app.upstream.is_some(),
+        };
+        let log = node.storage.open(options).await?;
+        hub.connect(&log);
+
+        let publisher = Publisher::start(log.clone(), hub.clone(), webhooks.clone(), metrics.clone());
+        let relay = match app.upstream.as_ref().map(|_| Relay::start(app, config, &hub, &publisher)).transpose() {
+            Ok(relay) => relay,
+            Err(error) => {
+                log.close().await;
+                return Err(error);
+            }
+        };
+
+        let context =
+            Context { node: node.id, hub: hub.clone(), capacity: node.capacity.clone(), metrics: metrics.clone() };
+        let shards = Shards::new(&context, settings.rules);
+        let history = History::new(hub.clone(), log.clone());
+        let mut tasks = JoinSet::new();
+        shards.start(&history, &mut tasks);
+        tasks.spawn(keep_time(hub.clone(), history, shards.clone()));
+
+        let app = Arc::new(Self {
+            refusals: node.refusals.of_app(&app.id),
+            settings: ArcSwap::from_pointee(settings),
+            node: node.id,
+            tasks: tasks.into(),
             hub,
             log,
+            shards,
+            publisher,
             webhooks,
+            relay,
+            metrics,
         });
-        tokio::spawn(app.clone().keep_time(heartbeat_seconds));
-        tokio::spawn(app.clone().answer_calls(incoming_calls));
+        app.tasks.lock().spawn(calls::answer_all(Arc::downgrade(&app), incoming_calls));
         Ok(app)
     }
 
-    /// A publisher that hangs up must not leave events that subscribers got and webhooks did not.
-    pub async fn publish(&self, events: Vec<Event>) -> Result<()> {
-        self.publisher.publish(events.into_iter().map(Into::into).collect()).await.map(drop)
+    /// Puts new settings in force, with every stream left open. The app's id, key and upstream must be the same.
+    pub fn reconfigure(&self, app: AppConfig, config: &Config) -> anyhow::Result<()> {
+        let settings = Settings::new(app, config)?;
+        self.hub.set_rules(settings.rules);
+        self.shards.set_rules(settings.rules);
+        self.settings.store(settings.into());
+        Ok(())
     }
 
-    pub fn wire(&self, transport: Transport) -> Result<Arc<Wire>> {
-        self.pools[transport as usize].open()
+    pub fn settings(&self) -> Arc<Settings> {
+        self.settings.load_full()
+    }
+
+    pub async fn publish(&self, events: Vec<Event>) -> Result<()> {
+        self.publisher.publish(events.into_iter().map(Into::into).collect()).await.map(drop)
     }
 
     pub fn ready(&self) -> Result<()> {
@@ -108,37 +143,50 @@ impl App {
         self.relay.as_ref().map_or(Ok(()), Relay::ready)
     }
 
+    /// The streams and WebSockets that are open on this node.
+    pub fn stream_count(&self) -> i64 {
+        self.metrics.streams.get()
+    }
+
     pub fn stats(&self) -> Value {
-        let connections: Value = Transport::ALL.iter().map(|t| (t.name(), self.pools[*t as usize].count())).collect();
-        self.hub.with(|hub| {
-            json!({
-                "key": self.config.key,
-                "connections": connections,
-                "streams": hub.session_count(),
-                "channels": hub.census().occupied().count(),
-                "events": hub.head().unwrap_or_default().seq,
-            })
+        let count = |transport: Transport| (transport.name(), self.metrics.connections(transport.name()).get());
+        json!({
+            "key": self.settings().config.key,
+            "connections": Transport::ALL.into_iter().map(count).collect::<Value>(),
+            "streams": self.stream_count(),
+            "channels": self.hub.census().occupied_count(),
+            "events": self.hub.head().unwrap_or_default().seq,
         })
     }
 
+    /// Ends every connection, and admits no more. Publishes are still taken.
     pub fn send_clients_away(&self) {
-        self.hub.with(Hub::shut_down);
-        self.links.lock().iter().for_each(|(_, link)| link.wire().end());
+        self.shards.send_away();
     }
 
-    async fn keep_time(self: Arc<Self>, heartbeat_seconds: u64) {
-        for second in 1u64.. {
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            self.hub.with(Hub::tick);
-            if second.is_multiple_of(heartbeat_seconds) {
-                self.hub.with(|hub| hub.heartbeat());
-                self.links.lock().iter().for_each(|(_, link)| link.heartbeat());
-            }
-        }
+    /// Sends clients away, finishes the publishes that are under way, closes the log and ends every task.
+    pub async fn stop(&self) {
+        self.send_clients_away();
+        self.publisher.stop().await;
+        self.log.close().await;
+        self.shards.emptied().await;
+        self.tasks.lock().abort_all();
     }
 }
 
-/// Runs work to its end even if the request that started it is dropped.
-async fn uninterrupted<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
-    tokio::spawn(work).await.unwrap_or_else(|_| Err(Cause::Unavailable.because("the request was interrupted")))
+fn report_notices(hub: &Hub, webhooks: AppWebhooks) {
+    hub.observe(move |observation| {
+        if let Observation::Notice(notice) = observation {
+            webhooks.observe(notice.clone());
+        }
+    });
+}
+
+async fn keep_time(hub: Arc<Hub>, history: Arc<History>, shards: Arc<Shards>) {
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        hub.tick();
+        history.tick();
+        shards.tick();
+    }
 }

@@ -1,32 +1,37 @@
 //! The POSTs that act on an open stream or link. They are carried out on the node that holds it.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json, value::RawValue};
-use tabwire_protocol::channel::ChannelName;
-use tokio::sync::mpsc;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
 
-use super::{App, uninterrupted};
+use super::{App, Client};
 use crate::{
-    auth::{Grant, Proof, Viewer},
-    hub::{Resume, SessionId},
-    ids::Token,
+    auth::Viewer,
+    connection::Command,
+    diagnosis::Subject,
     json,
-    log::Call,
-    refusal::{Cause, Result},
+    model::{SocketId, Token},
+    refusal::{Cause, Refusal, Result},
+    shard::StreamHandle,
 };
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+/// A larger POST goes to another node only after that node has accepted its token.
+const UNPROVEN_BYTES: usize = 8 << 10;
+const MAX_FRAMES: usize = 100;
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     Subscribe,
     Unsubscribe,
     Publish,
     Signin,
+    Send,
     Link,
 }
 
+/// Its JSON goes from node to node, so nodes of every version must be able to read it.
 #[derive(Serialize, Deserialize)]
 pub struct Post {
     pub action: Action,
@@ -41,86 +46,110 @@ struct Addressed {
 }
 
 #[derive(Deserialize)]
-struct Subscription {
-    channel: ChannelName,
-    #[serde(flatten)]
-    proof: Proof,
-    last_event_id: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct ClientEvent {
-    channel: ChannelName,
-    event: String,
-    data: Option<Box<RawValue>>,
-}
-
-#[derive(Deserialize)]
-struct SignIn {
-    auth: Option<String>,
-    user_data: String,
-    last_event_id: Option<String>,
+struct Frames {
+    frames: Vec<String>,
 }
 
 impl Post {
-    fn read<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
+    fn read<T: DeserializeOwned>(&self) -> Result<T> {
         json::parse("the body", &self.body)
+    }
+
+    /// A small POST that needs the same token, and changes nothing.
+    fn probe(&self, token: &Token) -> Self {
+        let (action, body) = match self.action {
+            Action::Link => (Action::Link, json!({ "secret": token.expose() })),
+            _ => (Action::Unsubscribe, json!({ "token": token.expose(), "channel": SocketId::generate() })),
+        };
+        Self { action, viewer: Viewer::default(), body: body.to_string() }
     }
 }
 
 impl App {
+    /// A refusal is recorded, on the node that made it.
     pub async fn post(self: Arc<Self>, post: Post) -> Result<Value> {
-        let token: Token = post.read::<Addressed>()?.token.parse()?;
-        match (token.node != self.node).then_some(&self.log) {
-            Some(cluster) => {
-                let answer = cluster.call(token.node, json::write(&post)).await?.ok_or_else(Token::gone)?;
-                serde_json::from_str(&answer).map_err(|_| Cause::Unavailable.because("another node sent nonsense"))?
-            }
-            None => uninterrupted(async move { self.carry_out(token, post).await }).await,
+        let token = post.read().and_then(|Addressed { token }| token.parse::<Token>());
+        let token = token.map_err(|refusal| self.recorded(refusal))?;
+        if token.node != self.node {
+            return self.forward(&token, &post).await;
         }
+        // It runs to its end even if the request is dropped.
+        let outcome = tokio::spawn(async move { self.carry_out(&token, post).await }).await;
+        outcome.unwrap_or_else(|_| Err(Cause::Unavailable.because("the request was interrupted")))
     }
 
-    pub(super) async fn answer_calls(self: Arc<Self>, mut calls: mpsc::Receiver<Call>) {
-        while let Some(Call { request, reply }) = calls.recv().await {
-            let app = self.clone();
-            let answer = async move { app.post(json::parse("a forwarded POST", request)?).await };
-            tokio::spawn(async move { reply.send(json::write(&answer.await)) });
+    async fn forward(&self, token: &Token, post: &Post) -> Result<Value> {
+        let request = json::write(post);
+        if request.len() > UNPROVEN_BYTES {
+            self.ask_holder(token, json::write(&post.probe(token))).await?;
         }
+        self.ask_holder(token, request).await
     }
 
-    async fn carry_out(self: &Arc<Self>, token: Token, post: Post) -> Result<Value> {
-        let session = || {
-            self.hub.with(|hub| hub.authenticate(&token).and_then(|id| hub.throttle(id, Instant::now()).map(|()| id)))
+    async fn ask_holder(&self, token: &Token, request: String) -> Result<Value> {
+        let answer = self.log.call(token.node, request).await.and_then(|answer| answer.ok_or_else(Token::gone));
+        let answer = answer.map_err(|refusal| self.recorded(refusal))?;
+        serde_json::from_str(&answer).map_err(|_| Cause::Unavailable.because("another node's answer is unreadable"))?
+    }
+
+    async fn carry_out(&self, token: &Token, post: Post) -> Result<Value> {
+        if post.action == Action::Link {
+            return self.post_to_link(token, post).await.map_err(|refusal| self.recorded(refusal));
+        }
+        let stream = self.shards.stream_of(token).map_err(|refusal| self.recorded(refusal))?;
+        let refuse = |command: Option<&Command>, refusal: Refusal| {
+            self.record_refused_command(&stream, command, &refusal);
+            refusal
         };
-        match post.action {
-            Action::Link => return Ok(json!(self.change_link(token, post.read()?, &post.viewer).await?)),
-            Action::Subscribe => self.post_subscribe(session()?, post.read()?, &post.viewer).await?,
-            Action::Signin => self.post_signin(session()?, post.read()?).await?,
-            Action::Unsubscribe => {
-                let (session, Subscription { channel, .. }) = (session()?, post.read()?);
-                self.hub.with(|hub| hub.unsubscribe(session, &channel))?;
+        let command = match post.action {
+            Action::Subscribe => post.read().map(Command::Subscribe),
+            Action::Unsubscribe => post.read().map(Command::Unsubscribe),
+            Action::Publish => post.read().map(Command::Publish),
+            Action::Signin => post.read().map(Command::SignIn),
+            Action::Send | Action::Link => {
+                return self.post_frames(&stream, &post).await.map_err(|refusal| refuse(None, refusal));
             }
-            Action::Publish => {
-                let (session, ClientEvent { channel, event, data }) = (session()?, post.read()?);
-                self.client_event(session, channel, &event, data.as_deref())?;
-            }
+        };
+        let command = command.map_err(|refusal| refuse(None, refusal))?;
+        let outcome = self.post_command(&stream, &command, &post.viewer).await;
+        outcome.map_err(|refusal| refuse(Some(&command), refusal))
+    }
+
+    async fn post_to_link(&self, token: &Token, post: Post) -> Result<Value> {
+        let link = self.shards.link_of(token)?;
+        let changes = post.read()?;
+        drop(post.body);
+        Ok(json!(self.change_link(&link, changes, &post.viewer).await?))
+    }
+
+    async fn post_command(&self, stream: &StreamHandle, command: &Command, viewer: &Viewer) -> Result<Value> {
+        self.throttle(stream)?;
+        self.run(stream, command, Some(viewer)).await?;
+        // Where a replay has no ids, the answer is how a client knows that it is over.
+        let has_cursors = stream.lock()?.stream(stream.id).format.has_channel_cursors();
+        if matches!(command, Command::Subscribe(_) | Command::SignIn(_)) && !has_cursors {
+            stream.caught_up().await;
         }
         Ok(json!({}))
     }
 
-    async fn post_subscribe(&self, session: SessionId, subscription: Subscription, viewer: &Viewer) -> Result<()> {
-        let Subscription { channel, proof, last_event_id } = subscription;
-        let grant = match proof.auth {
-            Some(_) => self.signer.grant(session.socket, channel, &proof)?,
-            None => self.authorise(viewer, session.socket, channel).await?,
-        };
-        self.subscribe(session, grant, Resume::parse(last_event_id.as_deref())).await
+    async fn post_frames(&self, stream: &StreamHandle, post: &Post) -> Result<Value> {
+        let Frames { frames } = post.read()?;
+        let limit = self.settings().limits.frame_bytes;
+        if frames.len() > MAX_FRAMES {
+            return Err(Cause::BadRequest.because(format!("a POST may hold {MAX_FRAMES} frames at most")));
+        }
+        for frame in &frames {
+            if frame.len() > limit {
+                return Err(Command::too_large(limit));
+            }
+            self.answer_frame(stream, frame, Client::Other).await;
+        }
+        Ok(json!({}))
     }
 
-    /// pusher-js subscribes to its user's channel by itself. For a stream it is done here.
-    async fn post_signin(&self, session: SessionId, SignIn { auth, user_data, last_event_id }: SignIn) -> Result<()> {
-        let user = self.sign_in(session, &auth.unwrap_or_default(), &user_data)?;
-        let grant = Grant { channel: user.channel, member: None };
-        self.subscribe(session, grant, Resume::parse(last_event_id.as_deref())).await
+    fn recorded(&self, refusal: Refusal) -> Refusal {
+        self.refusals.record(&refusal, Subject::default());
+        refusal
     }
 }

@@ -5,8 +5,9 @@ use url::Url;
 
 use super::{Proof, Viewer};
 use crate::{
-    ids::SocketId,
-    json, outbound,
+    json,
+    model::SocketId,
+    outbound,
     refusal::{Cause, Result},
 };
 

@@ -6,7 +6,6 @@ mod query;
 mod request;
 mod signer;
 
-pub use crate::model::{Info, Member, User, UserId};
 pub use endpoint::AuthEndpoint;
 pub use origin::{AllowedOrigin, Site, Viewer};
 pub use query::SignedQuery;

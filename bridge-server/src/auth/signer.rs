@@ -7,10 +7,9 @@ use serde::Deserialize;
 use sha2::Sha256;
 use tabwire_protocol::channel::{Access, ChannelName};
 
-use super::{Member, User};
 use crate::{
     config::AppConfig,
-    ids::SocketId,
+    model::{Member, SocketId, User},
     refusal::{Cause, Result},
     secret::Secret,
 };

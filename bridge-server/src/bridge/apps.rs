@@ -99,24 +99,13 @@ fn carry_over(wanted: &Wanted, before: &Directory, config: &Config) -> Entry {
 }
 
 fn reconfigure(app: &App, new: &AppConfig, config: &Config) -> Result<(), Arc<str>> {
-    app.reconfigure(new.clone(), config.limits_of(new)?, config).map_err(|error| format!("{error:#}").into())
+    app.reconfigure(new.clone(), config).map_err(|error| format!("{error:#}").into())
 }
 
 async fn start(entry: &mut Entry, config: &Config, node: &Node) {
-    entry.app = App::start((*entry.config).clone(), node).await.map_err(|error| format!("{error:#}").into());
+    entry.app = App::start((*entry.config).clone(), config, node).await.map_err(|error| format!("{error:#}").into());
 }
 
 pub(super) fn signer(app: &AppConfig) -> tabwire_webhooks::Signer {
     tabwire_webhooks::Signer { app_id: app.id.clone(), key: app.key.clone(), secret: app.secret.expose().into() }
-}
-
-impl App {
-    async fn stop(&self) {
-        self.send_clients_away();
-        self.log.close().await;
-    }
-
-    fn reconfigure(&self, _: AppConfig, _: crate::config::Limits, _: &Config) -> anyhow::Result<()> {
-        Ok(())
-    }
 }

@@ -30,7 +30,7 @@ use crate::{
     metrics::Metrics,
     model::NodeId,
     refusal::{Cause, Result},
-    transport::{Outside, Pool},
+    shard::Capacity,
 };
 
 pub struct Bridge {
@@ -38,7 +38,6 @@ pub struct Bridge {
     pub refusals: Refusals,
     pub fleet: Fleet,
     pub descriptors: Descriptors,
-    pub refused: Arc<Pool>,
     /// What is in force. Requests read these two, and never wait for a change.
     config: ArcSwap<Config>,
     directory: ArcSwap<Directory>,
@@ -62,21 +61,19 @@ impl Bridge {
         let descriptors = Descriptors::claim()?;
         let refusals = Refusals::register(&mut registry);
         let metrics = Metrics::register(&mut registry);
-        let mut limits = config.limits;
-        limits.connections = limits.connections.min(descriptors.connections(config.apps.len()));
-        let outside = Outside::start(limits, metrics.clone());
         let mut settings = Settings { config: config.clone(), document: None };
         let (node, store) = if config.needs_storage() {
             let (storage, webhooks, store) = open_storage(&config, &mut registry).await?;
             admin::refresh(&store, &mut settings).await.inspect_err(admin::log_unread).ok();
-            let (id, config, outside) = (NodeId(rand::random()), config.clone(), outside.clone());
-            (Some(Node { id, config, storage, webhooks, outside, metrics }), Some(store))
+            let id = NodeId(rand::random());
+            let node =
+                Node { id, storage, webhooks, metrics, refusals: refusals.clone(), capacity: Capacity::default() };
+            (Some(node), Some(store))
         } else {
             (None, None)
         };
         let bridge = Arc::new(Self {
             fleet: Fleet::register(&mut registry),
-            refused: Pool::refused(&outside),
             config: ArcSwap::from_pointee(config),
             directory: ArcSwap::default(),
             settings: settings.into(),
@@ -139,9 +136,9 @@ impl Bridge {
         self.stopping.cancel();
         let apps = self.apps();
         apps.iter().for_each(|app| app.send_clients_away());
-        let clients = join_all(self.node.iter().map(|node| node.outside.emptied()));
+        let clients = join_all(self.node.iter().map(|node| node.capacity.emptied()));
         timeout(Duration::from_secs(self.config().drain_seconds), async { tokio::join!(requests, clients) }).await.ok();
-        let histories = join_all(apps.iter().map(|app| app.log.close()));
+        let histories = join_all(apps.iter().map(|app| app.stop()));
         let webhooks = join_all(self.node.iter().map(|node| node.webhooks.shutdown()));
         timeout(Duration::from_millis(2500), async { tokio::join!(histories, webhooks) }).await.ok();
     }

@@ -13,6 +13,8 @@ pub struct Limits {
     pub channels: usize,
     pub channels_per_stream: usize,
     pub streams_per_link: usize,
+    pub subscriptions_per_connection: usize,
+    pub auth_requests: usize,
     pub event_bytes: usize,
     pub body_bytes: usize,
     pub frame_bytes: usize,
@@ -20,6 +22,7 @@ pub struct Limits {
     pub posts_per_second: u32,
     pub request_seconds: u64,
     pub backlog_bytes: usize,
+    pub buffer_bytes: usize,
 }
 
 impl Default for Limits {
@@ -30,6 +33,8 @@ impl Default for Limits {
             channels: 100_000,
             channels_per_stream: 100,
             streams_per_link: 2000,
+            subscriptions_per_connection: 20_000,
+            auth_requests: 256,
             event_bytes: 10_240,
             body_bytes: 1 << 20,
             frame_bytes: 64 << 10,
@@ -37,13 +42,14 @@ impl Default for Limits {
             posts_per_second: 200,
             request_seconds: 10,
             backlog_bytes: 4 << 20,
+            buffer_bytes: 128 << 20,
         }
     }
 }
 
 impl Limits {
     /// The keys that an app cannot override.
-    pub const NODE_WIDE: &[&str] = &["connections", "url_bytes", "request_seconds"];
+    pub const NODE_WIDE: &[&str] = &["connections", "url_bytes", "request_seconds", "buffer_bytes"];
 
     /// Names the first key that is out of range.
     pub(super) fn check(&self) -> Result<(), String> {
@@ -53,6 +59,9 @@ impl Limits {
         in_range("limits.channels", self.channels, 1..=MANY)?;
         in_range("limits.channels_per_stream", self.channels_per_stream, 1..=10_000)?;
         in_range("limits.streams_per_link", self.streams_per_link, 1..=100_000)?;
+        in_range("limits.subscriptions_per_connection", self.subscriptions_per_connection, 1..=1_000_000)?;
+        in_range("limits.auth_requests", self.auth_requests, 1..=100_000)?;
+        in_range("limits.buffer_bytes", self.buffer_bytes, 4 << 20..=1 << 40)?;
         in_range("limits.event_bytes", self.event_bytes, 1..=1 << 20)?;
         in_range("limits.body_bytes", self.body_bytes, 1..=64 << 20)?;
         in_range("limits.frame_bytes", self.frame_bytes, 1..=MANY)?;

@@ -49,7 +49,7 @@ pub async fn authorize(bridge: &Bridge, parts: &Parts, body: Body) -> Result<(Ca
     let refuse =
         |body: &[u8], refusal: crate::refusal::Refusal| record(bridge, &parts.uri, body, refusal.into_response());
     let app = find(bridge, &parts.uri, Entry::running).flatten().map_err(|refusal| refuse(&[], refusal))?;
-    let body = read_body(body, &app.limits).await.map_err(|refusal| refuse(&[], refusal))?;
+    let body = read_body(body, &app.settings().limits).await.map_err(|refusal| refuse(&[], refusal))?;
     let is_bearer = check(&app, parts, &body).map_err(|refusal| refuse(&body, refusal))?;
     Ok((Caller { app, is_bearer }, body))
 }
@@ -80,14 +80,14 @@ fn find<T>(bridge: &Bridge, uri: &axum::http::Uri, read: impl FnOnce(&Entry) -> 
 fn check(app: &App, parts: &Parts, body: &[u8]) -> Result<bool> {
     let (path, query) = (parts.uri.path(), parts.uri.query().unwrap_or_default());
     match bearer(&parts.headers) {
-        Some(given) if app.config.accepts_token(given) => Ok(true),
+        Some(given) if app.settings().config.accepts_token(given) => Ok(true),
         // A proxy in front may have a bearer token of its own.
         Some(_) if !query.contains("auth_signature") => {
             Err(Cause::Unauthorized.because("the bearer token is not this app's api_token, or it has none"))
         }
         _ => {
             let request = ApiRequest { method: parts.method.as_str(), path, query, body };
-            app.signer.verify_request(request, clock::now().as_secs()).map(|()| false)
+            app.settings().signer.verify_request(request, clock::now().as_secs()).map(|()| false)
         }
     }
 }

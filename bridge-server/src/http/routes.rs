@@ -19,6 +19,7 @@ pub fn router(bridge: Arc<Bridge>, with_demo: bool) -> Router {
         .route("/app/{key}/unsubscribe", streams::action(Action::Unsubscribe))
         .route("/app/{key}/publish", streams::action(Action::Publish))
         .route("/app/{key}/signin", streams::action(Action::Signin))
+        .route("/app/{key}/send", streams::action(Action::Send))
         .route("/app/{key}/link", streams::action(Action::Link))
         .method_not_allowed_fallback(wrong_method)
         .route_layer(from_fn_with_state(bridge.clone(), visit::guard));
@@ -36,6 +37,7 @@ pub fn router(bridge: Arc<Bridge>, with_demo: bool) -> Router {
         .route("/apps/{id}/users/{user}/terminate_connections", post(api::users::terminate))
         // Pusher's Python SDK leaves out the app's prefix.
         .route("/users/{user}/terminate_connections", post(api::users::terminate))
+        .route("/apps/{id}/connections", get(api::users::connections))
         .route("/apps/{id}/stats", get(api::console::stats))
         .route("/apps/{id}/tail", get(api::console::tail))
         .route("/apps/{id}/authorize", post(api::console::authorize))
@@ -55,6 +57,8 @@ pub fn router(bridge: Arc<Bridge>, with_demo: bool) -> Router {
     let mut router = Router::new()
         .route("/app/{key}", get(websocket::open))
         .route("/healthz", get(operations::health))
+        // Reverb's name for it.
+        .route("/up", get(operations::health))
         .route("/readyz", get(operations::readiness))
         .route("/metrics", get(operations::metrics))
         .route("/fleet", post(admin::fleet::report))

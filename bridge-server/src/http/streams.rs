@@ -14,10 +14,11 @@ use tabwire_protocol::link;
 
 use super::{read_body, status, takeover::Takeover, visit::Visit};
 use crate::{
-    app::{Action, Post, StreamRequest},
+    app::{Action, Post},
     bridge::Bridge,
     refusal::{Cause, Refusal},
-    transport::{EVENT_STREAM, Wire, refused_stream},
+    shard::Handle,
+    transport::{EVENT_STREAM, refused_stream},
 };
 
 /// Asks caches, compressors and nginx to pass the bytes on as they come.
@@ -36,26 +37,33 @@ pub async fn open(
     let text = |name| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
     let opened = async {
         if bridge.config().link && text("accept").is_some_and(|accept| link::is_offered(&accept)) {
-            return Ok(([(link::HEADER, link::VERSION.to_string())], event_stream(app.open_link()?)).into_response());
+            let heartbeat = app.settings().rules.heartbeat_seconds;
+            let headers = [(link::HEADER, link::VERSION.to_string()), (link::HEARTBEAT_HEADER, heartbeat.to_string())];
+            return Ok((headers, event_stream(app.open_link()?)).into_response());
         }
-        let request = StreamRequest::parse(&query.unwrap_or_default(), text("last-event-id").as_deref())?;
-        app.open_stream(request, &viewer).await.map(event_stream)
+        app.open_stream(&query.unwrap_or_default(), text("last-event-id").as_deref(), &viewer).await.map(event_stream)
     };
-    opened.await.unwrap_or_else(|refusal| {
-        let (code, content_type, body) = refused_stream(&refusal);
-        (status(code), UNBUFFERED, [(header::CONTENT_TYPE, content_type)], body).into_response()
-    })
+    opened.await.unwrap_or_else(|refusal| refusal_response(&refusal))
 }
 
-pub fn event_stream(wire: Arc<Wire>) -> Response {
-    (UNBUFFERED, [(header::CONTENT_TYPE, EVENT_STREAM)], Extension(Takeover::new(wire))).into_response()
+pub fn refusal_response(refusal: &Refusal) -> Response {
+    let (code, content_type, body) = refused_stream(refusal);
+    (status(code), UNBUFFERED, [(header::CONTENT_TYPE, content_type)], body).into_response()
+}
+
+pub fn event_stream(connection: Handle) -> Response {
+    (UNBUFFERED, [(header::CONTENT_TYPE, EVENT_STREAM)], Extension(Takeover::by(connection))).into_response()
 }
 
 /// The body is JSON whatever its content type, so that a page can send `text/plain` and spare a preflight.
 pub fn action(action: Action) -> MethodRouter<Arc<Bridge>> {
     post(async move |Extension(Visit { app, viewer }): Extension<Visit>, body: Body| {
-        let body = String::from_utf8(read_body(body, &app.limits).await?.into());
+        let body = String::from_utf8(read_body(body, &app.settings().limits).await?.into());
         let body = body.map_err(|_| Cause::BadRequest.because("the body is not UTF-8"))?;
-        Ok::<_, Refusal>(Json(app.post(Post { action, viewer, body }).await?))
+        Ok::<_, Refusal>(match app.post(Post { action, viewer, body }).await {
+            Ok(answer) => Json(answer).into_response(),
+            // The app has recorded it, so the guard is not shown it.
+            Err(refusal) => (status(refusal.cause.status()), Json(refusal)).into_response(),
+        })
     })
 }

@@ -1,24 +1,37 @@
-//! Takes a connection from the HTTP server for a [`Wire`], once its response's head is settled.
+//! Takes a socket from the HTTP server, once its response's head is settled, so that it costs none of the server's
+//! buffers while it is idle.
 
 use std::sync::Arc;
 
 use axum::{
-    http::{StatusCode, Version},
+    body::Body,
+    http::{StatusCode, Version, header::CONTENT_LENGTH},
     response::Response,
 };
+use scopeguard::ScopeGuard;
+use tokio_util::io::ReaderStream;
 
-use crate::transport::{Socket, Wire};
+use crate::{shard::Handle, transport::Socket};
 
-/// A response with this extension has no body of its own: its wire carries the rest.
+/// What a body that is not a socket holds, as the kernel would.
+const BODY_BUFFER_BYTES: usize = 16 << 10;
+
+/// Is given the socket, the head to write first, and whether the rest goes in chunks.
+type Taker = Box<dyn FnOnce(Box<dyn Socket>, Vec<u8>, bool) + Send + Sync>;
+
+/// A response with this extension has no body of its own: whoever takes the socket writes the rest.
 #[derive(Clone)]
-pub struct Takeover(Arc<Unclaimed>);
-
-/// Closes a wire whose request was dropped before the wire got its socket.
-struct Unclaimed(Option<Arc<Wire>>);
+pub struct Takeover(Arc<Taker>);
 
 impl Takeover {
-    pub fn new(wire: Arc<Wire>) -> Self {
-        Self(Arc::new(Unclaimed(Some(wire))))
+    pub fn new(taker: impl FnOnce(Box<dyn Socket>, Vec<u8>, bool) + Send + Sync + 'static) -> Self {
+        Self(Arc::new(Box::new(taker)))
+    }
+
+    /// The connection is closed if its request is dropped before it gets the socket.
+    pub fn by(connection: Handle) -> Self {
+        let connection = scopeguard::guard(connection, |connection| connection.close());
+        Self::new(|socket, head, is_chunked| ScopeGuard::into_inner(connection).attach(socket, head, is_chunked))
     }
 
     pub(super) fn complete(self, socket: Box<dyn Socket>, response: &Response, version: Version) {
@@ -26,7 +39,7 @@ impl Takeover {
         // A bare nginx `proxy_pass` speaks HTTP/1.0, which has no chunks.
         let is_chunked = is_stream && version == Version::HTTP_11;
         let mut head = format!("{version:?} {}\r\n", response.status()).into_bytes();
-        for (name, value) in response.headers().iter().filter(|(name, _)| *name != "content-length") {
+        for (name, value) in response.headers().iter().filter(|(name, _)| *name != CONTENT_LENGTH) {
             head.extend([name.as_ref(), b": ".as_slice(), value.as_bytes(), b"\r\n"].concat());
         }
         if is_chunked {
@@ -36,8 +49,12 @@ impl Takeover {
             head.extend(b"connection: close\r\n");
         }
         head.extend(b"\r\n");
-        if let Some(wire) = Arc::into_inner(self.0).and_then(|mut unclaimed| unclaimed.0.take()) {
-            wire.attach(socket, head, is_chunked);
+        self.give(socket, head, is_chunked);
+    }
+
+    fn give(self, socket: Box<dyn Socket>, head: Vec<u8>, is_chunked: bool) {
+        if let Some(taker) = Arc::into_inner(self.0) {
+            taker(socket, head, is_chunked);
         }
     }
 }
@@ -45,21 +62,9 @@ impl Takeover {
 /// The same response with an ordinary body, for a connection that cannot be taken over.
 pub fn into_body(mut response: Response) -> Response {
     let Some(takeover) = response.extensions_mut().remove::<Takeover>() else { return response };
-    let (socket, reader) = tokio::io::duplex(16 << 10);
-    if let Some(wire) = Arc::into_inner(takeover.0).and_then(|mut unclaimed| unclaimed.0.take()) {
-        wire.attach(Box::new(socket), Vec::new(), false);
-    }
-    response.map(|_| {
-        axum::body::Body::from_stream(futures::stream::try_unfold(reader, async |mut reader| {
-            let mut chunk = Vec::with_capacity(4096);
-            let count = tokio::io::AsyncReadExt::read_buf(&mut reader, &mut chunk).await?;
-            std::io::Result::Ok((count > 0).then_some((chunk, reader)))
-        }))
-    })
-}
-
-impl Drop for Unclaimed {
-    fn drop(&mut self) {
-        self.0.iter().for_each(|wire| wire.close());
-    }
+    let (socket, reader) = tokio::io::duplex(BODY_BUFFER_BYTES);
+    takeover.give(Box::new(socket), Vec::new(), false);
+    // axum has given it the length of its empty body.
+    response.headers_mut().remove(CONTENT_LENGTH);
+    response.map(|_| Body::from_stream(ReaderStream::new(reader)))
 }

@@ -10,11 +10,12 @@ use axum::{
 };
 use tabwire_protocol::link;
 
-use super::app_segment;
+use super::{app_segment, front::record_refusal, streams};
 use crate::{
     app::App,
     auth::{Site, Viewer},
     bridge::Bridge,
+    diagnosis::Subject,
     refusal::{Cause, Result},
 };
 
@@ -26,11 +27,15 @@ pub struct Visit {
 
 pub async fn guard(State(bridge): State<Arc<Bridge>>, mut request: Request, next: Next) -> Response {
     let origin = request.headers().get(header::ORIGIN).cloned();
-    let (site, mut response) = match bridge.app_with_key(app_segment(request.uri().path())) {
-        Err(unknown) if request.method() != Method::OPTIONS => (Site::Anonymous, unknown.into_response()),
+    let app = bridge.app_with_key(app_segment(request.uri().path()));
+    let (site, mut response) = match &app {
+        Err(refusal) if refusal.cause.is_temporary() && request.method() == Method::GET => {
+            (Site::Anonymous, streams::refusal_response(refusal))
+        }
+        Err(unknown) if request.method() != Method::OPTIONS => (Site::Anonymous, unknown.clone().into_response()),
         // The preflight passes, so that the page gets to read which key was wrong.
         Err(_) => (Site::Anonymous, preflight(request.headers())),
-        Ok(app) => match site(&app, request.headers()) {
+        Ok(app) => match site(app, request.headers()) {
             Err(refusal) => (Site::Refused, refusal.into_response()),
             Ok(site) if request.method() == Method::OPTIONS => (site, preflight(request.headers())),
             Ok(site) => {
@@ -40,13 +45,16 @@ pub async fn guard(State(bridge): State<Arc<Bridge>>, mut request: Request, next
             }
         },
     };
+    if let Ok(app) = app {
+        record_refusal(&app.refusals, &mut response, Subject::default);
+    }
     allow(response.headers_mut(), site, origin);
     response
 }
 
 /// Fails for a site that `allowed_origins` leaves out.
 pub fn site(app: &App, headers: &HeaderMap) -> Result<Site> {
-    match Site::of(headers, app.config.allowed_origins.as_deref()) {
+    match Site::of(headers, app.settings().config.allowed_origins.as_deref()) {
         Site::Refused => Err(Cause::Forbidden.because("this page's origin is not in the app's allowed_origins")),
         site => Ok(site),
     }
@@ -70,5 +78,5 @@ fn allow(response: &mut HeaderMap, site: Site, origin: Option<HeaderValue>) {
         }
     };
     response.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
-    response.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static(link::HEADER));
+    response.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static(link::EXPOSED_HEADERS));
 }

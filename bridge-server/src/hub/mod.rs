@@ -1,140 +1,192 @@
-//! One app's sessions on one node: subscriptions, presence, users and fan-out, for every transport alike.
+//! One app's view of its log on one node. The [`Hub`] follows the log, and passes [`Update`]s to every shard.
 //!
-//! The hub does no IO and reads no clock. Requests and the log's [`Record`]s go in; messages go out through each
-//! session's [`Outlet`], and the rest as [`Effect`]s. It never changes the [`Census`] directly: it emits a claim, and
-//! acts when the log brings it back, so a single node and a cluster run the same code.
+//! It knows no connection. Shards tell it what they hold; it claims that in the log, and changes the census only when
+//! the log brings the claim back. So a single node and a cluster run the same code.
 
-mod catch_up;
-mod census;
-mod claims;
-mod client_events;
-mod fan_out;
-mod message;
-mod occupancy;
-mod rate;
-mod sessions;
-mod subscriptions;
-#[cfg(test)]
-mod tests;
-mod users;
+mod history;
+mod inbox;
+mod recent;
+mod rules;
+mod sequencer;
 
-use std::collections::{HashMap, VecDeque};
-
-pub use crate::model::{Claim, Entry, Key, Record, Signal, Stored};
-pub use catch_up::{CatchUp, Resume};
-pub use census::Census;
-use indexmap::IndexSet;
-pub use message::{Ending, Message, Outlet, Roster};
-pub use rate::Rate;
-pub use sessions::{Opening, SessionId};
-use slab::Slab;
-use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
-use tabwire_webhooks::{Kind, Notice};
-
-use crate::{
-    auth::{Info, UserId},
-    config::Limits,
-    ids::NodeId,
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock, Weak},
 };
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Rules {
-    pub limits: Limits,
-    pub activity_timeout: u64,
-    pub client_events: bool,
-    pub subscription_count: bool,
-    pub watchlists: bool,
+use async_trait::async_trait;
+pub use history::{History, Step};
+pub use inbox::{Inbox, Update};
+use parking_lot::{Mutex, MutexGuard};
+pub use recent::SharedPage;
+pub use rules::Rules;
+use sequencer::{Effect, Sequencer};
+use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
+use tabwire_webhooks::Notice;
+
+use crate::{
+    census::{Census, Change, Claims},
+    log::{Follower, Log},
+    model::{Claim, Info, Key, NodeId, Record, Signal},
+};
+
+/// Locks are taken in this order: a shard's, `claims`, the log's own, `state`, an inbox's.
+pub struct Hub {
+    state: Mutex<State>,
+    claims: Mutex<Claims>,
+    inboxes: Vec<Arc<Inbox>>,
+    log: OnceLock<Weak<dyn Log>>,
 }
 
-pub enum Effect {
-    /// To be put in the log.
-    Signal(Signal),
-    /// For the app's webhooks.
-    Notice(Notice),
+struct State {
+    sequencer: Sequencer,
+    observers: Vec<Observer>,
 }
 
-pub struct Hub<O> {
-    node: NodeId,
-    rules: Rules,
-    /// The last stored record applied; none until the history is known, and after a shutdown.
-    head: Option<Cursor>,
-    /// The stamp of the last record applied.
-    stamp: u64,
-    sessions: Slab<sessions::Session<O>>,
-    /// The slots of the sessions on each channel.
-    subscribers: HashMap<ChannelName, IndexSet<usize>>,
-    /// The slots of the sessions that watch each user.
-    watchers: HashMap<UserId, IndexSet<usize>>,
-    /// The sessions that are sent every event whose channel has a prefix.
-    taps: Vec<(usize, String)>,
-    /// This node's part of the census.
-    claims: HashMap<Key, (usize, Info)>,
-    census: Census,
-    batches: occupancy::Batches,
-    effects: VecDeque<Effect>,
+type Observer = Box<dyn Fn(Observation) + Send + Sync>;
+
+#[derive(Clone, Copy)]
+pub enum Observation<'a> {
+    Change(&'a Change),
+    /// Any but a claim or the end of a node, which show as changes.
+    Signal(&'a Signal),
+    /// What the app's webhooks are to be told.
+    Notice(&'a Notice),
 }
 
-impl<O: Outlet> Hub<O> {
-    pub fn new(node: NodeId, rules: Rules) -> Self {
-        Self {
-            node,
-            rules,
-            head: None,
-            stamp: 0,
-            sessions: Slab::new(),
-            subscribers: HashMap::new(),
-            watchers: HashMap::new(),
-            taps: Vec::new(),
-            claims: HashMap::new(),
-            census: Census::default(),
-            batches: occupancy::Batches::default(),
-            effects: VecDeque::new(),
-        }
+/// This node's claims, locked. While it is held, no other shard takes a place that a limit leaves.
+pub struct ClaimsGuard<'a> {
+    hub: &'a Hub,
+    claims: MutexGuard<'a, Claims>,
+}
+
+impl Hub {
+    pub fn new(node: NodeId, rules: Rules, shards: usize) -> Arc<Self> {
+        Arc::new(Self {
+            state: Mutex::new(State { sequencer: Sequencer::new(rules), observers: Vec::new() }),
+            claims: Mutex::new(Claims::new(node)),
+            inboxes: (0..shards).map(|_| Arc::default()).collect(),
+            log: OnceLock::new(),
+        })
     }
 
+    /// Names the log that takes this node's claims.
+    pub fn connect(&self, log: &Arc<dyn Log>) {
+        self.log.get_or_init(|| Arc::downgrade(log));
+    }
+
+    pub fn set_rules(&self, rules: Rules) {
+        self.state.lock().sequencer.rules = rules;
+    }
+
+    pub fn inboxes(&self) -> &[Arc<Inbox>] {
+        &self.inboxes
+    }
+
+    /// The last stored record. None until the log has been opened.
     pub fn head(&self) -> Option<Cursor> {
-        self.head
+        self.state.lock().sequencer.head()
     }
 
-    pub fn census(&self) -> &Census {
-        &self.census
+    /// A snapshot.
+    pub fn census(&self) -> Census {
+        self.state.lock().sequencer.census().clone()
     }
 
-    pub fn session_count(&self) -> usize {
-        self.sessions.len()
+    /// Empties an inbox, and gives the census as those updates leave it.
+    pub fn take_with_census(&self, inbox: &Inbox) -> (Vec<Update>, Census) {
+        let state = self.state.lock();
+        (inbox.take(), state.sequencer.census().clone())
     }
 
-    pub fn next_effect(&mut self) -> Option<Effect> {
-        self.effects.pop_front()
+    /// How many events each channel has had in about the last minute.
+    pub fn activity(&self) -> HashMap<ChannelName, u32> {
+        self.state.lock().sequencer.activity()
     }
 
-    /// Applies the log's next record.
-    pub fn apply(&mut self, Record { stamp, entry }: Record) {
-        self.stamp = stamp;
-        match entry {
-            Entry::Stored(seq, stored) => {
-                self.head = self.head.map(|head| Cursor { seq, ..head });
-                match stored {
-                    Stored::Event(event) => self.send_event(event, self.head),
-                    Stored::Gap(channel) => self.broadcast(&channel, &Message::Gap(vec![channel.clone()]), |_| true),
-                }
+    /// The observer is called in the log's order, under the hub's lock, so it must not call the hub.
+    pub fn observe(&self, observer: impl Fn(Observation) + Send + Sync + 'static) {
+        self.state.lock().observers.push(Box::new(observer));
+    }
+
+    pub fn claims(&self) -> ClaimsGuard<'_> {
+        ClaimsGuard { hub: self, claims: self.claims.lock() }
+    }
+
+    pub fn hold(&self, key: Key, info: Info) {
+        self.claims().hold(key, info);
+    }
+
+    pub fn release(&self, key: Key) {
+        self.claims().release(key);
+    }
+
+    /// To be called once a second.
+    pub fn tick(&self) {
+        self.advance(Sequencer::tick);
+        self.claims.lock().shrink();
+    }
+
+    fn notify(&self, notice: &Notice) {
+        self.state.lock().observers.iter().for_each(|observe| observe(Observation::Notice(notice)));
+    }
+
+    /// Effects leave under the lock, so that shards and observers see them in the log's order.
+    fn advance(&self, step: impl FnOnce(&mut Sequencer)) {
+        let State { sequencer, observers } = &mut *self.state.lock();
+        step(sequencer);
+        let mut updates = Vec::new();
+        let tell = |observation: Observation| observers.iter().for_each(|observe| observe(observation));
+        for effect in &sequencer.effects() {
+            match effect {
+                Effect::Update(update) => updates.push(update.clone()),
+                Effect::Notice(notice) => tell(Observation::Notice(notice)),
+                Effect::Change(change) => tell(Observation::Change(change)),
+                Effect::Signal(signal) => tell(Observation::Signal(signal)),
             }
-            Entry::Signal(Signal::Claim(claim)) => self.apply_claim(claim),
-            Entry::Signal(Signal::NodeGone(node)) => self.apply_node_gone(node),
-            Entry::Signal(Signal::ClientEvent(event)) => self.apply_client_event(event),
-            Entry::Signal(Signal::Terminate(user)) => self.terminate(&user),
-            Entry::Signal(Signal::Passing(_)) => {}
         }
-    }
-
-    fn notice(&mut self, channel: &ChannelName, kind: Kind) {
-        self.effects.push_back(Effect::Notice(Notice { sequence: self.stamp, channel: channel.to_string(), kind }));
+        if !updates.is_empty() {
+            let long_queue = sequencer.rules.long_queue();
+            self.inboxes.iter().for_each(|inbox| inbox.push(&updates, long_queue));
+        }
     }
 }
 
-/// Takes a slot out of an index, and the key with it if that was its last.
-fn unindex<K: std::hash::Hash + Eq>(index: &mut HashMap<K, IndexSet<usize>>, key: &K, slot: usize) {
-    if index.get_mut(key).is_some_and(|slots| slots.swap_remove(&slot) && slots.is_empty()) {
-        index.remove(key);
+#[async_trait]
+impl Follower for Hub {
+    fn apply(&self, records: Vec<Record>) {
+        self.advance(|sequencer| records.into_iter().for_each(|record| sequencer.apply(record)));
+    }
+
+    fn reset(&self, head: Cursor, claims: Vec<Claim>) {
+        self.advance(|sequencer| sequencer.reset(head, claims));
+    }
+
+    async fn room(&self) {
+        for inbox in &self.inboxes {
+            inbox.room().await;
+        }
+    }
+}
+
+impl ClaimsGuard<'_> {
+    pub fn current(&self) -> &Claims {
+        &self.claims
+    }
+
+    pub fn hold(&mut self, key: Key, info: Info) {
+        let claim = self.claims.hold(key, info);
+        self.announce(claim);
+    }
+
+    pub fn release(&mut self, key: Key) {
+        let claim = self.claims.release(key);
+        self.announce(claim);
+    }
+
+    fn announce(&self, claim: Claim) {
+        if let Some(log) = self.hub.log.get().and_then(Weak::upgrade) {
+            log.claim(claim);
+        }
     }
 }

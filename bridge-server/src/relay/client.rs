@@ -10,9 +10,10 @@ use tabwire_protocol::channel::{Access, ChannelName};
 
 use super::frames::{self, Incoming, Roster};
 use crate::{
-    auth::{Info, Signer, UserId},
-    event::Event,
-    transport::pusher::RATE_LIMITED,
+    auth::Signer,
+    model::Event,
+    model::code::RATE_LIMITED,
+    model::{Info, UserId},
 };
 
 /// For the greeting, a sign-in, a subscription or a pong.

@@ -8,10 +8,7 @@ use std::{
 use tabwire_protocol::channel::{Access, ChannelName};
 
 use super::client::Wants;
-use crate::{
-    auth::UserId,
-    hub::{Census, Key},
-};
+use crate::{census::Census, model::Key, model::UserId};
 
 /// A socket has one identity, so presence and a user's own channel need a socket per user. The rest share one.
 pub type Plan = HashMap<Option<UserId>, Wants>;

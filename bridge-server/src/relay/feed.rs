@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 
 use super::{frames::Roster, socket::Serial};
-use crate::event::Event;
+use crate::model::Event;
 
 /// How far two sockets may drift apart, in events.
 const MAX_DRIFT: usize = 256;

@@ -8,9 +8,9 @@ use serde_json::{Value, value::RawValue};
 use tabwire_protocol::channel::ChannelName;
 
 use crate::{
-    auth::{Info, UserId},
-    event::Event,
     json,
+    model::Event,
+    model::{Info, UserId},
 };
 
 /// The largest event that is taken from an upstream. Soketi and Sockudo allow 100 KB.

@@ -16,17 +16,18 @@ use std::{sync::Arc, time::Duration};
 
 pub use api::UpstreamApi;
 use axum::response::Response;
-use tokio::sync::{broadcast, watch};
+use tokio::sync::{Notify, broadcast, watch};
 
 use crate::{
     auth::{Grant, Signer},
     config::{AppConfig, Config},
-    hub::{Key, Signal},
+    hub::Hub,
+    hub::Observation,
     log::{Append, Log},
     model::Stored,
+    model::{Claim, Key, NodeId, Signal},
     publisher::Publisher,
     refusal::{Cause, Result},
-    shared_hub::SharedHub,
 };
 
 /// How long a subscriber waits for the upstream. Then it is let in, and told of a gap when the upstream answers.
@@ -41,32 +42,39 @@ enum Health {
 
 pub struct Relay {
     pub api: Option<UpstreamApi>,
-    hub: Arc<SharedHub>,
+    hub: Arc<Hub>,
     log: Arc<dyn Log>,
     health: watch::Receiver<Health>,
+    relayed: Arc<Notify>,
 }
 
 /// Keeps the relay on some channels until their subscriber is in the census itself.
 pub struct Interest {
-    hub: Arc<SharedHub>,
+    hub: Arc<Hub>,
     keys: Vec<Key>,
 }
 
 impl Relay {
-    pub fn start(
-        app: &AppConfig,
-        config: &Config,
-        hub: &Arc<SharedHub>,
-        publisher: &Publisher,
-        signals: broadcast::Receiver<Signal>,
-    ) -> anyhow::Result<Self> {
+    pub fn start(app: &AppConfig, config: &Config, hub: &Arc<Hub>, publisher: &Publisher) -> anyhow::Result<Self> {
         let upstream = app.upstream.as_ref().expect("only an app with an upstream has a relay");
         let signer = Signer::new(&app.key, &app.secret);
         let api = upstream.api_url.as_ref().map(|url| UpstreamApi::new(url, &app.id, signer.clone())).transpose()?;
         let (report_health, health) = watch::channel(Health::Connecting);
         let dialer = socket::Dialer::new(upstream, app, signer);
+        let (applied, signals) = broadcast::channel(4096);
+        let relayed = Arc::new(Notify::new());
+        let changed = relayed.clone();
+        hub.observe(move |observation| match observation {
+            Observation::Signal(signal) => drop(applied.send(signal.clone())),
+            Observation::Change(change) if matches!(change.key, Key::Relayed(_)) => changed.notify_waiters(),
+            Observation::Change(change) => {
+                let claim = Claim { node: NodeId(0), key: change.key.clone(), count: change.after, info: None };
+                applied.send(Signal::Claim(claim)).ok();
+            }
+            Observation::Notice(_) => {}
+        });
         tokio::spawn(owner::Owner::new(dialer, config, hub.clone(), publisher.clone(), report_health).run(signals));
-        Ok(Self { api, hub: hub.clone(), log: publisher.log.clone(), health })
+        Ok(Self { api, hub: hub.clone(), log: publisher.log.clone(), health, relayed })
     }
 
     pub fn ready(&self) -> Result<()> {
@@ -82,14 +90,13 @@ impl Relay {
         let mut interest = Interest { hub: self.hub.clone(), keys: Vec::new() };
         for Grant { channel, member } in grants {
             let key = Key::Wanted(channel.clone(), member.as_ref().map(|member| member.id.clone()));
-            self.hub.with(|hub| hub.hold(key.clone(), member.as_ref().and_then(|member| member.info.clone())));
+            self.hub.hold(key.clone(), member.as_ref().and_then(|member| member.info.clone()));
             interest.keys.push(key);
         }
         let relayed = async {
             while !matches!(*self.health.borrow(), Health::Failing(_)) {
-                let changed = self.hub.relayed.notified();
-                let is_relayed =
-                    |grant: &Grant| self.hub.with(|hub| hub.census().count(&Key::Relayed(grant.channel.clone())) > 0);
+                let changed = self.relayed.notified();
+                let is_relayed = |grant: &Grant| self.hub.census().count(&Key::Relayed(grant.channel.clone())) > 0;
                 if grants.iter().all(is_relayed) {
                     break;
                 }
@@ -117,6 +124,6 @@ impl Relay {
 
 impl Drop for Interest {
     fn drop(&mut self) {
-        self.hub.with(|hub| self.keys.drain(..).for_each(|key| hub.release(key)));
+        self.keys.drain(..).for_each(|key| self.hub.release(key));
     }
 }

@@ -18,12 +18,12 @@ use super::{
     socket::{Command, Dialer, Serial},
 };
 use crate::{
-    auth::UserId,
     config::Config,
-    event::Event,
-    hub::{Claim, Key, Signal, Stored},
+    hub::Hub,
+    model::Event,
+    model::UserId,
+    model::{Claim, Key, Signal, Stored},
     publisher::Publisher,
-    shared_hub::SharedHub,
 };
 
 const BATCH: usize = 256;
@@ -44,7 +44,7 @@ struct Channel {
 
 pub struct Owner {
     dialer: Arc<Dialer>,
-    hub: Arc<SharedHub>,
+    hub: Arc<Hub>,
     publisher: Publisher,
     health: watch::Sender<Health>,
     demand: Demand,
@@ -53,6 +53,7 @@ pub struct Owner {
     sockets: HashMap<Option<UserId>, Socket>,
     channels: HashMap<ChannelName, Channel>,
     unstored: Vec<Stored>,
+    unsent: Vec<Event>,
     /// The channels whose claims may be out of date.
     changed: HashSet<ChannelName>,
 }
@@ -61,13 +62,26 @@ impl Owner {
     pub fn new(
         dialer: Arc<Dialer>,
         config: &Config,
-        hub: Arc<SharedHub>,
+        hub: Arc<Hub>,
         publisher: Publisher,
         health: watch::Sender<Health>,
     ) -> Self {
         let demand = Demand::new(Duration::from_secs(config.history.seconds.into()), config.limits.channels);
-        let (recent, sockets, channels, unstored, changed) = Default::default();
-        Self { dialer, hub, publisher, health, demand, recent, next_serial: 0, sockets, channels, unstored, changed }
+        let (recent, sockets, channels, unstored, unsent, changed) = Default::default();
+        Self {
+            dialer,
+            hub,
+            publisher,
+            health,
+            demand,
+            recent,
+            next_serial: 0,
+            sockets,
+            channels,
+            unstored,
+            unsent,
+            changed,
+        }
     }
 
     pub async fn run(mut self, mut signals: broadcast::Receiver<Signal>) {
@@ -122,7 +136,7 @@ impl Owner {
         let now = Instant::now();
         self.recent.forget_old(now);
         // Every node keeps track of what lingers, since any may lead next.
-        let plan = self.hub.with(|hub| self.demand.plan(hub.census(), now));
+        let plan = self.demand.plan(&self.hub.census(), now);
         let mut plan = if leads { plan } else { Plan::new() };
         match (self.sockets.is_empty(), plan.is_empty()) {
             (_, true) => drop(self.health.send_replace(Health::Well)),
@@ -208,7 +222,7 @@ impl Owner {
 
     fn take(&mut self, mut event: Event) {
         if event.name.starts_with("client-") && event.channel.is_signed() {
-            return self.hub.signal(Signal::ClientEvent(event));
+            return self.unsent.push(event);
         }
         (event.except, event.user_id) = (self.recent.take_exclusion(&event), None);
         self.unstored.push(Stored::Event(event));
@@ -230,6 +244,9 @@ impl Owner {
 
     /// What cannot be stored becomes a gap, which is tried again.
     async fn store(&mut self) {
+        for event in std::mem::take(&mut self.unsent) {
+            self.publisher.log.signal(Signal::ClientEvent(event)).await.ok();
+        }
         let batch = std::mem::take(&mut self.unstored);
         let channels: HashSet<ChannelName> = batch.iter().map(|stored| stored.channel().clone()).collect();
         if !batch.is_empty() && self.publisher.publish(batch.into_iter().map(Into::into).collect()).await.is_err() {
@@ -248,12 +265,11 @@ impl Owner {
             let is_outage = feed.lead().is_none() && !feed.is_empty();
             let stands =
                 |key: &Key| (is_outage && matches!(key, Key::UpstreamMember(..))) || due.iter().any(|d| d.0 == *key);
-            self.hub.with(|hub| {
-                claims.extract_if(|key| !stands(key)).for_each(|key| hub.release(key));
-                due.iter()
-                    .filter(|(key, _)| claims.insert(key.clone()))
-                    .for_each(|(key, info)| hub.hold(key.clone(), info.clone()));
-            });
+            let hub = &self.hub;
+            claims.extract_if(|key| !stands(key)).for_each(|key| hub.release(key));
+            due.iter()
+                .filter(|(key, _)| claims.insert(key.clone()))
+                .for_each(|(key, info)| hub.hold(key.clone(), info.clone()));
             if feed.is_empty() {
                 self.channels.remove(&name);
             }

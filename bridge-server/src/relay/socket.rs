@@ -14,9 +14,10 @@ use tokio_tungstenite::tungstenite::{self, Message, client::ClientRequestBuilder
 
 use super::client::{Client, Report, Wants};
 use crate::{
-    auth::{Signer, UserId},
+    auth::Signer,
     config::{AppConfig, Upstream},
-    event::Event,
+    model::Event,
+    model::UserId,
 };
 
 const DIAL_TIME: Duration = Duration::from_secs(10);

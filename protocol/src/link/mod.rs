@@ -17,6 +17,12 @@ pub const OFFER: &str = "application/vnd.tabwire.link;v=1";
 /// The response header that marks a link. Its value is the version.
 pub const HEADER: &str = "tabwire-link";
 
+/// The response header that gives the seconds between a link's heartbeats.
+pub const HEARTBEAT_HEADER: &str = "tabwire-heartbeat";
+
+/// The headers that a page on another origin must be allowed to read.
+pub const EXPOSED_HEADERS: &str = "tabwire-link, tabwire-heartbeat";
+
 /// The most attaches in one POST.
 pub const MAX_ATTACHES: usize = 500;
 

@@ -26,10 +26,9 @@ pub async fn list(Extension(Caller { app, .. }): Extension<Caller>, params: Para
         return Err(Cause::BadRequest.because(rule));
     }
     app.log.sync().await?;
-    let channels: Value = app.hub.with(|hub| {
-        let chosen = hub.census().occupied().filter(|channel| channel.starts_with(prefix));
-        chosen.map(|channel| (&**channel, info.counts(hub.census(), channel))).collect()
-    });
+    let census = app.hub.census();
+    let chosen = census.occupied().filter(|(channel, _)| channel.starts_with(prefix));
+    let channels: Value = chosen.map(|(channel, _)| (&**channel, info.counts(&census, channel))).collect();
     Ok(Json(json!({ "channels": channels })))
 }
 
@@ -39,11 +38,9 @@ pub async fn show(Extension(Caller { app, .. }): Extension<Caller>, params: Para
         return Err(Cause::BadRequest.because("user_count is for presence channels, and cache for cache channels"));
     }
     app.log.sync().await?;
-    let mut answer = app.hub.with(|hub| {
-        let mut answer = info.counts(hub.census(), &channel);
-        answer.insert("occupied".into(), (hub.census().subscribers(&channel) > 0).into());
-        answer
-    });
+    let census = app.hub.census();
+    let mut answer = info.counts(&census, &channel);
+    answer.insert("occupied".into(), (census.subscribers(&channel) > 0).into());
     if info.cache {
         let cached = app.log.cached(&channel).await?;
         answer.insert(
@@ -60,7 +57,6 @@ pub async fn users(Extension(Caller { app, .. }): Extension<Caller>, params: Par
         return Err(Cause::BadRequest.because("only a presence channel has users"));
     }
     app.log.sync().await?;
-    let users: Value =
-        app.hub.with(|hub| hub.census().members(&channel).map(|user| json!({ "id": user.id })).collect());
+    let users: Value = app.hub.census().members(&channel).map(|user| json!({ "id": user.id })).collect();
     Ok(Json(json!({ "users": users })))
 }

@@ -8,8 +8,8 @@ use tabwire_protocol::channel::ChannelName;
 use super::{Caller, Params};
 use crate::{
     http::event_stream,
-    ids::SocketId,
     json,
+    model::SocketId,
     refusal::{Cause, Result},
 };
 
@@ -32,8 +32,8 @@ pub async fn authorize(Extension(Caller { app, .. }): Extension<Caller>, body: B
     }
     let Request { socket_id, channel, channel_data, user_data } = json::parse("the body", body)?;
     let auth = match (channel, user_data) {
-        (Some(channel), None) => app.signer.channel_auth(socket_id, &channel, channel_data.as_deref()),
-        (None, Some(user_data)) => app.signer.user_auth(socket_id, &user_data),
+        (Some(channel), None) => app.settings().signer.channel_auth(socket_id, &channel, channel_data.as_deref()),
+        (None, Some(user_data)) => app.settings().signer.user_auth(socket_id, &user_data),
         _ => return Err(Cause::BadRequest.because("give either channel or user_data")),
     };
     Ok(Json(json!({ "auth": auth })))

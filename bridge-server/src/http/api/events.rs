@@ -69,7 +69,8 @@ impl Publication {
             self.data = serde_json::value::to_raw_value(&data).expect("a string is JSON");
         }
         let event = |channel: &ChannelName| {
-            let event = Event::parse(channel.clone(), &self.name, data.clone(), caller.app.limits.event_bytes)?;
+            let event =
+                Event::parse(channel.clone(), &self.name, data.clone(), caller.app.settings().limits.event_bytes)?;
             let key = self.idempotency_key.as_ref().map(|key| IdempotencyKey::new(channel, key));
             Ok(Append { stored: Stored::Event(Event { except: self.socket_id, ..event }), key })
         };
@@ -97,7 +98,7 @@ pub async fn publish(Extension(caller): Extension<Caller>, body: Bytes) -> Resul
     let mut answer = Map::new();
     if let Some(info) = info.filter(|info| !info.is_only_cursor()) {
         let channels = events.iter().map(|event| event.stored.channel());
-        let counts = channels.map(|channel| (&**channel, app.hub.with(|hub| info.counts(hub.census(), channel))));
+        let counts = channels.map(|channel| (&**channel, info.counts(&app.hub.census(), channel)));
         answer.insert("channels".into(), counts.collect());
     }
     let receipts = app.publisher.publish(events).await?;
@@ -128,8 +129,7 @@ pub async fn publish_batch(Extension(caller): Extension<Caller>, body: Bytes) ->
     }
 
     let infos: Vec<Info> = infos.into_iter().map(Option::unwrap_or_default).collect();
-    let counts =
-        |(event, info): (&Append, &Info)| app.hub.with(|hub| info.counts(hub.census(), event.stored.channel()));
+    let counts = |(event, info): (&Append, &Info)| info.counts(&app.hub.census(), event.stored.channel());
     let mut entries: Vec<_> = events.iter().zip(&infos).map(counts).collect();
     let receipts = app.publisher.publish(events).await?;
     let mut answer = Map::new();
@@ -144,7 +144,7 @@ pub async fn publish_batch(Extension(caller): Extension<Caller>, body: Bytes) ->
 /// A stream that starts from this cursor gets every event that is published after the request.
 pub async fn cursor(Extension(Caller { app, .. }): Extension<Caller>) -> Result<Json<Value>> {
     app.log.sync().await?;
-    let head = app.hub.with(|hub| hub.head()).ok_or_else(|| Cause::Unavailable.because("the app is starting"))?;
+    let head = app.hub.head().ok_or_else(|| Cause::Unavailable.because("the app is starting"))?;
     Ok(Json(json!({ "cursor": head.to_string() })))
 }
 

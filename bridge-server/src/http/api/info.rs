@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 use tabwire_protocol::channel::ChannelName;
 
 use crate::{
-    hub::Census,
+    census::Census,
     refusal::{Cause, Result},
 };
 

@@ -1,4 +1,4 @@
-//! `POST /users/{id}/terminate_connections`.
+//! `GET /connections` and `POST /users/{id}/terminate_connections`.
 
 use axum::{
     Extension, Json,
@@ -8,7 +8,12 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::json;
 
 use super::{Caller, Params};
-use crate::{hub::Signal, refusal::Result};
+use crate::{model::Signal, refusal::Result};
+
+/// Reverb has this route, and Pusher does not.
+pub async fn connections(Extension(Caller { app, .. }): Extension<Caller>) -> Result<Response> {
+    Ok(Json(json!({ "connections": app.count_streams().await? })).into_response())
+}
 
 pub async fn terminate(Extension(Caller { app, .. }): Extension<Caller>, params: Params) -> Result<Response> {
     const ESCAPED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'@');

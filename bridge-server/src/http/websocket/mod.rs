@@ -1,6 +1,6 @@
 //! `GET /app/{key}`: the WebSocket handshake. As with Pusher, refusals come after it, as close codes.
 
-mod connection;
+mod reader;
 
 use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 
@@ -10,63 +10,105 @@ use axum::{
     http::{HeaderValue, header::SEC_WEBSOCKET_PROTOCOL},
     response::Response,
 };
-use connection::Connection;
+use reader::Reader;
+use tokio::{io::AsyncWriteExt, sync::Semaphore, time::timeout};
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 
 use super::{app_segment, takeover::Takeover, visit};
 use crate::{
+    app::{App, Client},
     bridge::Bridge,
+    diagnosis::Subject,
+    model::{Message, code},
     refusal::{Cause, Refusal, Result},
-    transport::{Transport, Wire, pusher},
+    transport::Format,
 };
 
 const PROTOCOLS: RangeInclusive<u32> = 5..=7;
 /// Pusher's Swift client offers it.
 const SUBPROTOCOL: &str = "pusher-channels-protocol-7";
+/// How long a refused client has to read why, and hang up.
+const LINGER: Duration = Duration::from_secs(2);
+
+/// The sockets that stay only to hear why they are refused. They have room when others have none.
+static REFUSED: Semaphore = Semaphore::const_new(256);
 
 /// A close code and its reason.
-type Rejection = (u16, String);
+type Rejection = (u16, Refusal);
 
 pub async fn open(State(bridge): State<Arc<Bridge>>, request: Request) -> Result<Response> {
-    let mut response = create_response_with_body(&request, Body::empty)
+    let app = bridge.app_with_key(app_segment(request.uri().path()));
+    let refusals = app.as_ref().map_or_else(|_| bridge.refusals.of_node(), |app| app.refusals.clone());
+    let mut response = handshake(&request).inspect_err(|refusal| {
+        if app.is_ok() {
+            refusals.record(refusal, Subject::default());
+        }
+    })?;
+    let takeover = match app.map_err(without_app).and_then(|app| accept(app, &request)) {
+        Ok(takeover) => takeover,
+        Err((code, refusal)) => {
+            refusals.record(&refusal, Subject::default());
+            refuse(code, refusal)?
+        }
+    };
+    response.extensions_mut().insert(takeover);
+    Ok(response)
+}
+
+fn handshake(request: &Request) -> Result<Response> {
+    let mut response = create_response_with_body(request, Body::empty)
         .map_err(|error| Cause::BadRequest.because(format!("{error}; this route is a WebSocket, and /sse a stream")))?;
     let offered = request.headers().get(SEC_WEBSOCKET_PROTOCOL).and_then(|value| value.to_str().ok());
     if offered.is_some_and(|offered| offered.split(',').any(|name| name.trim() == SUBPROTOCOL)) {
         response.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(SUBPROTOCOL));
     }
-    let wire = accept(&bridge, &request).or_else(|(code, reason)| {
-        let wire = bridge.refused.open()?;
-        pusher::refuse(&wire, code, &reason);
-        let watched = wire.clone();
-        tokio::spawn(async move { watched.closed().await });
-        Ok::<_, Refusal>(wire)
-    })?;
-    response.extensions_mut().insert(Takeover::new(wire));
     Ok(response)
 }
 
-fn accept(bridge: &Bridge, request: &Request) -> Result<Arc<Wire>, Rejection> {
-    let with = |code| move |refusal: Refusal| (code, refusal.message);
-    let app = bridge.app_with_key(app_segment(request.uri().path())).map_err(with(pusher::UNKNOWN_APP))?;
-    check_protocol(request.uri().query().unwrap_or_default())?;
-    visit::site(&app, request.headers()).map_err(with(pusher::UNAUTHORIZED))?;
-    let wire = app.wire(Transport::WebSocket).map_err(with(pusher::OVER_CAPACITY))?;
-    let session = app.open_socket(wire.clone()).map_err(|refusal| {
-        wire.close();
-        with(if refusal.cause == Cause::RateLimited { pusher::OVER_QUOTA } else { pusher::OVER_CAPACITY })(refusal)
-    })?;
-    let activity_timeout = Duration::from_secs(bridge.config().activity_timeout);
-    tokio::spawn(Connection { app: app.clone(), wire: wire.clone(), session }.run(activity_timeout));
-    Ok(wire)
+/// A client stays away from a key that is unknown, and comes back to an app that is not running yet.
+fn without_app(refusal: Refusal) -> Rejection {
+    (if refusal.cause.is_temporary() { code::OVER_CAPACITY } else { code::UNKNOWN_APP }, refusal)
 }
 
-fn check_protocol(query: &str) -> Result<(), Rejection> {
-    let protocol = url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "protocol");
-    let code = match protocol.map(|(_, version)| version.parse()) {
-        Some(Ok(version)) if PROTOCOLS.contains(&version) => return Ok(()),
-        Some(Ok(_)) => pusher::UNSUPPORTED_PROTOCOL,
-        Some(Err(_)) => pusher::MALFORMED_PROTOCOL,
-        None => pusher::NO_PROTOCOL,
+fn accept(app: Arc<App>, request: &Request) -> Result<Takeover, Rejection> {
+    let parameter = |name: &str| {
+        let mut pairs = url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+        pairs.find(|(key, _)| key == name).map(|(_, value)| value)
     };
-    Err((code, format!("the query needs a protocol of {} to {}", PROTOCOLS.start(), PROTOCOLS.end())))
+    check_protocol(parameter("protocol").as_deref())?;
+    visit::site(&app, request.headers()).map_err(|refusal| (code::UNAUTHORIZED, refusal))?;
+    let stream = app.open_websocket().map_err(|refusal| match refusal.cause {
+        Cause::RateLimited => (code::OVER_QUOTA, refusal),
+        _ => (code::OVER_CAPACITY, refusal),
+    })?;
+    let client = if parameter("client").as_deref() == Some("java-client") { Client::Java } else { Client::Other };
+    let takeover = Takeover::by(stream.connection.clone());
+    tokio::spawn(Reader { app, stream, client }.run());
+    Ok(takeover)
+}
+
+fn check_protocol(version: Option<&str>) -> Result<(), Rejection> {
+    let code = match version.map(str::parse) {
+        Some(Ok(version)) if PROTOCOLS.contains(&version) => return Ok(()),
+        Some(Ok(_)) => code::UNSUPPORTED_PROTOCOL,
+        Some(Err(_)) => code::MALFORMED_PROTOCOL,
+        None => code::NO_PROTOCOL,
+    };
+    let problem = format!("the query needs a protocol of {} to {}", PROTOCOLS.start(), PROTOCOLS.end());
+    Err((code, Cause::BadRequest.because(problem)))
+}
+
+/// Sends an error, for old clients, and a close with the same code.
+fn refuse(code: u16, refusal: Refusal) -> Result<Takeover> {
+    let permit = REFUSED.try_acquire().map_err(|_| refusal.clone())?;
+    let error = Format::WebSocket.encode(&Message::Error { code: Some(code), message: refusal.message.clone() });
+    let close = Format::WebSocket.encode(&Message::Close { code, reason: refusal.message });
+    Ok(Takeover::new(|mut socket, head, _| {
+        tokio::spawn(timeout(LINGER, async move {
+            let _permit = permit;
+            socket.write_all(&[head, error, close].concat()).await?;
+            socket.shutdown().await?;
+            tokio::io::copy(&mut socket, &mut tokio::io::sink()).await
+        }));
+    }))
 }

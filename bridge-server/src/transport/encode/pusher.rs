@@ -1,124 +1,88 @@
-//! Messages as WebSocket frames of Pusher's protocol 7. Whether `data` is an object or a string that holds one
-//! follows hosted Pusher, because some clients accept only the one that they know.
+//! Messages as the frames of Pusher's protocol 7. Whether `data` is an object or a string that holds one follows
+//! hosted Pusher, because some clients accept only the one that they know.
 
-use std::sync::Arc;
+use serde::Serialize;
+use serde_json::json;
 
-use serde_json::{json, value::RawValue};
-use tokio_tungstenite::tungstenite::protocol::{
-    CloseFrame,
-    frame::{
-        Frame,
-        coding::{Data, OpCode},
-    },
-};
-
-use super::{ById, Envelope, object, watchlist};
+use super::{ById, Envelope, sse, watchlist};
 use crate::{
-    hub::{Message, Roster},
-    json,
-    refusal::{Cause, Refusal},
-    transport::{Part, Wire},
+    model::{Info, Member, Message, Roster, SocketId, UserId},
+    refusal::Cause,
 };
 
-// pusher-js stays away after a close in 4000-4099, waits a second after 4100-4199 and below 4000, and returns at once
-// after 4200-4299.
-pub const TOO_LARGE: u16 = 1009;
-pub const RESTARTING: u16 = 1012;
-pub const UNKNOWN_APP: u16 = 4001;
-pub const OVER_QUOTA: u16 = 4004;
-pub const MALFORMED_PROTOCOL: u16 = 4006;
-pub const UNSUPPORTED_PROTOCOL: u16 = 4007;
-pub const NO_PROTOCOL: u16 = 4008;
-pub const UNAUTHORIZED: u16 = 4009;
-pub const OVER_CAPACITY: u16 = 4100;
-pub const NO_PONG: u16 = 4201;
-pub const RATE_LIMITED: u16 = 4301;
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Data<'a> {
+    Greeting { socket_id: SocketId, activity_timeout: u64 },
+    Roster { presence: Presence<'a> },
+    Member { user_id: &'a str, user_info: &'a Info },
+}
 
-/// None for a message that means nothing on a WebSocket.
-pub fn encode(message: &Message) -> Option<Part> {
-    let (event, channel, data) = match message {
-        Message::Heartbeat(_) => return None,
-        Message::Event { event, .. } => return Some(text(json::write(&Envelope::of(event)))),
-        Message::Error { code, message } => return Some(error(*code, message)),
-        Message::SignedIn(user_data) => {
-            return Some(text(object!("event": "pusher:signin_success", "data": json!({ "user_data": user_data }))));
-        }
-        Message::Greeting { socket, activity_timeout, .. } => {
-            ("pusher:connection_established", None, object!("socket_id": socket, "activity_timeout": activity_timeout))
-        }
-        Message::Subscribed { channel, roster } => {
-            ("pusher_internal:subscription_succeeded", Some(channel), roster.as_ref().map_or(object!(), presence))
-        }
-        Message::Gap(channels) => {
-            let channel = if let [only] = &channels[..] { Some(only) } else { None };
-            ("tabwire:gap", channel, object!("channels": channels))
-        }
-        Message::CacheMiss(channel) => ("pusher:cache_miss", Some(channel), object!()),
-        Message::MemberAdded(channel, member) => {
-            ("pusher_internal:member_added", Some(channel), object!("user_id": member.id, "user_info": member.info))
-        }
-        Message::MemberRemoved(channel, id) => {
-            ("pusher_internal:member_removed", Some(channel), object!("user_id": id))
-        }
-        Message::Members { channel, count, added, removed } => (
-            "tabwire:members",
-            Some(channel),
-            object!("channel": channel, "count": count, "added": added, "removed": removed),
-        ),
-        Message::Count(channel, count) => {
-            ("pusher_internal:subscription_count", Some(channel), object!("subscription_count": count))
-        }
-        Message::Watchlist { online, offline } => {
-            ("pusher_internal:watchlist_events", None, watchlist(online, offline).to_string())
-        }
+#[derive(Serialize)]
+struct Presence<'a> {
+    ids: Vec<&'a UserId>,
+    hash: ById<'a>,
+    count: usize,
+}
+
+pub fn on_websocket(message: &Message) -> Envelope<'_> {
+    let envelope = envelope(message);
+    // Pusher's Java client decrypts any data on an encrypted channel, and throws if it is not ciphertext.
+    match (message, message.channel()) {
+        (Message::Gap(_), Some(channel)) if channel.is_encrypted() => Envelope { channel: None, ..envelope },
+        (Message::CacheMiss(_), Some(channel)) if channel.is_encrypted() => Envelope { data: None, ..envelope },
+        _ => envelope,
+    }
+}
+
+/// With what the page script needs to stand in for a WebSocket, in fields that pusher-js ignores.
+pub fn on_link(message: &Message) -> Envelope<'_> {
+    let token = match message {
+        Message::Greeting { token, .. } => Some(token.expose()),
+        _ => None,
     };
-    Some(text(json::write(&Envelope { event, channel: channel.map(|channel| &**channel), data: &data, user_id: None })))
+    Envelope { token, ..envelope(message).with_cursor_of(message) }
 }
 
-pub fn error(code: Option<u16>, message: &str) -> Part {
-    text(object!("event": "pusher:error", "data": json!({ "message": message, "code": code })))
-}
-
-/// Hosted Pusher's refusal names no channel. This one does, so that a client's handler for that channel hears it.
-pub fn subscription_error(channel: &str, refusal: &Refusal) -> Part {
-    let status = if refusal.cause == Cause::Forbidden { 401 } else { refusal.cause.status() };
-    let data = json!({ "type": "AuthError", "error": refusal.message, "status": status });
-    text(object!("event": "pusher:subscription_error", "channel": channel, "data": data))
-}
-
-pub fn pong() -> Part {
-    text(object!("event": "pusher:pong", "data": "{}"))
-}
-
-pub fn ping() -> Part {
-    format(Frame::ping(Vec::new()))
-}
-
-/// An error frame, for old clients, and a close with the same code.
-pub fn refuse(wire: &Arc<Wire>, code: u16, reason: &str) {
-    wire.send([error(Some(code), reason)]);
-    close(wire, code, reason);
-}
-
-pub fn close(wire: &Arc<Wire>, code: u16, reason: &str) {
-    const MAX_REASON_BYTES: usize = 123;
-    let reason = reason[..reason.floor_char_boundary(MAX_REASON_BYTES)].into();
-    wire.send([format(Frame::close(Some(CloseFrame { code: code.into(), reason })))]);
-    wire.end();
-}
-
-fn presence(Roster { members, count, .. }: &Roster) -> String {
-    let ids: Vec<_> = members.iter().map(|member| &member.id).collect();
-    let roster = RawValue::from_string(object!("ids": ids, "hash": ById(members), "count": count));
-    object!("presence": roster.expect("object! writes JSON"))
-}
-
-fn text(json: String) -> Part {
-    format(Frame::message(json, OpCode::Data(Data::Text), true))
-}
-
-fn format(frame: Frame) -> Part {
-    let mut bytes = Vec::with_capacity(frame.len());
-    frame.format(&mut bytes).expect("a Vec takes any write");
-    bytes.into()
+fn envelope(message: &Message) -> Envelope<'_> {
+    let about = message.channel().map(|channel| &**channel);
+    let plain = |event, data| Envelope::with_text(event, about, &data);
+    let typed = |event, data: Data| Envelope::with_text(event, about, &data);
+    match message {
+        Message::Greeting { socket, activity_timeout, .. } => typed(
+            "pusher:connection_established",
+            Data::Greeting { socket_id: *socket, activity_timeout: *activity_timeout },
+        ),
+        Message::Subscribed { roster: Some(Roster { members, count, .. }), .. } => {
+            let ids = members.iter().map(|member| &member.id).collect();
+            let presence = Presence { ids, hash: ById(members), count: *count };
+            typed("pusher_internal:subscription_succeeded", Data::Roster { presence })
+        }
+        Message::Subscribed { .. } => plain("pusher_internal:subscription_succeeded", json!({})),
+        // Hosted Pusher's refusal names no channel. This one does, so that a client's handler for that channel hears it.
+        Message::SubscriptionRefused { channel, refusal } => {
+            let status = if refusal.cause == Cause::Forbidden { 401 } else { refusal.cause.status() };
+            let data = json!({ "type": "AuthError", "error": refusal.message, "status": status });
+            Envelope::with_object("pusher:subscription_error", channel.as_deref(), data)
+        }
+        Message::Gap(channels) => plain("tabwire:gap", json!({ "channels": channels })),
+        Message::CacheMiss(_) => plain("pusher:cache_miss", json!({})),
+        Message::MemberAdded(_, Member { id, info }) => {
+            typed("pusher_internal:member_added", Data::Member { user_id: id, user_info: info })
+        }
+        Message::MemberRemoved(_, id) => plain("pusher_internal:member_removed", json!({ "user_id": id })),
+        Message::Count(_, count) => plain("pusher_internal:subscription_count", json!({ "subscription_count": count })),
+        Message::SignedIn(user_data) => {
+            Envelope::with_object("pusher:signin_success", None, json!({ "user_data": user_data }))
+        }
+        Message::Watchlist { online, offline } => plain("pusher_internal:watchlist_events", watchlist(online, offline)),
+        Message::Error { code, message } => {
+            Envelope::with_object("pusher:error", None, json!({ "code": code, "message": message }))
+        }
+        Message::Event { .. }
+        | Message::Members { .. }
+        | Message::Pong
+        | Message::Heartbeat(_)
+        | Message::Close { .. } => sse::envelope(message),
+    }
 }

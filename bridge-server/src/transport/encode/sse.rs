@@ -1,65 +1,67 @@
-//! Messages as Server-Sent Events. Protocol events have the names that pusher-js shows to apps.
+//! Messages as an event stream presents them. Protocol events have the names that pusher-js shows to apps.
 
-use tabwire_protocol::{
-    cursor::Cursor,
-    sse::encoder::{self, Event},
-};
+use serde::Serialize;
+use serde_json::json;
+use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
 
-use super::{ById, Envelope, Format, object, watchlist};
-use crate::{
-    hub::{Message, Roster},
-    json,
-};
+use super::{ById, Envelope, watchlist};
+use crate::model::{Info, Member, Message, Roster, SocketId, UserId};
 
-pub fn encode(message: &Message, format: Format) -> String {
-    let (event, channel, data) = match message {
-        Message::Event { event, id } => return block(&Envelope::of(event), *id, format),
-        Message::Heartbeat(cursor) => return encoder::heartbeat(&cursor.to_string()),
-        Message::Greeting { socket, token, channels, activity_timeout, .. } => (
-            "pusher:connection_established",
-            None,
-            object!("socket_id": socket, "token": token.expose(), "channels": channels, "activity_timeout": activity_timeout),
-        ),
-        Message::Subscribed { channel, roster } => (
-            "pusher:subscription_succeeded",
-            Some(channel),
-            match roster {
-                Some(Roster { me, members, count }) => {
-                    object!("channel": channel, "count": count, "members": ById(members), "me": me)
-                }
-                None => object!("channel": channel),
-            },
-        ),
-        Message::Gap(channels) => ("tabwire:gap", None, object!("channels": channels)),
-        Message::CacheMiss(channel) => ("pusher:cache_miss", Some(channel), object!("channel": channel)),
-        Message::MemberAdded(channel, member) => {
-            ("pusher:member_added", Some(channel), object!("channel": channel, "id": member.id, "info": member.info))
-        }
-        Message::MemberRemoved(channel, id) => {
-            ("pusher:member_removed", Some(channel), object!("channel": channel, "id": id))
-        }
-        Message::Members { channel, count, added, removed } => (
-            "tabwire:members",
-            Some(channel),
-            object!("channel": channel, "count": count, "added": added, "removed": removed),
-        ),
-        Message::Count(channel, count) => {
-            ("pusher:subscription_count", Some(channel), object!("channel": channel, "subscription_count": count))
-        }
-        Message::SignedIn(user_data) => ("pusher:signin_success", None, object!("user_data": user_data)),
-        Message::Watchlist { online, offline } => {
-            ("pusher:watchlist_events", None, watchlist(online, offline).to_string())
-        }
-        Message::Error { code, message } => ("pusher:error", None, object!("code": code, "message": message)),
-    };
-    let id = if let Message::Greeting { cursor, .. } = message { Some(*cursor) } else { None };
-    block(&Envelope { event, channel: channel.map(|channel| &**channel), data: &data, user_id: None }, id, format)
+/// Types, and not `json!`, keep the order of these fields, and a member's info exactly as the app wrote it.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Data<'a> {
+    Greeting { socket_id: SocketId, token: String, channels: &'a [ChannelName], activity_timeout: u64 },
+    Roster { channel: &'a str, count: usize, members: ById<'a>, me: &'a Member },
+    Member { channel: &'a str, id: &'a str, info: &'a Info },
+    Members { channel: &'a str, count: usize, added: &'a [Member], removed: &'a [UserId] },
 }
 
-fn block(envelope: &Envelope, id: Option<Cursor>, format: Format) -> String {
-    let id = id.map(|cursor| cursor.to_string());
-    match format {
-        Format::Named => Event { id: id.as_deref(), name: Some(envelope.event), data: envelope.data }.encode(),
-        Format::Envelope => Event { id: id.as_deref(), name: None, data: &json::write(envelope) }.encode(),
+/// What moves the reader's `Last-Event-ID`.
+pub fn id(message: &Message) -> Option<Cursor> {
+    match message {
+        Message::Event { cursor, .. } => *cursor,
+        Message::Greeting { cursor, .. } => Some(*cursor),
+        _ => None,
+    }
+}
+
+pub fn envelope(message: &Message) -> Envelope<'_> {
+    let about = message.channel().map(|channel| &**channel);
+    let plain = |event, data| Envelope::with_text(event, about, &data);
+    let typed = |event, data: Data| Envelope::with_text(event, about, &data);
+    match message {
+        Message::Event { event, .. } => Envelope::of_event(event),
+        Message::Greeting { socket, token, channels, activity_timeout, .. } => typed(
+            "pusher:connection_established",
+            Data::Greeting { socket_id: *socket, token: token.expose(), channels, activity_timeout: *activity_timeout },
+        ),
+        Message::Subscribed { channel, roster: Some(Roster { me, members, count }), .. } => {
+            typed("pusher:subscription_succeeded", Data::Roster { channel, count: *count, members: ById(members), me })
+        }
+        Message::Subscribed { channel, .. } => plain("pusher:subscription_succeeded", json!({ "channel": channel })),
+        Message::SubscriptionRefused { channel, refusal } => {
+            plain("pusher:subscription_error", json!({ "channel": channel, "error": refusal.message }))
+        }
+        Message::Gap(channels) => Envelope::with_text("tabwire:gap", None, &json!({ "channels": channels })),
+        Message::CacheMiss(channel) => plain("pusher:cache_miss", json!({ "channel": channel })),
+        Message::MemberAdded(channel, Member { id, info }) => {
+            typed("pusher:member_added", Data::Member { channel, id, info })
+        }
+        Message::MemberRemoved(channel, id) => plain("pusher:member_removed", json!({ "channel": channel, "id": id })),
+        Message::Members { channel, count, added, removed } => {
+            typed("tabwire:members", Data::Members { channel, count: *count, added, removed })
+        }
+        Message::Count(channel, count) => {
+            plain("pusher:subscription_count", json!({ "channel": channel, "subscription_count": count }))
+        }
+        Message::SignedIn(user_data) => plain("pusher:signin_success", json!({ "user_data": user_data })),
+        Message::Watchlist { online, offline } => plain("pusher:watchlist_events", watchlist(online, offline)),
+        Message::Error { code, message } => plain("pusher:error", json!({ "code": code, "message": message })),
+        Message::Pong => plain("pusher:pong", json!({})),
+        Message::Heartbeat(_) => plain("tabwire:cursor", json!({})),
+        Message::Close { code, reason } => {
+            Envelope::with_object("tabwire:close", None, json!({ "code": code, "reason": reason }))
+        }
     }
 }

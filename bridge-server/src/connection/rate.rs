@@ -4,15 +4,20 @@ use std::time::{Duration, Instant};
 
 use crate::refusal::{Cause, Result};
 
-/// Allows a second's worth at once, and then a steady rate. It keeps only the time at which it is full again.
+/// A token bucket. It keeps only the time at which it is full again.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Rate(Option<Instant>);
 
 impl Rate {
+    /// Allows a second's worth at once, and then a steady rate.
     pub fn take(&mut self, per_second: u32, what: &str, now: Instant) -> Result<()> {
-        const SECOND: Duration = Duration::from_secs(1);
-        let full_at = self.0.map_or(now, |at| at.max(now)) + SECOND / per_second;
-        if full_at > now + SECOND {
+        self.take_many(1, per_second, per_second, what, now)
+    }
+
+    pub fn take_many(&mut self, count: u32, burst: u32, per_second: u32, what: &str, now: Instant) -> Result<()> {
+        let interval = Duration::from_secs(1) / per_second;
+        let full_at = self.0.map_or(now, |at| at.max(now)) + interval * count;
+        if full_at > now + interval * burst {
             return Err(Cause::RateLimited.because(format!("the rate limit is {per_second} {what} per second")));
         }
         self.0 = Some(full_at);

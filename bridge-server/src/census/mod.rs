@@ -1,0 +1,152 @@
+//! Who is where, across all nodes. Each node makes [`Claims`] about its own streams, and the [`Census`] is their sum.
+
+mod claims;
+
+pub use claims::Claims;
+use rpds::HashTrieMapSync as Map;
+use tabwire_protocol::channel::ChannelName;
+
+use crate::model::{Claim, Info, Key, Member, NodeId, UserId};
+
+/// Pusher's cap on a presence channel, and the size of a large one's sample.
+pub const MAX_MEMBERS: usize = 100;
+
+/// A clone is a snapshot. It shares its memory with the original, so it costs the same at any size.
+#[derive(Clone, Default)]
+pub struct Census {
+    tallies: Map<Key, Tally>,
+    rosters: Map<ChannelName, Map<UserId, Info>>,
+    occupied: usize,
+}
+
+#[derive(Clone)]
+struct Tally {
+    nodes: Vec<(NodeId, usize)>,
+    /// That of the first claim.
+    info: Info,
+}
+
+/// What a claim did to the total of its key.
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub key: Key,
+    pub info: Info,
+    pub before: usize,
+    pub after: usize,
+    /// A member joined or left. One who is both here and on a relay's upstream is on the roster once.
+    pub alters_roster: bool,
+}
+
+impl Census {
+    pub fn count(&self, key: &Key) -> usize {
+        self.tallies.get(key).map_or(0, Tally::total)
+    }
+
+    pub fn subscribers(&self, channel: &ChannelName) -> usize {
+        self.count(&Key::Channel(channel.clone()))
+    }
+
+    /// Whether some connection is signed in as this user.
+    pub fn is_online(&self, user: &UserId) -> bool {
+        self.count(&Key::User(user.clone())) > 0
+    }
+
+    pub fn members(&self, channel: &ChannelName) -> impl Iterator<Item = Member> {
+        let roster = self.rosters.get(channel).into_iter().flatten();
+        roster.map(|(id, info)| Member { id: id.clone(), info: info.clone() })
+    }
+
+    pub fn member_count(&self, channel: &ChannelName) -> usize {
+        self.rosters.get(channel).map_or(0, Map::size)
+    }
+
+    pub fn member(&self, channel: &ChannelName, id: &UserId) -> Option<Member> {
+        let info = self.rosters.get(channel)?.get(id)?;
+        Some(Member { id: id.clone(), info: info.clone() })
+    }
+
+    /// Everything that some node claims.
+    pub fn keys(&self) -> impl Iterator<Item = (&Key, &Info)> {
+        self.tallies.iter().map(|(key, tally)| (key, &tally.info))
+    }
+
+    /// The channels that have subscribers, with how many.
+    pub fn occupied(&self) -> impl Iterator<Item = (&ChannelName, usize)> {
+        self.tallies.iter().filter_map(|(key, tally)| match key {
+            Key::Channel(channel) => Some((channel, tally.total())),
+            _ => None,
+        })
+    }
+
+    pub fn occupied_count(&self) -> usize {
+        self.occupied
+    }
+
+    /// The claims that would withdraw the chosen ones: members first, so that they leave before their channel empties.
+    pub fn withdrawals(&self, is_chosen: impl Fn(NodeId, &Key) -> bool) -> Vec<Claim> {
+        let mut claims = Vec::new();
+        for (key, tally) in &self.tallies {
+            let nodes = tally.nodes.iter().map(|(node, _)| *node).filter(|node| is_chosen(*node, key));
+            claims.extend(nodes.map(|node| Claim { node, key: key.clone(), count: 0, info: None }));
+        }
+        claims.sort_by_key(|claim| matches!(claim.key, Key::Channel(_)));
+        claims
+    }
+
+    /// Gives nothing for a claim that leaves its key's total as it was.
+    pub fn apply(&mut self, Claim { node, key, count, info }: Claim) -> Option<Change> {
+        let mut tally = self.tallies.get(&key).cloned().unwrap_or(Tally { nodes: Vec::new(), info });
+        let before = tally.total();
+        tally.nodes.retain(|(other, _)| *other != node);
+        if count > 0 {
+            tally.nodes.push((node, count));
+        }
+        let after = tally.total();
+        if after == before {
+            return None;
+        }
+        let info = tally.info.clone();
+        if after == 0 {
+            self.tallies.remove_mut(&key);
+        } else {
+            self.tallies.insert_mut(key.clone(), tally);
+        }
+        let mut alters_roster = false;
+        match &key {
+            Key::Channel(_) if before == 0 => self.occupied += 1,
+            Key::Channel(_) if after == 0 => self.occupied -= 1,
+            Key::Member(channel, id) | Key::UpstreamMember(channel, id) => {
+                alters_roster = self.update_roster(channel, id, &info);
+            }
+            _ => {}
+        }
+        Some(Change { key, info, before, after, alters_roster })
+    }
+
+    /// Returns whether the roster changed.
+    fn update_roster(&mut self, channel: &ChannelName, id: &UserId, info: &Info) -> bool {
+        let keys = [Key::Member(channel.clone(), id.clone()), Key::UpstreamMember(channel.clone(), id.clone())];
+        let is_present = keys.iter().any(|key| self.tallies.contains_key(key));
+        let mut roster = self.rosters.get(channel).cloned().unwrap_or_default();
+        if roster.contains_key(id) == is_present {
+            return false;
+        }
+        if is_present {
+            roster.insert_mut(id.clone(), info.clone());
+        } else {
+            roster.remove_mut(id);
+        }
+        if roster.is_empty() {
+            self.rosters.remove_mut(channel);
+        } else {
+            self.rosters.insert_mut(channel.clone(), roster);
+        }
+        true
+    }
+}
+
+impl Tally {
+    fn total(&self) -> usize {
+        self.nodes.iter().map(|(_, count)| count).sum()
+    }
+}

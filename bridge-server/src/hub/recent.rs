@@ -1,0 +1,144 @@
+//! The newest part of the history, in memory, as the same packets that went out live.
+//!
+//! It answers only when it has every event of a range. It keeps nothing that retention may have dropped, so storage
+//! alone decides what is a gap.
+
+use std::{
+    cmp::Reverse,
+    collections::{BinaryHeap, HashMap, VecDeque},
+    sync::Arc,
+};
+
+use tabwire_protocol::channel::ChannelName;
+
+use super::Rules;
+use crate::{
+    config::Retention,
+    log::Range,
+    transport::{Packet, memory},
+};
+
+/// Enough for the streams of a cut network or a restarted proxy, which come back within seconds.
+const MAX_SECONDS: u32 = 120;
+const MAX_BYTES: u64 = 8 << 20;
+
+/// A page of the history whose events any number of connections can queue.
+#[derive(Default)]
+pub struct SharedPage {
+    /// The channels that may have lost an event after the page's start, each with the last seq that it lost.
+    pub gaps: Vec<(ChannelName, u64)>,
+    pub events: Vec<(u64, Arc<Packet>)>,
+    /// The page has every retained event up to this seq.
+    pub through: u64,
+}
+
+#[derive(Default)]
+pub struct Recent {
+    /// Nothing is known of this seq, or of those before it.
+    forgotten: u64,
+    seconds: u32,
+    bytes: u64,
+    /// Oldest first.
+    records: VecDeque<Kept>,
+    channels: HashMap<ChannelName, Channel>,
+}
+
+struct Kept {
+    seq: u64,
+    channel: ChannelName,
+    size: u32,
+    second: u32,
+}
+
+#[derive(Default)]
+struct Channel {
+    events: VecDeque<(u64, Arc<Packet>)>,
+    /// It has every event after this seq.
+    complete_after: u64,
+    last: u64,
+}
+
+impl Recent {
+    pub fn starting_after(seq: u64) -> Self {
+        Self { forgotten: seq, ..Self::default() }
+    }
+
+    /// Takes a stored event or gap.
+    pub fn push(&mut self, seq: u64, name: ChannelName, packet: &Arc<Packet>, rules: &Rules) {
+        let size = packet.message.size() as u32;
+        self.records.push_back(Kept { seq, channel: name.clone(), size, second: self.seconds });
+        self.bytes += u64::from(size);
+        let channel = self.channels.entry(name).or_default();
+        channel.last = seq;
+        if packet.message.is_stored_event() {
+            channel.events.push_back((seq, packet.clone()));
+        } else {
+            channel.complete_after = seq;
+        }
+        let surplus = channel.events.len().saturating_sub(rules.retention.events as usize);
+        for (dropped, _) in channel.events.drain(..surplus) {
+            channel.complete_after = channel.complete_after.max(dropped);
+        }
+
+        // When the node is short of memory, a new event only takes the place of old ones.
+        let is_short = memory::used() > rules.limits.buffer_bytes / 4;
+        let most = if is_short { self.bytes - u64::from(size) } else { MAX_BYTES };
+        while self.bytes > most.min(rules.retention.bytes) {
+            self.forget_oldest();
+        }
+    }
+
+    /// To be called once a second.
+    pub fn tick(&mut self, retention: Retention) {
+        self.seconds += 1;
+        let lifetime = retention.seconds.min(MAX_SECONDS);
+        while self.records.front().is_some_and(|oldest| self.seconds - oldest.second >= lifetime) {
+            self.forget_oldest();
+        }
+        if self.records.len() < self.records.capacity() / 4 {
+            self.records.shrink_to_fit();
+            self.channels.shrink_to_fit();
+        }
+    }
+
+    pub fn read(&self, range: &Range) -> Option<SharedPage> {
+        let channels: Vec<&Channel> = range.channels.iter().filter_map(|name| self.channels.get(name)).collect();
+        if range.after < self.forgotten || channels.iter().any(|channel| range.after < channel.complete_after) {
+            return None;
+        }
+        let place = |index: usize, at: usize| {
+            let (seq, _) = channels[index].events.get(at).filter(|(seq, _)| *seq <= range.until)?;
+            Some(Reverse((*seq, index, at)))
+        };
+        let first = |index: usize| place(index, channels[index].events.partition_point(|(seq, _)| *seq <= range.after));
+        let mut next: BinaryHeap<_> = (0..channels.len()).filter_map(first).collect();
+        let mut page = SharedPage { through: range.until, ..SharedPage::default() };
+        let mut bytes = 0;
+        while let Some(Reverse((seq, index, at))) = next.pop() {
+            let (_, packet) = &channels[index].events[at];
+            page.events.push((seq, packet.clone()));
+            bytes += packet.message.size();
+            if bytes >= range.bytes {
+                page.through = seq;
+                break;
+            }
+            next.extend(place(index, at + 1));
+        }
+        Some(page)
+    }
+
+    fn forget_oldest(&mut self) {
+        let Some(Kept { seq, channel: name, size, .. }) = self.records.pop_front() else { return };
+        self.forgotten = seq;
+        self.bytes -= u64::from(size);
+        let channel = self.channels.get_mut(&name).expect("a channel stays while it has records");
+        if channel.last == seq {
+            self.channels.remove(&name);
+            return;
+        }
+        channel.events.pop_front_if(|(first, _)| *first == seq);
+        if channel.events.len() < channel.events.capacity() / 4 {
+            channel.events.shrink_to(2 * channel.events.len());
+        }
+    }
+}
