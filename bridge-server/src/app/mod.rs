@@ -85,7 +85,7 @@ impl App {
             wants_leader: app.upstream.is_some(),
         };
         let log = node.storage.open(options).await?;
-        hub.connect(&log);
+        send_claims(&hub, &log);
 
         let publisher = Publisher::start(log.clone(), hub.clone(), webhooks.clone(), metrics.clone());
         let relay = match app.upstream.as_ref().map(|_| Relay::start(app, config, &hub, &publisher)).transpose() {
@@ -172,6 +172,16 @@ impl App {
         self.shards.emptied().await;
         self.tasks.lock().abort_all();
     }
+}
+
+/// The log holds the hub, so the hub must not hold the log.
+fn send_claims(hub: &Hub, log: &Arc<dyn Log>) {
+    let log = Arc::downgrade(log);
+    hub.connect(move |claim| {
+        if let Some(log) = log.upgrade() {
+            log.claim(claim);
+        }
+    });
 }
 
 fn report_notices(hub: &Hub, webhooks: AppWebhooks) {

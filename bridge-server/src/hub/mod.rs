@@ -11,7 +11,7 @@ mod sequencer;
 
 use std::{
     collections::HashMap,
-    sync::{Arc, OnceLock, Weak},
+    sync::{Arc, OnceLock},
 };
 
 use async_trait::async_trait;
@@ -26,7 +26,7 @@ use tabwire_webhooks::Notice;
 
 use crate::{
     census::{Census, Change, Claims},
-    log::{Follower, Log},
+    log::Follower,
     model::{Claim, Info, Key, NodeId, Record, Signal},
 };
 
@@ -35,7 +35,7 @@ pub struct Hub {
     state: Mutex<State>,
     claims: Mutex<Claims>,
     inboxes: Vec<Arc<Inbox>>,
-    log: OnceLock<Weak<dyn Log>>,
+    claim_in_log: OnceLock<Box<dyn Fn(Claim) + Send + Sync>>,
 }
 
 struct State {
@@ -66,13 +66,13 @@ impl Hub {
             state: Mutex::new(State { sequencer: Sequencer::new(rules), observers: Vec::new() }),
             claims: Mutex::new(Claims::new(node)),
             inboxes: (0..shards).map(|_| Arc::default()).collect(),
-            log: OnceLock::new(),
+            claim_in_log: OnceLock::new(),
         })
     }
 
-    /// Names the log that takes this node's claims.
-    pub fn connect(&self, log: &Arc<dyn Log>) {
-        self.log.get_or_init(|| Arc::downgrade(log));
+    /// Says how this node's claims get into the log, which is opened after its follower.
+    pub fn connect(&self, claim_in_log: impl Fn(Claim) + Send + Sync + 'static) {
+        self.claim_in_log.get_or_init(|| Box::new(claim_in_log));
     }
 
     pub fn set_rules(&self, rules: Rules) {
@@ -185,8 +185,8 @@ impl ClaimsGuard<'_> {
     }
 
     fn announce(&self, claim: Claim) {
-        if let Some(log) = self.hub.log.get().and_then(Weak::upgrade) {
-            log.claim(claim);
+        if let Some(claim_in_log) = self.hub.claim_in_log.get() {
+            claim_in_log(claim);
         }
     }
 }

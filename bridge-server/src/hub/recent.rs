@@ -142,3 +142,51 @@ impl Recent {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+    use tabwire_protocol::cursor::Cursor;
+
+    use super::*;
+    use crate::model::{Event, Message};
+
+    const RETENTION: Retention = Retention { events: 4, seconds: 3, bytes: 1000 };
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn it_answers_with_every_event_of_a_range_or_not_at_all(steps in vec((0..12u8, "[abc]"), 1..60)) {
+            let rules = Rules { retention: RETENTION, ..Rules::default() };
+            let wanted: Vec<ChannelName> = vec!["a".parse().unwrap(), "b".parse().unwrap()];
+            let mut recent = Recent::default();
+            // The seqs of the wanted channels' events, and of their last gap.
+            let (mut events, mut gap) = (Vec::new(), 0);
+            let until = steps.len() as u64;
+            for (seq, (step, name)) in (1..).zip(steps) {
+                let channel: ChannelName = name.parse().unwrap();
+                if step == 0 {
+                    recent.tick(RETENTION);
+                }
+                let message = if step == 1 {
+                    gap = if wanted.contains(&channel) { seq } else { gap };
+                    Message::Gap(vec![channel.clone()])
+                } else {
+                    events.extend(wanted.contains(&channel).then_some(seq));
+                    Message::Event { event: Event::new(channel.clone(), "e", ""), cursor: Some(Cursor { epoch: 1, seq }) }
+                };
+                recent.push(seq, channel, &Packet::new(message), &rules);
+            }
+            for after in 0..until {
+                let Some(page) = recent.read(&Range { channels: wanted.clone(), after, until, bytes: 200 }) else {
+                    prop_assert!(after < until - 1 || gap == until, "the newest event is always kept");
+                    continue;
+                };
+                let expected = events.iter().filter(|seq| (after + 1..=page.through).contains(seq));
+                prop_assert!(after >= gap && page.through > after);
+                prop_assert!(page.events.iter().map(|(seq, _)| seq).eq(expected));
+            }
+        }
+    }
+}

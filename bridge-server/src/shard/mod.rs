@@ -11,6 +11,8 @@ mod schedule;
 mod set;
 mod streams;
 mod subscriptions;
+#[cfg(test)]
+mod tests;
 mod upkeep;
 mod users;
 mod wire;
@@ -71,6 +73,7 @@ struct Shard {
     fetches: Vec<Fetch>,
     /// Not yet in the metrics, whose counters all cores share.
     counts: Counts,
+    shed_at: Option<Instant>,
     seconds: u32,
 }
 
@@ -106,6 +109,7 @@ impl Shard {
             taps: Vec::new(),
             fetches: Vec::new(),
             counts: Counts::default(),
+            shed_at: None,
             seconds: 0,
         }
     }

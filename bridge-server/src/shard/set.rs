@@ -18,7 +18,7 @@ use tokio::{
     time::{sleep, timeout_at},
 };
 
-use super::{Context, Fetch, Handle, Priority, Shard, StreamHandle, schedule::Next};
+use super::{Context, Fetch, Handle, Shard, StreamHandle, schedule::Next};
 use crate::{
     connection::Stream,
     hub::{History, Rules, Step},
@@ -191,11 +191,7 @@ async fn fetch(connection: Handle, history: Arc<History>, epoch: u32, step: Step
         fetched = fetched => fetched,
         () = connection.closed() => return,
     };
-    let Ok(mut locked) = connection.lock() else { return };
-    locked.priority = Priority::Bulk;
-    locked.entry().is_fetching = false;
-    match fetched {
-        Ok(page) => locked.connection().take_page(&step, &page),
-        Err(_) => locked.shard.send_away(connection.slot),
+    if let Ok(mut locked) = connection.lock() {
+        locked.finish_fetch(&step, fetched);
     }
 }

@@ -1,6 +1,9 @@
 //! What a shard does by the clock: heartbeats, and closing the connections that hold on to too much for too long.
 
-use std::{cmp::Reverse, time::Instant};
+use std::{
+    cmp::Reverse,
+    time::{Duration, Instant},
+};
 
 use super::{Entry, Priority, Shard};
 use crate::{
@@ -14,6 +17,8 @@ const LINGER_SECONDS: u8 = 2;
 const STALL_SECONDS: u8 = 30;
 /// The same, while other replays are waiting for memory.
 const SHORT_STALL_SECONDS: u8 = 3;
+/// Shedding looks at every connection, and finds none to close when the memory is another shard's.
+const SHED_INTERVAL: Duration = Duration::from_millis(50);
 
 impl Shard {
     /// To be called once a second.
@@ -24,9 +29,7 @@ impl Shard {
             self.heartbeat();
         }
         self.close_stalled();
-        if memory::used() > self.rules.limits.buffer_bytes {
-            self.shed_memory();
-        }
+        self.shed_memory(now);
         self.channels.shrink();
         self.watchers.shrink();
         if self.entries.len() < self.entries.capacity() / 4 {
@@ -39,8 +42,12 @@ impl Shard {
 
     /// Closes the readers that are furthest behind, until the node is within `limits.buffer_bytes`. A reader that has
     /// no more than an equal share of it is never closed, so one app's readers do not pay for another's.
-    pub(super) fn shed_memory(&mut self) {
+    pub(super) fn shed_memory(&mut self, now: Instant) {
         let limit = self.rules.limits.buffer_bytes;
+        if memory::used() <= limit || self.shed_at.is_some_and(|at| now < at + SHED_INTERVAL) {
+            return;
+        }
+        self.shed_at = Some(now);
         let share = self.equal_share();
         let behind = self.entries.iter().filter(|(_, entry)| entry.connection.output.is_blocked());
         let sizes = behind.map(|(slot, entry)| (Reverse(entry.connection.backlog_bytes()), slot));

@@ -1,9 +1,12 @@
 //! One turn of a shard's task: apply what is new, write a few sockets, and move their replays on.
 
-use std::{mem, time::Instant};
+use std::{mem, sync::Arc, time::Instant};
 
-use super::{Priority, Shard, Slot, schedule::Next};
-use crate::{hub::Step, transport::memory};
+use super::{Locked, Priority, Shard, Slot, schedule::Next};
+use crate::{
+    hub::{SharedPage, Step},
+    refusal::Result,
+};
 
 /// Something that a connection needs from the history. It has one at a time.
 pub struct Fetch {
@@ -11,6 +14,18 @@ pub struct Fetch {
     pub serial: u64,
     pub epoch: u32,
     pub step: Step,
+}
+
+impl Locked<'_> {
+    /// Takes the answer to a [`Fetch`].
+    pub(super) fn finish_fetch(&mut self, step: &Step, fetched: Result<Arc<SharedPage>>) {
+        self.priority = Priority::Bulk;
+        self.entry().is_fetching = false;
+        match fetched {
+            Ok(page) => self.connection().take_page(step, &page),
+            Err(_) => self.shard.send_away(self.slot),
+        }
+    }
 }
 
 impl Shard {
@@ -28,9 +43,7 @@ impl Shard {
             self.write(slot, started);
         }
         let next = self.schedule.finish_stride(started, clock());
-        if memory::used() > self.rules.limits.buffer_bytes {
-            self.shed_memory();
-        }
+        self.shed_memory(started);
         self.inbox.set_congested(self.schedule.is_congested());
         self.report_counts();
         next

@@ -1,8 +1,16 @@
 //! Questions about channels. The answers cover the whole cluster.
 
-use axum::{Extension, Json, extract::Request, middleware::Next, response::Response};
+use std::collections::BTreeMap;
+
+use axum::{
+    Extension, Json,
+    extract::Request,
+    middleware::Next,
+    response::{IntoResponse, Response},
+};
 use serde_json::{Value, json};
 use tabwire_protocol::channel::ChannelName;
+use tokio::task::spawn_blocking;
 
 use super::{Caller, Params, info::Info};
 use crate::refusal::{Cause, Result};
@@ -19,17 +27,21 @@ pub async fn ask_upstream(
     }
 }
 
-pub async fn list(Extension(Caller { app, .. }): Extension<Caller>, params: Params) -> Result<Json<Value>> {
-    let (prefix, info) = (params.get("filter_by_prefix"), Info::of_query(params.get("info"))?);
+pub async fn list(Extension(Caller { app, .. }): Extension<Caller>, params: Params) -> Result<Response> {
+    let (prefix, info) = (params.get("filter_by_prefix").to_owned(), Info::of_query(params.get("info"))?);
     if info.cache || (info.user_count && !prefix.starts_with("presence-")) {
         let rule = "a list offers subscription_count, and user_count with filter_by_prefix=presence-";
         return Err(Cause::BadRequest.because(rule));
     }
     app.log.sync().await?;
     let census = app.hub.census();
-    let chosen = census.occupied().filter(|(channel, _)| channel.starts_with(prefix));
-    let channels: Value = chosen.map(|(channel, _)| (&**channel, info.counts(&census, channel))).collect();
-    Ok(Json(json!({ "channels": channels })))
+    // An app may have 100,000 channels, and publishes must not wait for their list.
+    let list = spawn_blocking(move || {
+        let chosen = census.occupied().filter(|(channel, _)| channel.starts_with(&prefix));
+        let channels: BTreeMap<_, _> = chosen.map(|(channel, _)| (channel, info.counts(&census, channel))).collect();
+        Json(BTreeMap::from([("channels", channels)])).into_response()
+    });
+    list.await.map_err(|_| Cause::Unavailable.because("the bridge is stopping"))
 }
 
 pub async fn show(Extension(Caller { app, .. }): Extension<Caller>, params: Params) -> Result<Json<Value>> {
