@@ -99,11 +99,12 @@ export async function restartUnder(t, bridge, limit) {
   return child;
 }
 
-/** One sample of /metrics, by its name and labels as printed. */
+/** One sample of /metrics, by its name and labels as printed. The label of the first app may be left out. */
 export async function metric(bridge, sample) {
   const response = await fetch(`${bridge.url}/metrics`, { headers: { authorization: `Bearer ${METRICS_TOKEN}` } });
   const text = await response.text();
-  const line = text.split("\n").find((candidate) => candidate.startsWith(`${sample} `));
+  const withoutApp = (line) => line.replace('{app="1"}', "").replace('{app="1",', "{");
+  const line = text.split("\n").find((each) => [each, withoutApp(each)].some((form) => form.startsWith(`${sample} `)));
   assert.ok(line, `${sample} is not in:\n${text}`);
   return Number(line.split(" ")[1]);
 }

@@ -1,0 +1,93 @@
+// No one connection can use up what an app's other clients need.
+import assert from "node:assert/strict";
+import http from "node:http";
+import { text } from "node:stream/consumers";
+import test from "node:test";
+import { APP, startBridge } from "../support/bridge.js";
+import { openLink } from "../support/link.js";
+import { channelAuth } from "../support/pusher.js";
+import { listen as serve } from "../support/scope.js";
+import { listen } from "../support/sse.js";
+import { until } from "../support/wait.js";
+import { fence, range } from "./helpers.js";
+
+const ownChannels = (streams, each, prefix) => range(streams).map((s) => range(each).map((c) => `${prefix}${s}-${c}`));
+
+/** A bridge whose auth endpoint answers nothing until `release`. */
+async function withSlowEndpoint(t, limits) {
+  const endpoint = { open: 0, most: 0 };
+  const released = new Promise((resolve) => (endpoint.release = resolve));
+  const server = http.createServer(async (request, response) => {
+    endpoint.most = Math.max(endpoint.most, ++endpoint.open);
+    const form = new URLSearchParams(await text(request));
+    await released;
+    endpoint.open -= 1;
+    response.end(JSON.stringify(channelAuth(APP, form.get("socket_id"), form.get("channel_name"))));
+  });
+  const bridge = await startBridge(t, { app: { auth_endpoint: await serve(t, server) }, limits });
+  return { bridge, endpoint };
+}
+
+test("a link carries 1,000 streams that have five channels of their own each", async (t) => {
+  const bridge = await startBridge(t);
+  const link = await openLink(t, bridge);
+  for (const prefix of ["a", "b"]) assert.deepEqual((await link.attach(ownChannels(500, 5, prefix))).refused, []);
+  await bridge.publish("b499-4", "e");
+  assert.deepEqual((await link.next("e")).to, [1000]);
+});
+
+test("a link gets a tenth of limits.channels, and others get the rest", async (t) => {
+  const bridge = await startBridge(t, { limits: { channels: 5000 } });
+  const link = await openLink(t, bridge);
+  const { refused } = await link.attach(ownChannels(60, 100, "c"));
+  assert.equal(refused.length, 55);
+  assert.match(refused[0].body, /its share of limits\.channels, 500\nretry: /);
+  assert.equal((await bridge.stats()).channels, 500);
+  await fence(bridge, "other", await listen(t, bridge, ["other"]));
+});
+
+test("past limits.subscriptions_per_connection an attach is refused, until others have left", async (t) => {
+  const bridge = await startBridge(t, { limits: { subscriptions_per_connection: 20 } });
+  const link = await openLink(t, bridge);
+  const { streams, refused } = await link.attach(range(11).map(() => ["a", "b"]));
+  assert.equal(refused.length, 1);
+  assert.match(refused[0].body, /limits\.subscriptions_per_connection, 20/);
+  await link.post({ detach: streams });
+  assert.deepEqual((await link.attach([["a", "b"]])).refused, []);
+});
+
+test("a link that joins and leaves new channels is slowed, since each causes two webhooks", async (t) => {
+  const bridge = await startBridge(t, { limits: { channels: 1000, posts_per_second: 5 } });
+  const link = await openLink(t, bridge);
+  const { streams } = await link.attach(ownChannels(1, 100, "first"));
+  await link.post({ detach: streams });
+  const { refused } = await link.attach(ownChannels(1, 100, "second"));
+  assert.match(refused[0].body, /5 joins of empty or presence channels/);
+});
+
+test("a link has 32 requests at the auth endpoint at most, and holds up neither its public streams nor others", async (t) => {
+  const { bridge, endpoint } = await withSlowEndpoint(t);
+  const link = await openLink(t, bridge);
+  const posts = [
+    link.attach([...ownChannels(20, 4, "private-a"), ["news"]]),
+    link.attach(ownChannels(20, 4, "private-b")),
+  ];
+  assert.deepEqual((await link.next("pusher:connection_established")).to, [21]);
+  await until(() => endpoint.open === 32);
+  const other = listen(t, bridge, ["private-other"]);
+  await until(() => endpoint.open === 33);
+  endpoint.release();
+  for (const { refused } of await Promise.all(posts)) assert.deepEqual(refused, []);
+  await fence(bridge, "private-other", await other);
+  assert.equal(endpoint.most, 33);
+});
+
+test("an app has limits.auth_requests at the auth endpoint at most", async (t) => {
+  const { bridge, endpoint } = await withSlowEndpoint(t, { auth_requests: 3 });
+  const streams = range(20).map((n) => listen(t, bridge, [`private-${n}`]));
+  await until(() => endpoint.open === 3);
+  await fence(bridge, "news", await listen(t, bridge, ["news"]));
+  endpoint.release();
+  await Promise.all(streams);
+  assert.equal(endpoint.most, 3);
+});
