@@ -97,6 +97,7 @@ test("every operation succeeds with a request and an answer that fit its schemas
   await call("subscribe", { body: await signed(member) });
   await call("signIn", { body: await signed(user) });
   await call("publishClientEvent", { body: { token, channel, event: "client-typing", data: {} } });
+  await call("sendFrames", { body: { token, frames: ['{"event":"pusher:ping"}'] } });
 
   const info = "subscription_count,user_count";
   await call("publish", { body: { channels: [channel, "cache-rates"], name: "changed", data: "1", info } });
