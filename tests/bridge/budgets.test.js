@@ -9,7 +9,7 @@ import { channelAuth } from "../support/pusher.js";
 import { listen as serve } from "../support/scope.js";
 import { listen } from "../support/sse.js";
 import { until } from "../support/wait.js";
-import { fence, range } from "./helpers.js";
+import { fence, publishEach, range } from "./helpers.js";
 
 const ownChannels = (streams, each, prefix) => range(streams).map((s) => range(each).map((c) => `${prefix}${s}-${c}`));
 
@@ -34,6 +34,19 @@ test("a link carries 1,000 streams that have five channels of their own each", a
   for (const prefix of ["a", "b"]) assert.deepEqual((await link.attach(ownChannels(500, 5, prefix))).refused, []);
   await bridge.publish("b499-4", "e");
   assert.deepEqual((await link.next("e")).to, [1000]);
+});
+
+test("publishes go on while an app's many channels are being listed", async (t) => {
+  const bridge = await startBridge(t, {}, { env: { TOKIO_WORKER_THREADS: "1" } });
+  await (await openLink(t, bridge)).attach(ownChannels(100, 100, "c"));
+  await until(async () => {
+    let isListed = false;
+    const list = bridge.api("GET", "channels?info=subscription_count").finally(() => (isListed = true));
+    await publishEach(bridge, "news", range(5));
+    const wentOn = !isListed;
+    assert.equal(Object.keys((await (await list).json()).channels).length, 10_000);
+    return wentOn;
+  }, "five publishes in the time of one list");
 });
 
 test("a link gets a tenth of limits.channels, and others get the rest", async (t) => {

@@ -1,35 +1,28 @@
 // The formats with a cursor for each channel, `former`, and the cursors of polyfills.
 import assert from "node:assert/strict";
 import test from "node:test";
+import polyfill from "event-source-polyfill";
 import { APP, startBridge } from "../support/bridge.js";
 import { openLink } from "../support/link.js";
+import { startProxy } from "../support/proxy.js";
 import { channelAuth, userAuth } from "../support/pusher.js";
 import { connect } from "../support/socket.js";
-import { listen, openStream, parsed, streamUrl } from "../support/sse.js";
-import { fence, payloads, publishEach, range, refused } from "./helpers.js";
-
-/** A stream whose `frame()` gives its next envelope. */
-async function open(t, bridge, format, query) {
-  const stream = await openStream(t, streamUrl(bridge, [], { query: { format, ...query } }));
-  const frame = async () => (await stream.next()).json;
-  const greeting = await frame();
-  const { socket_id: socketId, token = greeting.token } = parsed(greeting.data);
-  const send = (...frames) => stream.post("send", { frames: frames.map((each) => JSON.stringify(each)) });
-  return Object.assign(stream, { frame, send, socketId, token });
-}
+import { listen, openStream, streamUrl } from "../support/sse.js";
+import { until } from "../support/wait.js";
+import { fence, openFormat, payloads, publishEach, range, refused } from "./helpers.js";
 
 const brief = ({ event, channel, data }) => (event === "e" ? `${channel} ${data}` : event);
 const frames = async (stream, count) => (await stream.take(count)).map(({ json }) => json);
 
 test("format=cursors gives each replayed event its cursor, and marks where the replay ends", async (t) => {
   const bridge = await startBridge(t);
-  const first = await open(t, bridge, "cursors");
+  const first = await openFormat(t, bridge, "cursors");
   await first.post("subscribe", { channel: "a" });
   const { cursor: start } = await first.frame();
   await publishEach(bridge, "a", [1, 2]);
   const live = await frames(first, 2);
 
-  const second = await open(t, bridge, "cursors");
+  const second = await openFormat(t, bridge, "cursors");
   await second.post("subscribe", { channel: "a", last_event_id: start });
   const [confirmation, one, two, end] = await frames(second, 4);
   assert.equal(confirmation.cursor, undefined, "a cursor here would skip the replay");
@@ -69,7 +62,7 @@ test("format=pusher answers frames as a WebSocket does", async (t) => {
     { event: "nonsense" },
     { event: "pusher:ping" },
   ];
-  const [stream, socket] = [await open(t, bridge, "pusher"), await connect(t, bridge)];
+  const [stream, socket] = [await openFormat(t, bridge, "pusher"), await connect(t, bridge)];
   assert.equal((await stream.send(...script(stream.socketId))).status, 200);
   for (const { event, data, channel } of script(socket.socketId)) socket.send(event, data, channel);
   const essence = ({ event, channel, data }) => ({ event, channel, data });
@@ -86,7 +79,7 @@ test("format=pusher replays from a subscribe's last_event_id, or names the chann
   const bridge = await startBridge(t);
   const { cursor } = await listen(t, bridge);
   await publishEach(bridge, "a", [1, 2]);
-  const stream = await open(t, bridge, "pusher");
+  const stream = await openFormat(t, bridge, "pusher");
   await stream.send({ event: "pusher:subscribe", data: { channel: "a", last_event_id: cursor } });
   assert.deepEqual((await frames(stream, 4)).slice(1).map(brief), ["a 1", "a 2", "tabwire:cursor"]);
   await stream.send({ event: "pusher:subscribe", data: { channel: "b", last_event_id: "unknown" } });
@@ -96,7 +89,7 @@ test("format=pusher replays from a subscribe's last_event_id, or names the chann
 
 test("a POST of frames has the limits of a WebSocket", async (t) => {
   const bridge = await startBridge(t, { limits: { frame_bytes: 100 } });
-  const stream = await open(t, bridge, "pusher");
+  const stream = await openFormat(t, bridge, "pusher");
   const large = { event: "pusher:ping", data: "x".repeat(100) };
   assert.match(await refused(stream.send(large), 413, "too_large"), /limits\.frame_bytes, 100/);
   await refused(stream.send(...range(101).map(() => ({ event: "pusher:pong" }))), 400, "bad_request");
@@ -112,6 +105,25 @@ test("a polyfill's cursor in the query resumes, and beats the page's own", async
     const stream = await listen(t, bridge, ["a"], { query: { last_event_id: start, [name]: id } });
     assert.deepEqual(payloads(await stream.take(2)), ["2", "3"], name);
   }
+});
+
+test("event-source-polyfill misses nothing over a cut", async (t) => {
+  const bridge = await startBridge(t);
+  const network = await startProxy(t, bridge.url);
+  const source = new polyfill.EventSourcePolyfill(network.url + bridge.ssePath("a"));
+  t.after(() => source.close());
+  const seen = [];
+  for (const name of ["pusher:subscription_succeeded", "e"]) source.addEventListener(name, (event) => seen.push(event));
+  const data = () => payloads(seen.filter(({ type }) => type === "e"));
+  await until(() => seen.length === 1);
+  await publishEach(bridge, "a", [1]);
+  await until(() => data().length === 1);
+  network.refusing = true;
+  network.cut();
+  await publishEach(bridge, "a", [2, 3]);
+  network.refusing = false;
+  await until(() => data().includes("3"));
+  assert.deepEqual(data(), ["1", "2", "3"]);
 });
 
 test("a link says how often it has a heartbeat", async (t) => {

@@ -8,7 +8,7 @@ import { program } from "../../scripts/programs.js";
 import { BINARY } from "../support/bridge.js";
 import { Child } from "../support/process.js";
 import { tempDir } from "../support/scope.js";
-import { Inbox } from "../support/sse.js";
+import { Inbox, openStream, parsed, streamUrl } from "../support/sse.js";
 
 export const METRICS_TOKEN = "test-metrics-token-0123456789abcdef";
 export const OTHER_APP = {
@@ -44,6 +44,16 @@ export async function flood(bridge, channel, megabytes, afterBatch = () => {}) {
   return batches * 10;
 }
 
+/** A stream in a format with cursors. Its `frame()` gives the next envelope, and `send` posts frames. */
+export async function openFormat(t, bridge, format, query) {
+  const stream = await openStream(t, streamUrl(bridge, [], { query: { format, ...query } }));
+  const frame = async () => (await stream.next()).json;
+  const greeting = await frame();
+  const { socket_id: socketId, token = greeting.token } = parsed(greeting.data);
+  const send = (...frames) => stream.post("send", { frames: frames.map((each) => JSON.stringify(each)) });
+  return Object.assign(stream, { frame, send, socketId, token });
+}
+
 /** Asserts an error answer, given a `Response`, a `Stream` or `{status, body}`, and gives its message. */
 export async function refused(answer, status, error) {
   answer = await answer;
@@ -56,7 +66,7 @@ export async function refused(answer, status, error) {
   return body.message;
 }
 
-/** Asserts the SSE route's passing fault: a 200 that only tells the client when to come back. */
+/** Asserts the SSE route's temporary error: a 200 that only tells the client when to come back. */
 export async function askedToRetry(stream) {
   assert.equal(stream.status, 200);
   assert.match(stream.headers["content-type"], /^text\/event-stream/);

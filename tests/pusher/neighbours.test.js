@@ -6,7 +6,7 @@ import { connect } from "../support/socket.js";
 import { listen } from "../support/sse.js";
 import { fence } from "../bridge/helpers.js";
 
-test("terminate_connections ends a presence member who never signed in", async (t) => {
+test("terminate_connections ends a presence member, if nobody is signed in as that user", async (t) => {
   const bridge = await startBridge(t);
   const [ada, bob] = [await connect(t, bridge), await connect(t, bridge)];
   await ada.subscribe("presence-a", { user_id: 7 });
