@@ -70,10 +70,13 @@ impl Stream {
         self.details.get_or_insert_default().user = Some(user);
     }
 
-    /// Whether it is signed in as this user, or is that member of a presence channel.
-    pub fn belongs_to(&self, id: &str) -> bool {
+    pub fn is_signed_in_as(&self, id: &str) -> bool {
         self.user().is_some_and(|user| *user.member.id == *id)
-            || self.subscriptions.iter().any(|subscription| subscription.member.as_deref() == Some(id))
+    }
+
+    /// Whether it is this member of some presence channel.
+    pub fn is_member_as(&self, id: &str) -> bool {
+        self.subscriptions.iter().any(|subscription| subscription.member.as_deref() == Some(id))
     }
 
     /// Whether a message for one of its channels is for it.

@@ -15,7 +15,11 @@ pub enum Update {
     Channel(Arc<Packet>, Option<u64>),
     /// A message for those who have this user on their watchlist.
     Watchers(UserId, Arc<Packet>),
-    Terminate(UserId),
+    Terminate {
+        user: UserId,
+        /// Whether to end the user's presence members too, and not only the streams that are signed in.
+        with_members: bool,
+    },
     /// The log goes on from here, and the records in between were not seen.
     Reset(Cursor),
 }

@@ -85,7 +85,7 @@ impl Sequencer {
             Entry::Signal(signal) => {
                 match &signal {
                     Signal::ClientEvent(event) => self.apply_client_event(event.clone()),
-                    Signal::Terminate(user) => self.effects.push(Effect::Update(Update::Terminate(user.clone()))),
+                    Signal::Terminate(user) => self.terminate(user),
                     _ => {}
                 }
                 self.effects.push(Effect::Signal(signal));
@@ -157,6 +157,12 @@ impl Sequencer {
         }
         self.count_event(&event.channel);
         self.broadcast(Message::Event { event, cursor: None });
+    }
+
+    /// Pusher ends the connections that are signed in. Reverb has no sign-in, and ends presence members.
+    fn terminate(&mut self, user: &UserId) {
+        let with_members = !self.census.is_online(user);
+        self.effects.push(Effect::Update(Update::Terminate { user: user.clone(), with_members }));
     }
 
     fn count_event(&mut self, channel: &ChannelName) {

@@ -51,7 +51,7 @@ impl Shard {
                     run.last_seq = seq;
                 }
                 Update::Watchers(user, packet) => self.deliver(Some(&user), &Batch::new(vec![packet]), now),
-                Update::Terminate(user) => self.terminate(&user),
+                Update::Terminate { user, with_members } => self.terminate(&user, with_members),
                 Update::Reset(head) => self.reset(head),
             }
         }

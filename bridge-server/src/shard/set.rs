@@ -90,7 +90,8 @@ impl Shards {
     pub fn find(&self, text: &str, limit: usize) -> Vec<Found> {
         let socket = SocketId::try_from(text.to_owned()).ok();
         let is_wanted = |stream: &&Stream| {
-            Some(stream.socket) == socket || stream.belongs_to(text) || stream.channels().any(|name| **name == *text)
+            let is_user = stream.is_signed_in_as(text) || stream.is_member_as(text);
+            is_user || Some(stream.socket) == socket || stream.channels().any(|name| **name == *text)
         };
         let mut found = Vec::new();
         for shard in &self.shards {

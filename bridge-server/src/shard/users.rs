@@ -5,6 +5,7 @@ use tabwire_protocol::link::StreamId;
 
 use super::{Locked, Shard, Slot};
 use crate::{
+    connection::Stream,
     model::{Key, Message, User, UserId, code},
     refusal::{Cause, Result},
 };
@@ -54,10 +55,11 @@ impl Shard {
         self.context.hub.release(Key::User(user.member.id.clone()));
     }
 
-    pub(super) fn terminate(&mut self, user: &str) {
+    pub(super) fn terminate(&mut self, user: &str, with_members: bool) {
+        let is_theirs = |stream: &&Stream| stream.is_signed_in_as(user) || (with_members && stream.is_member_as(user));
         let mut ending = Vec::new();
         for (slot, entry) in &self.entries {
-            let streams = entry.connection.streams().iter().filter(|stream| stream.belongs_to(user));
+            let streams = entry.connection.streams().iter().filter(is_theirs);
             ending.extend(streams.map(|stream| (slot, stream.id)));
         }
         for (slot, id) in ending {
