@@ -9,7 +9,7 @@ import { channelAuth } from "../support/pusher.js";
 import { listen as serve } from "../support/scope.js";
 import { listen } from "../support/sse.js";
 import { until } from "../support/wait.js";
-import { fence, publishEach, range } from "./helpers.js";
+import { fence, publishEach, range, refused as isRefused } from "./helpers.js";
 
 const ownChannels = (streams, each, prefix) => range(streams).map((s) => range(each).map((c) => `${prefix}${s}-${c}`));
 
@@ -93,6 +93,31 @@ test("a link has 32 requests at the auth endpoint at most, and holds up neither 
   for (const { refused } of await Promise.all(posts)) assert.deepEqual(refused, []);
   await fence(bridge, "private-other", await other);
   assert.equal(endpoint.most, 33);
+});
+
+test("a stream that is detached while it is being authorised keeps its place until that is over", async (t) => {
+  const { bridge, endpoint } = await withSlowEndpoint(t, { streams_per_link: 1 });
+  const link = await openLink(t, bridge);
+  const waiting = link.attach([["private-a"]]);
+  await until(() => endpoint.open === 1);
+  await link.post({ detach: [1] });
+  assert.match((await link.attach([["news"]])).refused[0].body, /limits\.streams_per_link/);
+  endpoint.release();
+  await waiting;
+  assert.deepEqual((await link.attach([["news"]])).refused, []);
+  assert.deepEqual((await link.next("pusher:connection_established")).to, [3]);
+});
+
+test("the POSTs that wait for one connection hold limits.backlog_bytes at most", async (t) => {
+  const { bridge, endpoint } = await withSlowEndpoint(t, { backlog_bytes: 100_000 });
+  const stream = await listen(t, bridge);
+  const subscribe = (channel) => stream.post("subscribe", { channel, padding: "x".repeat(60_000) });
+  const waiting = [subscribe("private-a"), subscribe("private-b")];
+  await until(() => endpoint.open === 2);
+  assert.match(await isRefused(subscribe("private-c"), 429, "rate_limited"), /in POSTs under way/);
+  endpoint.release();
+  await Promise.all(waiting);
+  assert.equal((await subscribe("private-c")).status, 200);
 });
 
 test("an app has limits.auth_requests at the auth endpoint at most", async (t) => {

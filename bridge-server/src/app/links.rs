@@ -38,7 +38,7 @@ impl App {
                 return Err(Cause::TooLarge.because(format!("a POST may attach {MAX_ATTACHES} streams at most")));
             }
             for id in changes.detach {
-                locked.link().attaching.remove(&id);
+                locked.link().cancel(id);
                 locked.remove_stream(id);
             }
             locked.link().gathering += 1;
@@ -77,7 +77,7 @@ impl App {
         let admitted = self.admit(attach.stream, request, viewer, requests).await;
         link.room().await?;
         let mut locked = link.lock()?;
-        let is_still_wanted = locked.link().attaching.remove(&attach.stream).is_some();
+        let is_still_wanted = locked.link().release(attach.stream);
         let (opening, _interest) = admitted?;
         let opened = if is_still_wanted { locked.open_stream(opening) } else { Ok(()) };
         drop(locked);

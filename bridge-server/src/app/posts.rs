@@ -13,12 +13,15 @@ use crate::{
     json,
     model::{SocketId, Token},
     refusal::{Cause, Refusal, Result},
-    shard::StreamHandle,
+    shard::{Handle, StreamHandle},
+    transport::memory::Charge,
 };
 
 /// A larger POST goes to another node only after that node has accepted its token.
 const UNPROVEN_BYTES: usize = 8 << 10;
 const MAX_FRAMES: usize = 100;
+/// About what a POST holds beside its body.
+const POST_OVERHEAD: usize = 2 << 10;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -101,6 +104,7 @@ impl App {
             self.record_refused_command(&stream, command, &refusal);
             refusal
         };
+        let _counted = self.count_post(&stream.connection, &post).map_err(|refusal| refuse(None, refusal))?;
         let command = match post.action {
             Action::Subscribe => post.read().map(Command::Subscribe),
             Action::Unsubscribe => post.read().map(Command::Unsubscribe),
@@ -117,6 +121,7 @@ impl App {
 
     async fn post_to_link(&self, token: &Token, post: Post) -> Result<Value> {
         let link = self.shards.link_of(token)?;
+        let _counted = self.count_post(&link, &post)?;
         let changes = post.read()?;
         drop(post.body);
         Ok(json!(self.change_link(&link, changes, &post.viewer).await?))
@@ -146,6 +151,18 @@ impl App {
             self.answer_frame(stream, frame, Client::Other).await;
         }
         Ok(json!({}))
+    }
+
+    /// The POST counts against its connection, and the node's memory, until the guard is dropped.
+    fn count_post(&self, connection: &Handle, post: &Post) -> Result<impl Sized + use<>> {
+        let bytes = post.body.len() + POST_OVERHEAD;
+        connection.lock()?.connection().budget.start_post(bytes, &self.settings().limits)?;
+        let finish = move |connection: Handle| {
+            if let Ok(mut locked) = connection.lock() {
+                locked.connection().budget.finish_post(bytes);
+            }
+        };
+        Ok((scopeguard::guard(connection.clone(), finish), Charge::new(bytes)))
     }
 
     fn recorded(&self, refusal: Refusal) -> Refusal {

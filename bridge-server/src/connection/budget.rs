@@ -21,6 +21,8 @@ pub struct Budget {
     /// The different channels of all its streams.
     channels: u32,
     joins_with_webhooks: Rate,
+    /// What its POSTs hold while they are under way.
+    post_bytes: usize,
     auth_requests: Option<Arc<Semaphore>>,
 }
 
@@ -61,6 +63,19 @@ impl Budget {
     pub fn remove_subscription(&mut self, was_last_on_channel: bool) {
         self.subscriptions -= 1;
         self.channels -= u32::from(was_last_on_channel);
+    }
+
+    /// A POST can wait for as long as the connection is slow to read, so those that wait have a backlog too.
+    pub fn start_post(&mut self, bytes: usize, limits: &Limits) -> Result<()> {
+        if self.post_bytes >= limits.backlog_bytes {
+            return Err(at_limit(format!("limits.backlog_bytes, {}, in POSTs under way", limits.backlog_bytes)));
+        }
+        self.post_bytes += bytes;
+        Ok(())
+    }
+
+    pub fn finish_post(&mut self, bytes: usize) {
+        self.post_bytes -= bytes;
     }
 
     pub fn auth_requests(&mut self) -> Arc<Semaphore> {

@@ -13,16 +13,33 @@ use crate::{
 
 pub struct Link {
     pub token: Token,
-    /// The streams that are being authorised, with the number of channels that each asks for.
-    pub attaching: HashMap<StreamId, usize>,
+    attaching: HashMap<StreamId, Attaching>,
     /// The POSTs that are attaching streams. Replays wait a moment for them, so that the streams can share one.
     pub gathering: u32,
     posts: Rate,
 }
 
+/// A stream that is being authorised.
+struct Attaching {
+    channels: usize,
+    is_wanted: bool,
+}
+
 impl Link {
     pub(super) fn new(token: Token) -> Self {
         Self { token, attaching: HashMap::new(), gathering: 0, posts: Rate::default() }
+    }
+
+    /// A stream that is still being authorised keeps its place until that is over, since the work goes on.
+    pub fn cancel(&mut self, id: StreamId) {
+        if let Some(attaching) = self.attaching.get_mut(&id) {
+            attaching.is_wanted = false;
+        }
+    }
+
+    /// Ends what [`Connection::reserve`] began. Returns whether the stream is still wanted.
+    pub fn release(&mut self, id: StreamId) -> bool {
+        self.attaching.remove(&id).is_some_and(|attaching| attaching.is_wanted)
     }
 
     pub fn throttle(&mut self, per_second: u32, now: Instant) -> Result<()> {
@@ -42,8 +59,9 @@ impl Connection {
         if self.streams.len() + link.attaching.len() >= most {
             return Err(Cause::RateLimited.because(format!("the link is at limits.streams_per_link, {most}")));
         }
-        self.budget.check_subscriptions(channels + link.attaching.values().sum::<usize>(), limits)?;
-        link.attaching.insert(id, channels);
+        let reserved: usize = link.attaching.values().map(|attaching| attaching.channels).sum();
+        self.budget.check_subscriptions(reserved + channels, limits)?;
+        link.attaching.insert(id, Attaching { channels, is_wanted: true });
         Ok(())
     }
 }

@@ -17,8 +17,6 @@ use crate::{
 };
 
 const CONCURRENT_READS: usize = 4;
-/// How many full pages are kept, until the next tick, for the streams that resume a moment later.
-const KEPT_PAGES: usize = 256;
 const MEMORY_POLL: Duration = Duration::from_millis(20);
 
 /// It leaves out where the range ends, which differs among streams that resume while events are published.
@@ -64,9 +62,9 @@ impl History {
         let read_once = async || {
             let page = self.read_storage(epoch, range.clone()).await;
             let is_full = page.as_ref().is_ok_and(|page| page.through < range.until);
-            let mut reads = self.reads.lock();
-            if !is_full || reads.len() > KEPT_PAGES {
-                reads.remove(&key);
+            // A full page stays until the next tick, for the streams that resume a moment later.
+            if !is_full || memory::used() > self.replay_bytes() / 2 {
+                self.reads.lock().remove(&key);
             }
             page
         };
@@ -91,10 +89,13 @@ impl History {
         reads.shrink_to_fit();
     }
 
+    fn replay_bytes(&self) -> usize {
+        self.hub.state.lock().sequencer.rules.replay_bytes()
+    }
+
     async fn read_storage(&self, epoch: u32, range: Range) -> Result<Arc<SharedPage>> {
         let _reader = self.readers.acquire().await;
-        let replay_bytes = self.hub.state.lock().sequencer.rules.replay_bytes();
-        while memory::used() > replay_bytes {
+        while memory::used() > self.replay_bytes() {
             tokio::time::sleep(MEMORY_POLL).await;
         }
         let Page { gaps, events, through } = self.log.read(range).await?;

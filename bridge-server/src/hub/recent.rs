@@ -13,7 +13,6 @@ use tabwire_protocol::channel::ChannelName;
 
 use super::Rules;
 use crate::{
-    config::Retention,
     log::Range,
     transport::{Packet, memory},
 };
@@ -83,15 +82,17 @@ impl Recent {
         // When the node is short of memory, a new event only takes the place of old ones.
         let is_short = memory::used() > rules.limits.buffer_bytes / 4;
         let most = if is_short { self.bytes - u64::from(size) } else { MAX_BYTES };
-        while self.bytes > most.min(rules.retention.bytes) {
-            self.forget_oldest();
-        }
+        self.keep_at_most(most.min(rules.retention.bytes));
     }
 
     /// To be called once a second.
-    pub fn tick(&mut self, retention: Retention) {
+    pub fn tick(&mut self, rules: &Rules) {
         self.seconds += 1;
-        let lifetime = retention.seconds.min(MAX_SECONDS);
+        // Its packets grow as replays encode them in more formats, and must not keep other replays waiting.
+        if memory::used() > rules.replay_bytes() {
+            self.keep_at_most(self.bytes / 2);
+        }
+        let lifetime = rules.retention.seconds.min(MAX_SECONDS);
         while self.records.front().is_some_and(|oldest| self.seconds - oldest.second >= lifetime) {
             self.forget_oldest();
         }
@@ -127,6 +128,12 @@ impl Recent {
         Some(page)
     }
 
+    fn keep_at_most(&mut self, bytes: u64) {
+        while self.bytes > bytes {
+            self.forget_oldest();
+        }
+    }
+
     fn forget_oldest(&mut self) {
         let Some(Kept { seq, channel: name, size, .. }) = self.records.pop_front() else { return };
         self.forgotten = seq;
@@ -149,7 +156,10 @@ mod tests {
     use tabwire_protocol::cursor::Cursor;
 
     use super::*;
-    use crate::model::{Event, Message};
+    use crate::{
+        config::Retention,
+        model::{Event, Message},
+    };
 
     const RETENTION: Retention = Retention { events: 4, seconds: 3, bytes: 1000 };
 
@@ -167,7 +177,7 @@ mod tests {
             for (seq, (step, name)) in (1..).zip(steps) {
                 let channel: ChannelName = name.parse().unwrap();
                 if step == 0 {
-                    recent.tick(RETENTION);
+                    recent.tick(&rules);
                 }
                 let message = if step == 1 {
                     gap = if wanted.contains(&channel) { seq } else { gap };

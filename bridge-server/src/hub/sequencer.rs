@@ -111,7 +111,7 @@ impl Sequencer {
     /// Sends what was batched, and forgets what is old. To be called once a second.
     pub fn tick(&mut self) {
         self.seconds += 1;
-        self.recent.tick(self.rules.retention);
+        self.recent.tick(&self.rules);
         for (channel, changes) in mem::take(&mut self.unsent_members) {
             let added = changes.values().flatten().take(MAX_MEMBERS).cloned().collect();
             let left = changes.iter().filter(|(_, member)| member.is_none());
