@@ -185,6 +185,25 @@ test("a wrong key shows in the log and in /readyz", async (t) => {
   await until(() => /upstream is failing.*4001/.test(relay.logs));
 });
 
+test("a secret that is rotated by a reload signs the next subscription and the next publish", async (t) => {
+  const { upstream, relay } = await startPair(t);
+  const viewer = await sseJoined(t, relay, "private-before");
+  const secret = "a-new-secret-0123456789abcdef";
+  await upstream.reload({ app: { secret } });
+  await relay.reload({ app: { secret, upstream: upstreamOf(upstream) } });
+  await fence(relay, "private-after", await sseJoined(t, relay, "private-after"));
+  await fence(relay, "private-before", viewer);
+  assert.deepEqual(viewer.named("tabwire:gap"), []);
+});
+
+test("an app that stops being a relay closes its upstream sockets", async (t) => {
+  const { upstream, relay } = await startPair(t);
+  await listen(t, relay, ["news"]);
+  await sockets(upstream, 1);
+  await relay.reload({ app: {} });
+  await sockets(upstream, 0);
+});
+
 test("wss and https work, and an untrusted certificate is refused", async (t) => {
   const { cert, key, caFile } = await certificate(t);
   const upstream = await startBridge(t, { tls: { cert, key } });

@@ -66,6 +66,8 @@ class Peer {
   down = false;
   /** While true, pings go unanswered. */
   deaf = false;
+  /** While it is a list, the answers to subscribes gather there, as functions that send them. */
+  withheld;
 
   constructor(dialect) {
     this.dialect = dialect;
@@ -103,7 +105,10 @@ class Peer {
       const frame = JSON.parse(message);
       this.frames.push(frame);
       if (frame.event === "pusher:ping" && !this.deaf) ws.send(text({ event: "pusher:pong", data: this.dialect.pong }));
-      if (frame.event === "pusher:subscribe") ws.send(text(this.#subscribe(ws, frame.data)));
+      if (frame.event !== "pusher:subscribe") return;
+      const answer = () => ws.send(text(this.#subscribe(ws, frame.data)));
+      if (this.withheld) this.withheld.push(answer);
+      else answer();
     });
   }
 

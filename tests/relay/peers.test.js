@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { describe, test } from "node:test";
 import { startBridge } from "../support/bridge.js";
+import { connect } from "../support/socket.js";
 import { listen } from "../support/sse.js";
 import { until } from "../support/wait.js";
 import { names, range } from "../bridge/helpers.js";
@@ -44,6 +45,24 @@ for (const [name, dialect] of Object.entries(DIALECTS)) {
       peer.send({ event: "e", channel: "private-z" });
       await viewer.next("e");
       assert.equal(peer.arrivals.length, 1);
+    });
+
+    test("after a cut, 100 private channels are asked for in one round trip, and a refusal finds its own", async (t) => {
+      const { peer, relay } = await startPair(t, dialect);
+      const channels = range(99).map((n) => `private-${n}`);
+      const viewer = await connect(t, relay, channels);
+      peer.withheld = [];
+      peer.kill();
+      await readiness(relay, 503);
+      await sseJoined(t, relay, FORBIDDEN);
+      await until(() => peer.withheld.length === 100, "every request, before any answer");
+      for (const answer of peer.withheld.toReversed()) answer();
+
+      const gaps = () => viewer.named("tabwire:gap").flatMap(({ json }) => json.channels);
+      await until(() => gaps().length === channels.length, "a gap on each channel");
+      const refusals = () => relay.lines.filter((line) => line.includes("refused a subscription"));
+      await until(() => refusals().length > 0, "the refusal");
+      for (const line of refusals()) assert.match(line, new RegExp(FORBIDDEN));
     });
 
     test("a roster's ids become strings, with or without their info", async (t) => {
@@ -97,6 +116,16 @@ describe("any peer", { concurrency: true }, () => {
     await until(() => ["pusher:pong", "pusher:ping"].every((event) => names(peer.frames).includes(event)));
     peer.deaf = true;
     await until(() => peer.arrivals.length === 2, "a second connection");
+  });
+
+  test("5,000 channels that are wanted at once are each asked for once", async (t) => {
+    const { peer, relay } = await startPair(t, DIALECTS.pusher);
+    const lists = range(50).map((list) => range(100, list * 100).map((n) => `c${n}`));
+    const viewers = await Promise.all(lists.map((channels) => listen(t, relay, channels)));
+    await until(() => peer.open[0].channels.size === 5000, "every subscription");
+    for (const channels of lists) peer.send({ event: "e", channel: channels.at(-1) });
+    await Promise.all(viewers.map((viewer) => viewer.next("e")));
+    assert.equal(names(peer.frames).filter((name) => name.endsWith("subscribe")).length, 5000);
   });
 
   test("an over-capacity close is followed by a wait of a second or more", async (t) => {

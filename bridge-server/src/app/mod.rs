@@ -88,7 +88,9 @@ impl App {
         send_claims(&hub, &log);
 
         let publisher = Publisher::start(log.clone(), hub.clone(), webhooks.clone(), metrics.clone());
-        let relay = match app.upstream.as_ref().map(|_| Relay::start(app, config, &hub, &publisher)).transpose() {
+        let mut tasks = JoinSet::new();
+        let relay = app.upstream.as_ref().map(|_| Relay::start(app, config, &hub, &publisher, &mut tasks));
+        let relay = match relay.transpose() {
             Ok(relay) => relay,
             Err(error) => {
                 log.close().await;
@@ -100,7 +102,6 @@ impl App {
             Context { node: node.id, hub: hub.clone(), capacity: node.capacity.clone(), metrics: metrics.clone() };
         let shards = Shards::new(&context, settings.rules);
         let history = History::new(hub.clone(), log.clone());
-        let mut tasks = JoinSet::new();
         shards.start(&history, &mut tasks);
         tasks.spawn(keep_time(hub.clone(), history, shards.clone()));
 
@@ -126,6 +127,9 @@ impl App {
         let settings = Settings::new(app, config)?;
         self.hub.set_rules(settings.rules);
         self.shards.set_rules(settings.rules);
+        if let Some(relay) = &self.relay {
+            relay.set_signer(settings.signer.clone());
+        }
         self.settings.store(settings.into());
         Ok(())
     }

@@ -66,8 +66,13 @@ impl Census {
     }
 
     /// Everything that some node claims.
-    pub fn keys(&self) -> impl Iterator<Item = (&Key, &Info)> {
-        self.tallies.iter().map(|(key, tally)| (key, &tally.info))
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.tallies.keys()
+    }
+
+    /// None if no node claims it.
+    pub fn info(&self, key: &Key) -> Option<&Info> {
+        self.tallies.get(key).map(|tally| &tally.info)
     }
 
     /// The channels that have subscribers, with how many.

@@ -6,8 +6,9 @@ use axum::{
 };
 use url::Url;
 
+use super::CurrentSigner;
 use crate::{
-    auth::{ApiRequest, Signer},
+    auth::ApiRequest,
     clock, outbound,
     refusal::{Cause, Result},
 };
@@ -19,11 +20,11 @@ pub struct UpstreamApi {
     /// May end in a proxy's prefix, which is not signed.
     base: String,
     app_id: String,
-    signer: Signer,
+    signer: CurrentSigner,
 }
 
 impl UpstreamApi {
-    pub(super) fn new(url: &Url, app_id: &str, signer: Signer) -> anyhow::Result<Self> {
+    pub(super) fn new(url: &Url, app_id: &str, signer: CurrentSigner) -> anyhow::Result<Self> {
         Ok(Self {
             client: outbound::client()?,
             base: url.as_str().trim_end_matches('/').into(),
@@ -43,7 +44,8 @@ impl UpstreamApi {
 
     async fn pass(&self, method: Method, path: &str, query: &str, body: String) -> Result<Response> {
         let unsigned = ApiRequest { method: method.as_str(), path, query, body: body.as_bytes() };
-        let url = format!("{}{path}?{}", self.base, self.signer.sign_request(unsigned, clock::now().as_secs()));
+        let query = self.signer.load().sign_request(unsigned, clock::now().as_secs());
+        let url = format!("{}{path}?{query}", self.base);
         let request = self.client.request(method, url).header(CONTENT_TYPE, "application/json").body(body);
         let (status, answer) = outbound::fetch(request, MAX_ANSWER_BYTES).await.map_err(|error| {
             tracing::warn!(app = self.app_id, error = format!("{error:#}"), "upstream.api_url failed");

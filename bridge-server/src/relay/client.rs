@@ -1,20 +1,20 @@
 //! The client's side of Pusher's protocol, for one connection. Frames and the time go in; frames and reports come out.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeSet, HashMap, VecDeque},
+    mem,
     time::{Duration, Instant},
 };
 
+use indexmap::IndexMap;
 use serde_json::{Value, json};
 use tabwire_protocol::channel::{Access, ChannelName};
 
-use super::frames::{self, Incoming, Roster};
-use crate::{
-    auth::Signer,
-    model::Event,
-    model::code::RATE_LIMITED,
-    model::{Info, UserId},
+use super::{
+    CurrentSigner,
+    frames::{self, Incoming, Roster},
 };
+use crate::model::{Event, Info, UserId, code::RATE_LIMITED};
 
 /// For the greeting, a sign-in, a subscription or a pong.
 const ANSWER_TIME: Duration = Duration::from_secs(10);
@@ -23,9 +23,15 @@ const RETRY_TIME: Duration = Duration::from_secs(5);
 const CACHE_TIME: Duration = Duration::from_secs(1);
 /// Soketi closes a socket that it has sent nothing for 120 s, so pings never wait longer than this.
 const MAX_SILENCE: Duration = Duration::from_secs(30);
+/// The most subscriptions that are asked for and not yet answered.
+const MAX_OPEN_REQUESTS: usize = 256;
 
-/// The channels that a socket should be on, with its user's info on each presence channel.
-pub type Wants = BTreeMap<ChannelName, Info>;
+pub enum Command {
+    /// With the user's info, on a presence channel.
+    Subscribe(ChannelName, Info),
+    Unsubscribe(ChannelName),
+    ClientEvent(Event),
+}
 
 #[derive(Debug)]
 pub enum Report {
@@ -48,21 +54,21 @@ pub enum News {
     Gap,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Step {
-    Asked { until: Instant },
-    AwaitingCache { until: Instant },
-    Live,
-    Refused { until: Instant },
-}
-
+/// A wanted channel is in one of `unasked`, `asked`, `refused` and `awaiting_cache`, or else it is live. The last three
+/// hold the time at which each stops waiting.
 pub struct Client {
-    signer: Signer,
+    signer: CurrentSigner,
     user: Option<UserId>,
     socket_id: Option<String>,
     is_signed_in: bool,
-    wants: Wants,
-    steps: HashMap<ChannelName, Step>,
+    wanted: HashMap<ChannelName, Info>,
+    unasked: BTreeSet<ChannelName>,
+    /// In the order of their requests.
+    asked: IndexMap<ChannelName, Instant>,
+    refused: HashMap<ChannelName, Instant>,
+    awaiting_cache: HashMap<ChannelName, Instant>,
+    /// The errors that came while requests were open, and named no channel.
+    unplaced_errors: VecDeque<String>,
     rosters: HashMap<ChannelName, Roster>,
     silence: Duration,
     heard: Instant,
@@ -74,14 +80,18 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(signer: Signer, user: Option<UserId>, wants: Wants, now: Instant) -> Self {
+    pub fn new(signer: CurrentSigner, user: Option<UserId>, now: Instant) -> Self {
         Self {
             signer,
             user,
             socket_id: None,
             is_signed_in: false,
-            wants,
-            steps: HashMap::new(),
+            wanted: HashMap::new(),
+            unasked: BTreeSet::new(),
+            asked: IndexMap::new(),
+            refused: HashMap::new(),
+            awaiting_cache: HashMap::new(),
+            unplaced_errors: VecDeque::new(),
             rosters: HashMap::new(),
             silence: Duration::ZERO,
             heard: now,
@@ -92,22 +102,23 @@ impl Client {
         }
     }
 
-    pub fn want(&mut self, wants: Wants, now: Instant) {
-        for (channel, _) in self.steps.extract_if(|channel, _| !wants.contains_key(channel)) {
-            self.rosters.remove(&channel);
-            self.frames.push(frame("pusher:unsubscribe", json!({ "channel": channel })));
-        }
-        self.wants = wants;
-        self.subscribe(now);
+    /// Forgets all but the wanted channels, and waits for a new connection's greeting.
+    pub fn restart(&mut self, now: Instant) {
+        let wanted = mem::take(&mut self.wanted);
+        let unasked = wanted.keys().cloned().collect();
+        *self = Self { wanted, unasked, ..Self::new(self.signer.clone(), self.user.clone(), now) };
     }
 
-    pub fn client_event(&mut self, Event { channel, name, data, .. }: Event) {
-        if self.steps.get(&channel) == Some(&Step::Live) {
-            // Reverb takes only an object or an array.
-            let structured = serde_json::from_str::<Value>(&data).ok().filter(|v| v.is_object() || v.is_array());
-            let data = structured.unwrap_or_else(|| (*data).into());
-            self.frames.push(json!({ "event": name, "channel": channel, "data": data }).to_string());
+    pub fn obey(&mut self, command: Command, now: Instant) {
+        match command {
+            Command::Subscribe(channel, info) => {
+                self.wanted.insert(channel.clone(), info);
+                self.unasked.insert(channel);
+            }
+            Command::Unsubscribe(channel) => self.unsubscribe(&channel),
+            Command::ClientEvent(event) => self.send_client_event(event),
         }
+        self.advance(now);
     }
 
     /// To be called a few times a second. Fails if the upstream has gone silent.
@@ -115,51 +126,50 @@ impl Client {
         if now >= self.heard + self.silence + ANSWER_TIME {
             return Err(if self.socket_id.is_some() { "it did not answer a ping" } else { "it sent no greeting" });
         }
-        if now >= self.heard + self.silence && !std::mem::replace(&mut self.is_pinged, true) {
+        if now >= self.heard + self.silence && !mem::replace(&mut self.is_pinged, true) {
             self.frames.push(frame("pusher:ping", json!({})));
         }
-        let is_due = |step: &Step| match *step {
-            Step::Asked { until } | Step::AwaitingCache { until } | Step::Refused { until } => until <= now,
-            Step::Live => false,
-        };
-        let due: Vec<_> = self.steps.extract_if(|_, step| is_due(step)).collect();
-        for (channel, step) in &due {
-            match step {
-                Step::Asked { .. } => self.refuse(channel.clone(), "it did not answer".into(), now),
-                Step::AwaitingCache { .. } => self.settle(channel.clone()),
-                Step::Refused { .. } | Step::Live => {}
-            }
+        let is_due = |_: &ChannelName, until: &mut Instant| *until <= now;
+        for (channel, _) in self.asked.extract_if(.., is_due).collect::<Vec<_>>() {
+            let reason = self.unplaced_errors.pop_front().unwrap_or_else(|| "it did not answer".into());
+            self.refuse(channel, reason, now);
         }
-        if !due.is_empty() {
-            self.subscribe(now);
+        for (channel, _) in self.awaiting_cache.extract_if(is_due) {
+            self.reports.push(Report::Channel(channel, News::Settled));
         }
+        for (channel, _) in self.refused.extract_if(is_due) {
+            // If the upstream has the subscription after all, the next request must not be refused as a repeat.
+            self.frames.push(frame("pusher:unsubscribe", json!({ "channel": channel })));
+            self.unasked.insert(channel);
+        }
+        self.advance(now);
         Ok(())
     }
 
     pub fn receive(&mut self, text: &str, now: Instant) {
         if self.socket_id.is_some() {
-            (self.heard, self.is_pinged, self.last_error) = (now, false, None);
+            self.hear(now);
         }
         match frames::parse(text) {
             Some(Incoming::Established { socket_id, activity_timeout }) => {
                 self.silence = activity_timeout.map_or(MAX_SILENCE, |s| Duration::from_secs(s.max(1)).min(MAX_SILENCE));
-                (self.socket_id, self.heard, self.is_pinged) = (Some(socket_id), now, false);
+                self.socket_id = Some(socket_id);
+                self.hear(now);
                 self.reports.push(Report::Connected);
-                self.subscribe(now);
             }
             Some(Incoming::Error { code, message, channel }) => self.error(code, message, channel, now),
             Some(Incoming::Ping) => self.frames.push(frame("pusher:pong", json!({}))),
             Some(Incoming::SignedIn) => {
                 self.is_signed_in = true;
-                self.steps.retain(|channel, _| !channel.starts_with('#'));
-                self.subscribe(now);
+                let waiting = self.asked.extract_if(.., |channel, _| matches!(channel.access(), Access::User(_)));
+                self.unasked.extend(waiting.map(|(channel, _)| channel));
             }
             Some(Incoming::Subscribed(channel, roster)) => self.subscribed(channel, roster, now),
             Some(Incoming::MemberAdded(channel, id, info)) => self.amend(channel, |roster| roster.insert(id, info)),
             Some(Incoming::MemberRemoved(channel, id)) => self.amend(channel, |roster| roster.remove(&id)),
-            Some(Incoming::CacheMiss(channel)) if self.awaits_cache(&channel) => self.settle(channel),
+            Some(Incoming::CacheMiss(channel)) if self.awaiting_cache.contains_key(&channel) => self.settle(channel),
             Some(Incoming::Gap(channels)) => channels.into_iter().for_each(|channel| self.report(channel, News::Gap)),
-            Some(Incoming::Event(event)) if self.awaits_cache(&event.channel) => {
+            Some(Incoming::Event(event)) if self.awaiting_cache.contains_key(&event.channel) => {
                 let channel = event.channel.clone();
                 self.report(channel.clone(), News::Cached(event));
                 self.settle(channel);
@@ -167,86 +177,122 @@ impl Client {
             Some(Incoming::Event(event)) => self.report(event.channel.clone(), News::Event(event)),
             Some(Incoming::CacheMiss(_)) | None => {}
         }
+        self.advance(now);
     }
 
-    /// Asks for what is wanted. Most errors name no channel, so only one request that can be refused is ever open.
-    fn subscribe(&mut self, now: Instant) {
-        let Some(socket_id) = &self.socket_id else { return };
-        let mut is_busy = self.open_request().is_some();
-        for (channel, info) in &self.wants {
-            let is_public = channel.access() == Access::Public;
-            if self.steps.contains_key(channel) || (!is_public && std::mem::replace(&mut is_busy, true)) {
-                continue;
+    fn hear(&mut self, now: Instant) {
+        self.heard = now;
+        self.is_pinged = false;
+        self.last_error = None;
+    }
+
+    /// Most errors name no channel. Once there is one for each open request, those requests are the refused ones.
+    fn advance(&mut self, now: Instant) {
+        if self.unplaced_errors.len() >= self.asked.len() {
+            let reasons = mem::take(&mut self.unplaced_errors);
+            for (channel, reason) in mem::take(&mut self.asked).into_keys().zip(reasons) {
+                self.refuse(channel, reason, now);
             }
-            self.steps.insert(channel.clone(), Step::Asked { until: now + ANSWER_TIME });
-            let auth = |data| self.signer.channel_auth(socket_id, channel, data);
-            self.frames.push(match channel.access() {
-                Access::User(id) if !self.is_signed_in => {
-                    let user_data = json!({ "id": id }).to_string();
-                    frame(
-                        "pusher:signin",
-                        json!({ "auth": self.signer.user_auth(socket_id, &user_data), "user_data": user_data }),
-                    )
-                }
-                Access::Public | Access::User(_) => {
-                    frame("pusher:subscribe", json!({ "channel": channel, "auth": "" }))
-                }
-                Access::Private => frame("pusher:subscribe", json!({ "channel": channel, "auth": auth(None) })),
-                Access::Presence => {
-                    let info = info.as_ref().map_or(String::new(), |info| format!(",\"user_info\":{info}"));
-                    let data = format!("{{\"user_id\":{}{info}}}", json!(self.user));
-                    frame(
-                        "pusher:subscribe",
-                        json!({ "channel": channel, "auth": auth(Some(&data)), "channel_data": data }),
-                    )
-                }
-            });
+        }
+        let Some(socket_id) = &self.socket_id else { return };
+        while self.asked.len() < MAX_OPEN_REQUESTS
+            && let Some(channel) = self.unasked.pop_first()
+        {
+            self.frames.push(self.request(socket_id, &channel));
+            self.asked.insert(channel, now + ANSWER_TIME);
         }
     }
 
+    /// The frame that subscribes to a channel, or the sign-in that must come before it.
+    fn request(&self, socket_id: &str, channel: &ChannelName) -> String {
+        let signer = self.signer.load();
+        let auth = |data| signer.channel_auth(socket_id, channel, data);
+        match channel.access() {
+            Access::User(id) if !self.is_signed_in => {
+                let user_data = json!({ "id": id }).to_string();
+                let auth = signer.user_auth(socket_id, &user_data);
+                frame("pusher:signin", json!({ "auth": auth, "user_data": user_data }))
+            }
+            Access::Public | Access::User(_) => frame("pusher:subscribe", json!({ "channel": channel, "auth": "" })),
+            Access::Private => frame("pusher:subscribe", json!({ "channel": channel, "auth": auth(None) })),
+            Access::Presence => {
+                let info = self.wanted[channel].as_ref().map_or(String::new(), |info| format!(",\"user_info\":{info}"));
+                let data = format!("{{\"user_id\":{}{info}}}", json!(self.user));
+                let auth = auth(Some(&data));
+                frame("pusher:subscribe", json!({ "channel": channel, "auth": auth, "channel_data": data }))
+            }
+        }
+    }
+
+    fn unsubscribe(&mut self, channel: &ChannelName) {
+        self.wanted.remove(channel);
+        self.rosters.remove(channel);
+        self.stop_waiting(channel);
+        if !self.unasked.remove(channel) {
+            self.frames.push(frame("pusher:unsubscribe", json!({ "channel": channel })));
+        }
+    }
+
+    fn send_client_event(&mut self, Event { channel, name, data, .. }: Event) {
+        let is_confirmed = self.was_asked(&channel) && !self.asked.contains_key(&channel);
+        if is_confirmed && !self.refused.contains_key(&channel) {
+            // Reverb takes only an object or an array.
+            let structured = serde_json::from_str::<Value>(&data).ok().filter(|v| v.is_object() || v.is_array());
+            let data = structured.unwrap_or_else(|| (*data).into());
+            self.frames.push(json!({ "event": name, "channel": channel, "data": data }).to_string());
+        }
+    }
+
+    /// A confirmation counts even after a refusal, whose error may have been about something else. So does a second
+    /// one: the first then answered a request that was withdrawn, and events may have fallen between the two.
     fn subscribed(&mut self, channel: ChannelName, mut roster: Roster, now: Instant) {
-        if !matches!(self.steps.get(&channel), Some(Step::Asked { .. })) {
+        if !self.was_asked(&channel) {
             return;
         }
+        self.stop_waiting(&channel);
         self.report(channel.clone(), News::Subscribed);
         if let Some(user) = self.user.clone().filter(|_| channel.is_presence()) {
             let info = roster.entry(user).or_default();
-            *info = info.take().or_else(|| self.wants.get(&channel)?.clone());
+            *info = info.take().or_else(|| self.wanted[&channel].clone());
             self.rosters.insert(channel.clone(), roster.clone());
             self.report(channel.clone(), News::Roster(roster));
         }
         if channel.is_cached() {
-            self.steps.insert(channel, Step::AwaitingCache { until: now + CACHE_TIME });
+            self.awaiting_cache.insert(channel, now + CACHE_TIME);
         } else {
             self.settle(channel);
-        }
-        if self.steps.len() < self.wants.len() {
-            self.subscribe(now);
         }
     }
 
     fn error(&mut self, code: Option<u16>, message: String, channel: Option<ChannelName>, now: Instant) {
-        let asked = channel.or_else(|| self.open_request().cloned());
-        let asked = asked.filter(|channel| matches!(self.steps.get(channel), Some(Step::Asked { .. })));
         // That code is about a client event.
-        if let Some(channel) = asked.filter(|_| code != Some(RATE_LIMITED)) {
-            self.refuse(channel, message.clone(), now);
-            self.subscribe(now);
-        } else {
-            self.last_error = Some((code, message));
+        let may_refuse = code != Some(RATE_LIMITED) && !self.asked.is_empty();
+        match channel {
+            None if may_refuse => self.unplaced_errors.push_back(message),
+            Some(channel) if may_refuse && self.asked.contains_key(&channel) => self.refuse(channel, message, now),
+            _ => self.last_error = Some((code, message)),
         }
     }
 
     fn refuse(&mut self, channel: ChannelName, reason: String, now: Instant) {
-        // If the error was about something else, the next try must not be refused as a repeat.
-        self.frames.push(frame("pusher:unsubscribe", json!({ "channel": channel })));
-        self.steps.insert(channel.clone(), Step::Refused { until: now + RETRY_TIME });
+        self.stop_waiting(&channel);
+        self.refused.insert(channel.clone(), now + RETRY_TIME);
         self.report(channel, News::Refused(reason));
     }
 
     fn settle(&mut self, channel: ChannelName) {
-        self.steps.insert(channel.clone(), Step::Live);
+        self.stop_waiting(&channel);
         self.report(channel, News::Settled);
+    }
+
+    fn stop_waiting(&mut self, channel: &ChannelName) {
+        self.asked.shift_remove(channel);
+        self.refused.remove(channel);
+        self.awaiting_cache.remove(channel);
+    }
+
+    fn was_asked(&self, channel: &ChannelName) -> bool {
+        self.wanted.contains_key(channel) && !self.unasked.contains(channel)
     }
 
     fn amend(&mut self, channel: ChannelName, change: impl FnOnce(&mut Roster) -> Option<Info>) {
@@ -254,15 +300,6 @@ impl Client {
             change(roster);
             self.reports.push(Report::Channel(channel, News::Roster(roster.clone())));
         }
-    }
-
-    fn open_request(&self) -> Option<&ChannelName> {
-        let asked = self.steps.iter().filter(|(_, step)| matches!(step, Step::Asked { .. }));
-        asked.map(|(channel, _)| channel).find(|channel| channel.access() != Access::Public)
-    }
-
-    fn awaits_cache(&self, channel: &ChannelName) -> bool {
-        matches!(self.steps.get(channel), Some(Step::AwaitingCache { .. }))
     }
 
     fn report(&mut self, channel: ChannelName, news: News) {

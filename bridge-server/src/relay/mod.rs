@@ -8,30 +8,38 @@ mod client;
 mod demand;
 mod feed;
 mod frames;
+mod inbox;
 mod owner;
 mod recent;
 mod socket;
+mod waiters;
 
 use std::{sync::Arc, time::Duration};
 
 pub use api::UpstreamApi;
+use arc_swap::ArcSwap;
 use axum::response::Response;
-use tokio::sync::{Notify, broadcast, watch};
+use inbox::Inbox;
+use owner::Owner;
+use socket::Dialer;
+use tokio::{sync::watch, task::JoinSet};
+use waiters::Waiters;
 
 use crate::{
     auth::{Grant, Signer},
     config::{AppConfig, Config},
-    hub::Hub,
-    hub::Observation,
+    hub::{Hub, Observation},
     log::{Append, Log},
-    model::Stored,
-    model::{Claim, Key, NodeId, Signal},
+    model::{Key, Signal, Stored},
     publisher::Publisher,
     refusal::{Cause, Result},
 };
 
 /// How long a subscriber waits for the upstream. Then it is let in, and told of a gap when the upstream answers.
 const PATIENCE: Duration = Duration::from_secs(3);
+
+/// The app's signer as it is now. A rotation of the secret replaces it.
+type CurrentSigner = Arc<ArcSwap<Signer>>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Health {
@@ -45,7 +53,8 @@ pub struct Relay {
     hub: Arc<Hub>,
     log: Arc<dyn Log>,
     health: watch::Receiver<Health>,
-    relayed: Arc<Notify>,
+    signer: CurrentSigner,
+    waiters: Arc<Waiters>,
 }
 
 /// Keeps the relay on some channels until their subscriber is in the census itself.
@@ -55,26 +64,28 @@ pub struct Interest {
 }
 
 impl Relay {
-    pub fn start(app: &AppConfig, config: &Config, hub: &Arc<Hub>, publisher: &Publisher) -> anyhow::Result<Self> {
+    /// The upstream's sockets close when `tasks` end.
+    pub fn start(
+        app: &AppConfig,
+        config: &Config,
+        hub: &Arc<Hub>,
+        publisher: &Publisher,
+        tasks: &mut JoinSet<()>,
+    ) -> anyhow::Result<Self> {
         let upstream = app.upstream.as_ref().expect("only an app with an upstream has a relay");
-        let signer = Signer::new(&app.key, &app.secret);
+        let signer = Arc::new(ArcSwap::from_pointee(Signer::of(app)));
         let api = upstream.api_url.as_ref().map(|url| UpstreamApi::new(url, &app.id, signer.clone())).transpose()?;
+        let (inbox, waiters) = (Arc::<Inbox>::default(), Arc::<Waiters>::default());
+        follow(hub, inbox.clone(), waiters.clone());
         let (report_health, health) = watch::channel(Health::Connecting);
-        let dialer = socket::Dialer::new(upstream, app, signer);
-        let (applied, signals) = broadcast::channel(4096);
-        let relayed = Arc::new(Notify::new());
-        let changed = relayed.clone();
-        hub.observe(move |observation| match observation {
-            Observation::Signal(signal) => drop(applied.send(signal.clone())),
-            Observation::Change(change) if matches!(change.key, Key::Relayed(_)) => changed.notify_waiters(),
-            Observation::Change(change) => {
-                let claim = Claim { node: NodeId(0), key: change.key.clone(), count: change.after, info: None };
-                applied.send(Signal::Claim(claim)).ok();
-            }
-            Observation::Notice(_) => {}
-        });
-        tokio::spawn(owner::Owner::new(dialer, config, hub.clone(), publisher.clone(), report_health).run(signals));
-        Ok(Self { api, hub: hub.clone(), log: publisher.log.clone(), health, relayed })
+        let dialer = Dialer::new(upstream, app, signer.clone());
+        tasks.spawn(Owner::new(dialer, config, hub.clone(), publisher.clone(), report_health).run(inbox));
+        Ok(Self { api, hub: hub.clone(), log: publisher.log.clone(), health, signer, waiters })
+    }
+
+    /// Subscriptions that the upstream has confirmed stay as they are.
+    pub fn set_signer(&self, signer: Signer) {
+        self.signer.store(signer.into());
     }
 
     pub fn ready(&self) -> Result<()> {
@@ -94,16 +105,18 @@ impl Relay {
             interest.keys.push(key);
         }
         let relayed = async {
-            while !matches!(*self.health.borrow(), Health::Failing(_)) {
-                let changed = self.relayed.notified();
-                let is_relayed = |grant: &Grant| self.hub.census().count(&Key::Relayed(grant.channel.clone())) > 0;
-                if grants.iter().all(is_relayed) {
-                    break;
-                }
-                changed.await;
+            for Grant { channel, .. } in grants {
+                let key = Key::Relayed(channel.clone());
+                self.waiters.wait(channel, || self.hub.census().count(&key) > 0).await;
             }
         };
-        tokio::time::timeout(PATIENCE, relayed).await.ok();
+        let mut health = self.health.clone();
+        tokio::select! {
+            biased;
+            () = relayed => {}
+            _ = health.wait_for(|health| matches!(health, Health::Failing(_))) => {}
+            () = tokio::time::sleep(PATIENCE) => {}
+        }
         interest
     }
 
@@ -126,4 +139,18 @@ impl Drop for Interest {
     fn drop(&mut self) {
         self.keys.drain(..).for_each(|key| self.hub.release(key));
     }
+}
+
+/// Passes on what the relay needs of the hub's log, beginning with the census as it is.
+fn follow(hub: &Hub, inbox: Arc<Inbox>, waiters: Arc<Waiters>) {
+    let backlog = inbox.clone();
+    hub.observe(move |observation| match observation {
+        Observation::Signal(signal @ (Signal::ClientEvent(_) | Signal::Passing(_))) => inbox.add_signal(signal),
+        Observation::Change(change) if change.before == 0 || change.after == 0 => match &change.key {
+            Key::Relayed(channel) => waiters.wake(channel),
+            key => inbox.add_key(key),
+        },
+        _ => {}
+    });
+    hub.census().keys().for_each(|key| backlog.add_key(key));
 }

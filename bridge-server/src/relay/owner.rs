@@ -2,27 +2,27 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    iter, mem,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use tabwire_protocol::channel::ChannelName;
-use tokio::sync::{broadcast, mpsc, watch};
+use tokio::sync::{mpsc, watch};
 
 use super::{
     Health,
-    client::{News, Report, Wants},
-    demand::{Demand, Plan},
+    client::{Command, News, Report},
+    demand::{Demand, Order, Subscription},
     feed::{Exit, Feed, Succession},
+    inbox::{Inbox, Mail},
     recent::Recent,
-    socket::{Command, Dialer, Serial},
+    socket::{Dialer, Serial, SocketReport},
 };
 use crate::{
     config::Config,
     hub::Hub,
-    model::Event,
-    model::UserId,
-    model::{Claim, Key, Signal, Stored},
+    model::{Event, Info, Key, Signal, Stored, UserId},
     publisher::Publisher,
 };
 
@@ -30,7 +30,7 @@ const BATCH: usize = 256;
 
 struct Socket {
     serial: Serial,
-    wants: Wants,
+    channels: HashSet<ChannelName>,
     commands: mpsc::UnboundedSender<Command>,
 }
 
@@ -49,7 +49,11 @@ pub struct Owner {
     health: watch::Sender<Health>,
     demand: Demand,
     recent: Recent,
+    /// None until the log has been asked.
+    leads: Option<bool>,
     next_serial: Serial,
+    reporter: mpsc::Sender<SocketReport>,
+    reports: mpsc::Receiver<SocketReport>,
     sockets: HashMap<Option<UserId>, Socket>,
     channels: HashMap<ChannelName, Channel>,
     unstored: Vec<Stored>,
@@ -66,56 +70,50 @@ impl Owner {
         publisher: Publisher,
         health: watch::Sender<Health>,
     ) -> Self {
-        let demand = Demand::new(Duration::from_secs(config.history.seconds.into()), config.limits.channels);
-        let (recent, sockets, channels, unstored, unsent, changed) = Default::default();
+        let (reporter, reports) = mpsc::channel(BATCH);
         Self {
             dialer,
             hub,
             publisher,
             health,
-            demand,
-            recent,
+            demand: Demand::new(Duration::from_secs(config.history.seconds.into()), config.limits.channels),
+            recent: Recent::default(),
+            leads: None,
             next_serial: 0,
-            sockets,
-            channels,
-            unstored,
-            unsent,
-            changed,
+            reporter,
+            reports,
+            sockets: HashMap::new(),
+            channels: HashMap::new(),
+            unstored: Vec::new(),
+            unsent: Vec::new(),
+            changed: HashSet::new(),
         }
     }
 
-    pub async fn run(mut self, mut signals: broadcast::Receiver<Signal>) {
-        let (reporter, mut reports) = mpsc::channel(BATCH);
+    pub async fn run(mut self, inbox: Arc<Inbox>) {
         let mut ticks = tokio::time::interval(Duration::from_secs(1));
         loop {
-            let mut batch = Vec::new();
-            let mut must_plan = tokio::select! {
-                _ = ticks.tick() => true,
-                signal = signals.recv() => signal.map_or(true, |signal| self.signal(signal)),
-                _ = reports.recv_many(&mut batch, BATCH) => false,
-            };
+            let mut reports = Vec::new();
+            tokio::select! {
+                _ = ticks.tick() => self.recent.forget_old(Instant::now()),
+                () = inbox.has_mail.notified() => {}
+                _ = self.reports.recv_many(&mut reports, BATCH) => {}
+            }
             // An exclusion is signalled before its event is sent, so signals are read before reports.
-            while let Ok(signal) = signals.try_recv() {
-                must_plan |= self.signal(signal);
+            let Mail { to_review, signals, dropped_signals } = inbox.take();
+            signals.into_iter().for_each(|signal| self.signal(signal));
+            if dropped_signals > 0 {
+                let problem = "the relay fell behind, and dropped client events or the socket_id of publishes";
+                tracing::error!(app = self.dialer.app_id, count = dropped_signals, "{problem}");
             }
-            for (serial, report) in batch {
-                self.report(serial, report);
-            }
-            let leads = self.publisher.log.leads();
-            if must_plan || (!leads && !self.sockets.is_empty()) {
-                self.plan(leads, &reporter);
-            }
-            // Another node may have stored these by now, and whichever leads next begins with a gap.
-            if !leads {
-                self.unstored.clear();
-            }
+            reports.into_iter().for_each(|report| self.report(report));
+            self.follow_demand(to_review);
             self.store().await;
             self.claim();
         }
     }
 
-    /// Returns whether the demand may have changed.
-    fn signal(&mut self, signal: Signal) -> bool {
+    fn signal(&mut self, signal: Signal) {
         match signal {
             Signal::Passing(event) => self.recent.remember(event, Instant::now()),
             Signal::ClientEvent(event) if event.except.is_some() => {
@@ -124,55 +122,82 @@ impl Owner {
                     self.recent.remember(event, Instant::now());
                 }
             }
-            Signal::Claim(Claim { key: Key::Channel(_) | Key::Member(..) | Key::Wanted(..), count, .. }) => {
-                return count <= 1;
-            }
             _ => {}
         }
-        false
     }
 
-    fn plan(&mut self, leads: bool, reporter: &mpsc::Sender<(Serial, Report)>) {
-        let now = Instant::now();
-        self.recent.forget_old(now);
-        // Every node keeps track of what lingers, since any may lead next.
-        let plan = self.demand.plan(&self.hub.census(), now);
-        let mut plan = if leads { plan } else { Plan::new() };
-        match (self.sockets.is_empty(), plan.is_empty()) {
-            (_, true) => drop(self.health.send_replace(Health::Well)),
-            (true, false) => drop(self.health.send_replace(Health::Connecting)),
-            (false, false) => {}
-        }
-        for user in plan.keys() {
-            self.sockets.entry(user.clone()).or_insert_with(|| {
-                self.next_serial += 1;
-                let commands = self.dialer.dial(user.clone(), self.next_serial, reporter.clone());
-                Socket { serial: self.next_serial, wants: Wants::new(), commands }
-            });
-        }
-        for (user, mut socket) in std::mem::take(&mut self.sockets) {
-            let wants = plan.remove(&user);
-            self.redirect(&mut socket, wants.clone().unwrap_or_default());
-            self.sockets.extend(wants.map(|_| (user, socket)));
+    /// Every node keeps track of the demand, since any may lead next.
+    fn follow_demand(&mut self, to_review: HashSet<Subscription>) {
+        let (census, now) = (self.hub.census(), Instant::now());
+        let review = |subscription| self.demand.review(subscription, &census, now);
+        let mut orders: Vec<Order> = to_review.into_iter().filter_map(review).collect();
+        orders.extend(iter::from_fn(|| self.demand.expire(now)));
+
+        let leads = self.publisher.log.leads();
+        match (self.leads.replace(leads), leads) {
+            (Some(true), true) => self.carry_out(orders),
+            (_, true) => self.take_lead(),
+            (Some(false), false) => {}
+            (_, false) => self.give_up_lead(),
         }
     }
 
-    fn redirect(&mut self, socket: &mut Socket, wants: Wants) {
-        if socket.wants.keys().eq(wants.keys()) {
-            return;
-        }
-        for name in socket.wants.keys().filter(|name| !wants.contains_key(*name)) {
-            self.drop_listener(name, socket.serial, Exit::Left);
-        }
-        for name in wants.keys().filter(|name| !socket.wants.contains_key(*name)) {
-            self.channels.entry(name.clone()).or_default().feed.add(socket.serial);
-        }
-        socket.wants = wants.clone();
-        socket.commands.send(Command::Want(wants)).ok();
+    fn take_lead(&mut self) {
+        self.health.send_replace(Health::Connecting);
+        // The shared socket is open with or without channels, because it tells whether the upstream is well.
+        self.socket(None);
+        self.carry_out(self.demand.all());
     }
 
-    fn report(&mut self, serial: Serial, report: Report) {
-        let is_shared = self.sockets.get(&None).is_some_and(|shared| shared.serial == serial);
+    fn give_up_lead(&mut self) {
+        self.health.send_replace(Health::Well);
+        for socket in mem::take(&mut self.sockets).into_values() {
+            socket.channels.iter().for_each(|name| self.drop_listener(name, socket.serial, Exit::Left));
+        }
+        // Another node may have stored these by now, and whichever leads next begins with a gap.
+        self.unstored.clear();
+    }
+
+    fn carry_out(&mut self, orders: Vec<Order>) {
+        for order in orders {
+            match order {
+                Order::Subscribe(subscription, info) => self.subscribe(subscription, info),
+                Order::Unsubscribe(subscription) => self.unsubscribe(subscription),
+            }
+        }
+    }
+
+    fn subscribe(&mut self, Subscription { user, channel }: Subscription, info: Info) {
+        let socket = self.socket(user);
+        socket.channels.insert(channel.clone());
+        socket.commands.send(Command::Subscribe(channel.clone(), info)).ok();
+        let serial = socket.serial;
+        self.channels.entry(channel).or_default().feed.add(serial);
+    }
+
+    fn unsubscribe(&mut self, Subscription { user, channel }: Subscription) {
+        let Some(socket) = self.sockets.get_mut(&user) else { return };
+        socket.channels.remove(&channel);
+        socket.commands.send(Command::Unsubscribe(channel.clone())).ok();
+        let serial = socket.serial;
+        if socket.channels.is_empty() && user.is_some() {
+            self.sockets.remove(&user);
+        }
+        self.drop_listener(&channel, serial, Exit::Left);
+    }
+
+    /// Dials it if it is not there.
+    fn socket(&mut self, user: Option<UserId>) -> &mut Socket {
+        self.sockets.entry(user).or_insert_with_key(|user| {
+            self.next_serial += 1;
+            let commands = self.dialer.dial(user.clone(), self.next_serial, self.reporter.clone());
+            Socket { serial: self.next_serial, channels: HashSet::new(), commands }
+        })
+    }
+
+    fn report(&mut self, SocketReport { user, serial, report }: SocketReport) {
+        let Some(socket) = self.sockets.get(&user).filter(|socket| socket.serial == serial) else { return };
+        let is_shared = user.is_none();
         match report {
             Report::Channel(name, news) => self.news(serial, name, news),
             Report::Connected if is_shared => {
@@ -185,9 +210,8 @@ impl Owner {
                 if is_shared && self.health.send_replace(health.clone()) != health {
                     tracing::error!(app = self.dialer.app_id, reason, "the upstream is failing");
                 }
-                let socket = self.sockets.values().find(|socket| socket.serial == serial);
-                for name in socket.map(|socket| socket.wants.clone()).unwrap_or_default().keys() {
-                    self.restart_listener(name, serial);
+                for name in socket.channels.clone() {
+                    self.restart_listener(&name, serial);
                 }
             }
         }
@@ -224,7 +248,8 @@ impl Owner {
         if event.name.starts_with("client-") && event.channel.is_signed() {
             return self.unsent.push(event);
         }
-        (event.except, event.user_id) = (self.recent.take_exclusion(&event), None);
+        event.except = self.recent.take_exclusion(&event);
+        event.user_id = None;
         self.unstored.push(Stored::Event(event));
     }
 
@@ -244,10 +269,10 @@ impl Owner {
 
     /// What cannot be stored becomes a gap, which is tried again.
     async fn store(&mut self) {
-        for event in std::mem::take(&mut self.unsent) {
+        for event in mem::take(&mut self.unsent) {
             self.publisher.log.signal(Signal::ClientEvent(event)).await.ok();
         }
-        let batch = std::mem::take(&mut self.unstored);
+        let batch = mem::take(&mut self.unstored);
         let channels: HashSet<ChannelName> = batch.iter().map(|stored| stored.channel().clone()).collect();
         if !batch.is_empty() && self.publisher.publish(batch.into_iter().map(Into::into).collect()).await.is_err() {
             self.unstored.extend(channels.into_iter().map(Stored::Gap));
@@ -256,20 +281,19 @@ impl Owner {
 
     /// Brings the claims up to date. Through an outage the last roster stands, and the next is compared with it.
     fn claim(&mut self) {
-        for name in self.changed.drain() {
+        for name in mem::take(&mut self.changed) {
             let Some(Channel { feed, is_settled, claims }) = self.channels.get_mut(&name) else { continue };
             let members = feed.roster().into_iter().flatten();
-            let mut due: Vec<_> =
+            let mut due: HashMap<Key, Info> =
                 members.map(|(id, info)| (Key::UpstreamMember(name.clone(), id.clone()), info.clone())).collect();
             due.extend(is_settled.then(|| (Key::Relayed(name.clone()), None)));
             let is_outage = feed.lead().is_none() && !feed.is_empty();
-            let stands =
-                |key: &Key| (is_outage && matches!(key, Key::UpstreamMember(..))) || due.iter().any(|d| d.0 == *key);
-            let hub = &self.hub;
-            claims.extract_if(|key| !stands(key)).for_each(|key| hub.release(key));
-            due.iter()
-                .filter(|(key, _)| claims.insert(key.clone()))
-                .for_each(|(key, info)| hub.hold(key.clone(), info.clone()));
+            let stands = |key: &Key| due.contains_key(key) || (is_outage && matches!(key, Key::UpstreamMember(..)));
+            claims.extract_if(|key| !stands(key)).for_each(|key| self.hub.release(key));
+            // A subscriber is let in once the channel is relayed, and must find the whole roster.
+            let mut new: Vec<_> = due.into_iter().filter(|(key, _)| claims.insert(key.clone())).collect();
+            new.sort_by_key(|(key, _)| matches!(key, Key::Relayed(_)));
+            new.into_iter().for_each(|(key, info)| self.hub.hold(key, info));
             if feed.is_empty() {
                 self.channels.remove(&name);
             }

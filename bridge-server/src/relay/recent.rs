@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::{model::Event, model::SocketId};
+use crate::model::{Event, SocketId};
 
 const ROUND_TRIP: Duration = Duration::from_secs(10);
 const CAPACITY: usize = 4096;

@@ -1,22 +1,24 @@
 //! One upstream WebSocket, kept open: dials, drives a [`Client`], and backs off by the close code.
 
 use std::{
+    mem,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use futures::{SinkExt, StreamExt};
+use futures::{SinkExt, StreamExt, stream};
 use tokio::{
     sync::mpsc,
     time::{interval, sleep, timeout},
 };
 use tokio_tungstenite::tungstenite::{self, Message, client::ClientRequestBuilder, protocol::WebSocketConfig};
 
-use super::client::{Client, Report, Wants};
+use super::{
+    CurrentSigner,
+    client::{Client, Command, Report},
+};
 use crate::{
-    auth::Signer,
     config::{AppConfig, Upstream},
-    model::Event,
     model::UserId,
 };
 
@@ -29,16 +31,18 @@ const MAX_FRAME_BYTES: usize = 8 << 20;
 /// Tells a socket's reports from those of an earlier one for the same user.
 pub type Serial = u64;
 
-pub enum Command {
-    Want(Wants),
-    ClientEvent(Event),
+/// A report, with the socket that makes it.
+pub struct SocketReport {
+    pub user: Option<UserId>,
+    pub serial: Serial,
+    pub report: Report,
 }
 
 pub struct Dialer {
     pub app_id: String,
     url: String,
     origin: Option<String>,
-    signer: Signer,
+    signer: CurrentSigner,
 }
 
 /// Why a connection ended.
@@ -54,7 +58,7 @@ impl<E: std::fmt::Display> From<E> for Fault {
 }
 
 impl Dialer {
-    pub fn new(upstream: &Upstream, app: &AppConfig, signer: Signer) -> Arc<Self> {
+    pub fn new(upstream: &Upstream, app: &AppConfig, signer: CurrentSigner) -> Arc<Self> {
         let (base, version) = (upstream.url.as_str().trim_end_matches('/'), env!("CARGO_PKG_VERSION"));
         let url = format!("{base}/app/{}?protocol=7&client=tabwire&version={version}", app.key);
         Arc::new(Self { app_id: app.id.clone(), url, origin: upstream.origin.clone(), signer })
@@ -65,10 +69,11 @@ impl Dialer {
         self: &Arc<Self>,
         user: Option<UserId>,
         serial: Serial,
-        reports: mpsc::Sender<(Serial, Report)>,
+        reports: mpsc::Sender<SocketReport>,
     ) -> mpsc::UnboundedSender<Command> {
         let (sender, commands) = mpsc::unbounded_channel();
-        tokio::spawn(Socket { dialer: self.clone(), user, serial, wants: Wants::new(), commands, reports }.run());
+        let client = Client::new(self.signer.clone(), user.clone(), Instant::now());
+        tokio::spawn(Socket { dialer: self.clone(), user, serial, client, commands, reports }.run());
         sender
     }
 }
@@ -77,9 +82,9 @@ struct Socket {
     dialer: Arc<Dialer>,
     user: Option<UserId>,
     serial: Serial,
-    wants: Wants,
+    client: Client,
     commands: mpsc::UnboundedReceiver<Command>,
-    reports: mpsc::Sender<(Serial, Report)>,
+    reports: mpsc::Sender<SocketReport>,
 }
 
 impl Socket {
@@ -89,16 +94,24 @@ impl Socket {
             let started = Instant::now();
             let Err(Fault { code, reason }) = self.converse().await else { return };
             let reason = code.map_or(reason.clone(), |code| format!("{reason} (code {code})"));
-            self.reports.send((self.serial, Report::Disconnected(reason))).await.ok();
+            self.report(Report::Disconnected(reason)).await;
             failures = if started.elapsed() > STABLE { 0 } else { failures + 1 };
             sleep(back_off(code, failures).mul_f64(rand::random_range(1.0..2.0))).await;
-            // A client event is stale by now.
-            while let Ok(command) = self.commands.try_recv() {
-                if let Command::Want(wants) = command {
-                    self.wants = wants;
-                }
-            }
+            self.catch_up();
         }
+    }
+
+    /// Takes the commands that came while there was no connection. Their client events are stale, and are dropped.
+    fn catch_up(&mut self) {
+        self.client.restart(Instant::now());
+        while let Ok(command) = self.commands.try_recv() {
+            self.client.obey(command, Instant::now());
+        }
+    }
+
+    /// It fails only once the owner has ended, and then the commands end too.
+    async fn report(&self, report: Report) {
+        self.reports.send(SocketReport { user: self.user.clone(), serial: self.serial, report }).await.ok();
     }
 
     /// Succeeds only when the socket is no longer wanted.
@@ -110,16 +123,13 @@ impl Socket {
         let config = WebSocketConfig::default().read_buffer_size(4096).max_message_size(Some(MAX_FRAME_BYTES));
         let dial = tokio_tungstenite::connect_async_with_config(request, Some(config), true);
         let (mut socket, _) = timeout(DIAL_TIME, dial).await.map_err(|_| "it did not accept the connection")??;
-        let mut client = Client::new(self.dialer.signer.clone(), self.user.clone(), self.wants.clone(), Instant::now());
+        self.catch_up();
         let mut ticks = interval(TICK);
         loop {
+            let client = &mut self.client;
             tokio::select! {
                 command = self.commands.recv() => match command {
-                    Some(Command::Want(wants)) => {
-                        self.wants = wants.clone();
-                        client.want(wants, Instant::now());
-                    }
-                    Some(Command::ClientEvent(event)) => client.client_event(event),
+                    Some(command) => client.obey(command, Instant::now()),
                     None => {
                         timeout(DIAL_TIME, socket.close(None)).await.ok();
                         return Ok(());
@@ -127,17 +137,18 @@ impl Socket {
                 },
                 message = socket.next() => match message {
                     Some(Ok(Message::Text(text))) => client.receive(&text, Instant::now()),
-                    Some(Ok(Message::Close(frame))) => return Err(closed(frame, client.last_error)),
+                    Some(Ok(Message::Close(frame))) => return Err(closed(frame, client.last_error.take())),
                     Some(Ok(_)) => {}
-                    Some(Err(_)) | None => return Err(closed(None, client.last_error)),
+                    Some(Err(_)) | None => return Err(closed(None, client.last_error.take())),
                 },
                 _ = ticks.tick() => client.tick(Instant::now())?,
             }
-            for report in client.reports.drain(..) {
-                self.reports.send((self.serial, report)).await?;
+            for report in mem::take(&mut self.client.reports) {
+                self.report(report).await;
             }
-            for frame in client.frames.drain(..) {
-                timeout(DIAL_TIME, socket.send(frame.into())).await.map_err(|_| "it stopped reading")??;
+            if !self.client.frames.is_empty() {
+                let mut frames = stream::iter(mem::take(&mut self.client.frames)).map(Message::from).map(Ok);
+                timeout(DIAL_TIME, socket.send_all(&mut frames)).await.map_err(|_| "it stopped reading")??;
             }
         }
     }
