@@ -106,6 +106,7 @@ test("every operation succeeds with a request and an answer that fit its schemas
   await call("getChannel", { query: { info } });
   await call("getChannel", { segments: { channel: "cache-rates" }, query: { info: "cache" } });
   await call("listMembers");
+  await call("lookUp", { query: { q: "7" } });
   await call("unsubscribe", { body: { token, channel } });
   await call("openStream", { query: { channel: "orders", format: "envelope", last_event_id: "unknown" } });
 

@@ -15,8 +15,9 @@ use crate::{
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Request {
+pub(super) enum Request {
     CountStreams,
+    Lookup(String),
     #[serde(untagged)]
     Post(Post),
 }
@@ -41,6 +42,7 @@ impl App {
     async fn answer(self: Arc<Self>, request: Request) -> Result<Value> {
         match request {
             Request::CountStreams => Ok(json!(self.stream_count())),
+            Request::Lookup(text) => Ok(json!(self.findings(&text))),
             Request::Post(post) => self.post(post).await,
         }
     }

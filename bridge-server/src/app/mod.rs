@@ -5,6 +5,7 @@ mod authorise;
 mod calls;
 mod commands;
 mod links;
+mod lookup;
 mod posts;
 mod settings;
 mod streams;
@@ -14,6 +15,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Context as _;
 use arc_swap::ArcSwap;
 pub use commands::Client;
+pub use lookup::Lookup;
 use parking_lot::Mutex;
 pub use posts::{Action, Post};
 use serde_json::{Value, json};
@@ -160,6 +162,8 @@ impl App {
             "streams": self.stream_count(),
             "channels": self.hub.census().occupied_count(),
             "events": self.hub.head().unwrap_or_default().seq,
+            "refusals": self.refusals.counts(),
+            "warnings": Vec::from_iter(self.ready().err().map(|refusal| refusal.message)),
         })
     }
 

@@ -23,9 +23,9 @@ const STARTING: &str = "it is starting";
 
 /// An app that should run, or that cannot because of `problem`.
 pub(super) struct Wanted {
-    config: Arc<AppConfig>,
+    pub config: Arc<AppConfig>,
     source: Source,
-    problem: Option<String>,
+    pub problem: Option<String>,
 }
 
 /// The file's apps, and then the admin API's. The file overrides an app of the same id.

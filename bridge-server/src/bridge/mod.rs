@@ -9,6 +9,7 @@ mod readiness;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, bail};
+use apps::Wanted;
 use arc_swap::{ArcSwap, Guard};
 pub use descriptors::Descriptors;
 use directory::Directory;
@@ -24,7 +25,7 @@ use crate::{
     admin::{Document, Store},
     app::{App, Node},
     config::Config,
-    diagnosis::Refusals,
+    diagnosis::{AppRefusals, Refusals},
     fleet::Fleet,
     log::{DataDir, Storage},
     metrics::Metrics,
@@ -100,8 +101,21 @@ impl Bridge {
         self.apply(&settings).await;
     }
 
-    pub fn has_storage(&self) -> bool {
-        self.store.is_some()
+    /// Fails if a valid `config` still does not suit this node as it runs.
+    pub async fn check_reload(&self, config: &Config) -> anyhow::Result<()> {
+        if self.store.is_none() && config.needs_storage() {
+            bail!("a proxy needs a restart for its first app or admin_token");
+        }
+        let wanted = apps::wanted(config, self.settings.lock().await.document.as_ref());
+        let directory = self.directory();
+        for Wanted { config: app, problem, .. } in wanted {
+            if let Some(problem) = problem
+                && directory.with_id(&app.id).is_ok_and(|entry| entry.source == Source::Api && entry.app.is_ok())
+            {
+                bail!("app {} of the admin API would stop: {problem}", app.id);
+            }
+        }
+        Ok(())
     }
 
     pub fn config(&self) -> Arc<Config> {
@@ -125,6 +139,14 @@ impl Bridge {
 
     pub fn app_with_key(&self, key: &str) -> Result<Arc<App>> {
         self.directory().with_key(key)?.running()
+    }
+
+    /// Those of the app that the path names, whether it runs or not, and otherwise the node's own.
+    pub fn refusals_at(&self, path: &str) -> AppRefusals {
+        match self.directory().owner_of(path) {
+            Some(entry) => self.refusals.of_app(&entry.config.id),
+            None => self.refusals.of_node(),
+        }
     }
 
     pub fn first_app(&self) -> Result<Arc<App>> {

@@ -5,6 +5,7 @@ mod client;
 mod events;
 mod files;
 mod logging;
+mod lookup;
 mod node;
 mod output;
 mod proxy;
@@ -50,6 +51,8 @@ enum Command {
     Publish(events::Publish),
     /// Print a running bridge's events as they happen, one JSON object a line
     Tail(events::Tail),
+    /// Show the connections and the latest refusals of a user, a socket or a channel, on every node
+    Lookup(lookup::Options),
     /// Write sw.js, tabwire.js and tombstone.js, for any static host
     Assets { dir: PathBuf },
     /// Manage a running bridge's apps. It needs the admin_token, from the configuration or TABWIRE_ADMIN_TOKEN
@@ -124,6 +127,7 @@ async fn run(Cli { source, command }: Cli) -> anyhow::Result<()> {
         Command::Check => files::check(&source.load(Vec::new())?),
         Command::Publish(publish) => publish.run(&source).await,
         Command::Tail(tail) => tail.run(&source).await,
+        Command::Lookup(options) => lookup::run(options, &source).await,
         Command::Assets { dir } => files::assets(&dir),
         Command::Apps { address, command } => apps::run(command, &Client::admin(address, &source)?).await,
         Command::Gateways { switch, address } => apps::gateways(switch, &Client::admin(address, &source)?).await,

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use anyhow::ensure;
 use arc_swap::ArcSwap;
 use prometheus_client::{
     metrics::{family::Family, gauge::Gauge},
@@ -93,10 +92,7 @@ async fn reload(
 ) -> anyhow::Result<()> {
     let fixed = config.keep_fixed_keys(&bridge.config());
     let renewed = Certificate::load(&config)?;
-    ensure!(
-        bridge.has_storage() || !config.needs_storage(),
-        "a proxy needs a restart for its first app or admin_token"
-    );
+    bridge.check_reload(&config).await?;
     if let Some((proxy, config)) = proxy.zip(proxy_config(&config)) {
         proxy.reload(config)?;
     }

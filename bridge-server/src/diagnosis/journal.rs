@@ -79,7 +79,7 @@ impl Journal {
         self.0.push_back(Entry { at, count: 1 + earlier.map_or(0, |entry| entry.count), incident });
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+    pub fn entries(&self) -> impl DoubleEndedIterator<Item = &Entry> {
         self.0.iter()
     }
 }

@@ -3,5 +3,5 @@
 mod journal;
 mod refusals;
 
-pub use journal::Subject;
+pub use journal::{Entry, Incident, Subject};
 pub use refusals::{AppRefusals, Refusals};

@@ -1,6 +1,7 @@
 //! Counts and logs refusals, by app and cause.
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, HashMap},
     sync::Arc,
     time::Duration,
@@ -103,11 +104,13 @@ impl AppRefusals {
         self.0.causes.lock().iter().map(|(cause, tally)| (*cause, tally.counter.get())).collect()
     }
 
-    /// In no particular order.
-    pub fn matching(&self, is_wanted: impl Fn(&Incident) -> bool) -> Vec<Entry> {
+    /// Newest first.
+    pub fn latest(&self, limit: usize, is_wanted: impl Fn(&Incident) -> bool) -> Vec<Entry> {
         let causes = self.0.causes.lock();
-        let entries = causes.values().flat_map(|tally| tally.journal.entries());
-        entries.filter(|entry| is_wanted(&entry.incident)).cloned().collect()
+        let entries = causes.values().flat_map(|tally| tally.journal.entries().rev());
+        let mut wanted: Vec<&Entry> = entries.filter(|entry| is_wanted(&entry.incident)).collect();
+        wanted.sort_by_key(|entry| Reverse(entry.at));
+        wanted.into_iter().take(limit).cloned().collect()
     }
 }
 

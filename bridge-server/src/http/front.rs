@@ -75,7 +75,7 @@ impl Front {
             return "ok\n".into_response();
         }
         let refusal = Cause::Unavailable.because("the node is at limits.connections, or at its limit on open files");
-        self.refusals_of(request.uri().path()).record(&refusal, Subject::default());
+        self.bridge.refusals_at(request.uri().path()).record(&refusal, Subject::default());
         let accept = request.headers().get(header::ACCEPT).and_then(|value| value.to_str().ok());
         if request.method() != Method::GET || !accept.is_some_and(|accept| accept.contains("text/event-stream")) {
             return ([(header::RETRY_AFTER, "1")], refusal).into_response();
@@ -96,26 +96,15 @@ impl Front {
         let uri = request.uri().clone();
         let checked = self.bridge.peek_config().limits.check_url(uri.path_and_query().map_or("", |url| url.as_str()));
         if let Err(refusal) = checked {
-            self.refusals_of(uri.path()).record(&refusal, Subject::default());
+            self.bridge.refusals_at(uri.path()).record(&refusal, Subject::default());
             return refusal.into_response();
         }
         let Ok(mut response) = self.router.clone().oneshot(request).await;
-        // The routes of a running app have recorded their own refusals, with what they know of the caller.
-        let is_recorded = || {
-            let directory = self.bridge.directory();
-            uri.path().starts_with("/app/") && directory.owner_of(uri.path()).is_some_and(|entry| entry.app.is_ok())
-        };
-        if !response.status().is_success() && uri.path() != "/readyz" && !is_recorded() {
-            record_refusal(&self.refusals_of(uri.path()), &mut response, Subject::default);
+        // A route that knows more of the caller has recorded its refusal, and left none in the response.
+        if response.extensions().get::<Refusal>().is_some() && uri.path() != "/readyz" {
+            record_refusal(&self.bridge.refusals_at(uri.path()), &mut response, Subject::default);
         }
         response
-    }
-
-    fn refusals_of(&self, path: &str) -> AppRefusals {
-        match self.bridge.directory().owner_of(path) {
-            Some(entry) => self.bridge.refusals.of_app(&entry.config.id),
-            None => self.bridge.refusals.of_node(),
-        }
     }
 }
 

@@ -39,6 +39,7 @@ pub fn router(bridge: Arc<Bridge>, with_demo: bool) -> Router {
         .route("/users/{user}/terminate_connections", post(api::users::terminate))
         .route("/apps/{id}/connections", get(api::users::connections))
         .route("/apps/{id}/stats", get(api::console::stats))
+        .route("/apps/{id}/lookup", get(api::lookup::find))
         .route("/apps/{id}/tail", get(api::console::tail))
         .route("/apps/{id}/authorize", post(api::console::authorize))
         .route("/apps/{id}/webhooks", any(api::webhooks::manage))

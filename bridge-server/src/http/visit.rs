@@ -10,7 +10,7 @@ use axum::{
 };
 use tabwire_protocol::link;
 
-use super::{app_segment, front::record_refusal, streams};
+use super::{app_segment, streams};
 use crate::{
     app::App,
     auth::{Site, Viewer},
@@ -30,6 +30,7 @@ pub async fn guard(State(bridge): State<Arc<Bridge>>, mut request: Request, next
     let app = bridge.app_with_key(app_segment(request.uri().path()));
     let (site, mut response) = match &app {
         Err(refusal) if refusal.cause.is_temporary() && request.method() == Method::GET => {
+            bridge.refusals_at(request.uri().path()).record(refusal, Subject::default());
             (Site::Anonymous, streams::refusal_response(refusal))
         }
         Err(unknown) if request.method() != Method::OPTIONS => (Site::Anonymous, unknown.clone().into_response()),
@@ -45,9 +46,6 @@ pub async fn guard(State(bridge): State<Arc<Bridge>>, mut request: Request, next
             }
         },
     };
-    if let Ok(app) = app {
-        record_refusal(&app.refusals, &mut response, Subject::default);
-    }
     allow(response.headers_mut(), site, origin);
     response
 }

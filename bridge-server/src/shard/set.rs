@@ -86,18 +86,13 @@ impl Shards {
         Ok(StreamHandle { connection, id, socket })
     }
 
-    /// The streams that have this socket id, user or channel.
-    pub fn find(&self, text: &str, limit: usize) -> Vec<Found> {
-        let socket = SocketId::try_from(text.to_owned()).ok();
-        let is_wanted = |stream: &&Stream| {
-            let is_user = stream.is_signed_in_as(text) || stream.is_member_as(text);
-            is_user || Some(stream.socket) == socket || stream.channels().any(|name| **name == *text)
-        };
+    pub fn find(&self, is_wanted: impl Fn(&Stream) -> bool, limit: usize) -> Vec<Found> {
         let mut found = Vec::new();
         for shard in &self.shards {
             let shard = shard.lock();
             for (_, entry) in &shard.entries {
-                let streams = entry.connection.streams().iter().filter(is_wanted).take(limit - found.len());
+                let streams = entry.connection.streams().iter().filter(|stream| is_wanted(stream));
+                let streams = streams.take(limit - found.len());
                 found.extend(streams.map(|stream| Found {
                     socket_id: stream.socket,
                     transport: entry.connection.transport.name().into(),

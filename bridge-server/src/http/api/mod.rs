@@ -4,6 +4,7 @@ pub mod channels;
 pub mod console;
 pub mod events;
 mod info;
+pub mod lookup;
 pub mod users;
 pub mod webhooks;
 

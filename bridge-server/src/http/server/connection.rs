@@ -20,7 +20,7 @@ use tokio::{
 };
 
 use super::{Shared, http1, http2};
-use crate::{http::front::Destination, transport::Socket};
+use crate::{diagnosis::Subject, http::front::Destination, refusal::Refusal, transport::Socket};
 
 /// How long a connection that is only to be refused may take to send its request.
 const REFUSAL_TIME: Duration = Duration::from_secs(1);
@@ -79,12 +79,16 @@ impl Connection {
         self.shared.front.destination(request.uri().path())
     }
 
-    pub async fn respond(&self, destination: Destination, request: Request<Incoming>) -> Response {
-        let request = request.map(Body::new);
+    pub async fn respond(&self, destination: Destination, request: Request<Body>) -> Response {
         match self.has_room {
             true => self.shared.front.respond(destination, request, self.peer).await,
             false => self.shared.front.refuse_for_room(&request),
         }
+    }
+
+    /// For a refusal that came before any route.
+    pub fn record(&self, refusal: &Refusal) {
+        self.shared.front.bridge.refusals.of_node().record(refusal, Subject::default());
     }
 
     /// Waits until the connection should close. It has tokens of its own, because polling a token takes its lock.

@@ -83,7 +83,8 @@ async fn respond(
 ) -> Result<Response, Infallible> {
     activity.store(true, Ordering::Relaxed);
     restore_headers(&mut request);
-    let response = takeover::into_body(connection.respond(connection.destination(&request), request).await);
+    let destination = connection.destination(&request);
+    let response = takeover::into_body(connection.respond(destination, request.map(Body::new)).await);
     // Unlike other adapters, `map_err` keeps the body's length known.
     Ok(response.map(|body| {
         Body::new(body.map_err(move |error| {

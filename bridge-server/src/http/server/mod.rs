@@ -1,6 +1,7 @@
 //! Accepts connections, and serves HTTP/1.1 and HTTP/2 on them.
 
 mod connection;
+mod half_close;
 mod http1;
 mod http2;
 mod listener;

@@ -37,18 +37,14 @@ static REFUSED: Semaphore = Semaphore::const_new(256);
 type Rejection = (u16, Refusal);
 
 pub async fn open(State(bridge): State<Arc<Bridge>>, request: Request) -> Result<Response> {
+    let mut response = handshake(&request)?;
     let app = bridge.app_with_key(app_segment(request.uri().path()));
-    let refusals = app.as_ref().map_or_else(|_| bridge.refusals.of_node(), |app| app.refusals.clone());
-    let mut response = handshake(&request).inspect_err(|refusal| {
-        if app.is_ok() {
-            refusals.record(refusal, Subject::default());
-        }
-    })?;
     let takeover = match app.map_err(without_app).and_then(|app| accept(app, &request)) {
         Ok(takeover) => takeover,
         Err((code, refusal)) => {
-            refusals.record(&refusal, Subject::default());
-            refuse(code, refusal)?
+            let takeover = refuse(code, refusal.clone())?;
+            bridge.refusals_at(request.uri().path()).record(&refusal, Subject::default());
+            takeover
         }
     };
     response.extensions_mut().insert(takeover);

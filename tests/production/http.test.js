@@ -1,0 +1,172 @@
+// HTTP/2, and what balancers and other neighbours expect of HTTP/1.1.
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import http2 from "node:http2";
+import test from "node:test";
+import tls from "node:tls";
+import { certificate, fence, flood, range, rawRequest, restartUnder } from "../bridge/helpers.js";
+import { APP, startBridge } from "../support/bridge.js";
+import { launch } from "../support/browser.js";
+import { listen, openStream, Stream, streamUrl } from "../support/sse.js";
+import { until } from "../support/wait.js";
+import { asApp, bearer, startApp } from "./helpers.js";
+
+function session(t, node, options) {
+  const client = http2.connect(node.url, options).on("error", () => {});
+  t.after(() => client.destroy());
+  return client;
+}
+
+/** One request of an HTTP/2 session, read as a stream whatever its answer is. */
+async function ask(client, path, headers = {}, body) {
+  const request = client.request({ ":path": path, ":method": body ? "POST" : "GET", ...headers }).end(body);
+  const [head] = await once(request, "response", { signal: AbortSignal.timeout(30_000) });
+  return new Stream(path, Object.assign(request, { statusCode: head[":status"], headers: head }));
+}
+
+for (const negotiation of ["prior knowledge", "ALPN"]) {
+  test(`HTTP/2 by ${negotiation}: 200 streams and the API share a connection, and end well`, async (t) => {
+    const { cert, key, ca } = negotiation === "ALPN" ? await certificate(t) : {};
+    const bridge = await startBridge(t, ca ? { tls: { cert, key } } : {});
+    const client = session(t, bridge, { ca });
+    async function api(route, body) {
+      const answer = await ask(client, `/apps/${APP.id}/${route}`, bearer(APP.api_token), JSON.stringify(body));
+      await answer.end();
+      return JSON.parse(answer.text);
+    }
+    const streams = await Promise.all(range(200).map(() => ask(client, bridge.ssePath("a"))));
+    for (const stream of streams) await stream.next("pusher:subscription_succeeded");
+    await api("events", { channel: "a", name: "e", data: "hello" });
+    for (const stream of streams) assert.equal((await stream.next("e")).data, "hello");
+
+    for (const stream of streams.splice(1)) stream.response.close(http2.constants.NGHTTP2_CANCEL);
+    await until(async () => (await api("stats")).streams === 1);
+    assert.equal((await bridge.stop()).code, 0);
+    await streams[0].end();
+    assert.match(streams[0].text, /retry: \d+\n\n$/);
+  });
+}
+
+test("an HTTP/2 stream that is not read is closed, and its neighbour misses nothing", async (t) => {
+  const bridge = await startBridge(t, { limits: { backlog_bytes: 500_000 } });
+  const client = session(t, bridge);
+  const [stalled, reader] = [await ask(client, bridge.ssePath("a")), await ask(client, bridge.ssePath("a"))];
+  await reader.next("pusher:subscription_succeeded");
+  stalled.response.pause();
+  await flood(bridge, "a", 2, (count) => reader.until(() => reader.named("bulk").length === count));
+  await until(async () => (await bridge.stats()).streams === 1);
+});
+
+test("with http2 = false, only HTTP/1.1 is offered", async (t) => {
+  const { cert, key, ca } = await certificate(t);
+  const bridge = await startBridge(t, { tls: { cert, key }, http2: false });
+  const socket = tls.connect({ host: "127.0.0.1", port: bridge.port, ca, ALPNProtocols: ["h2", "http/1.1"] });
+  t.after(() => socket.destroy());
+  await once(socket, "secureConnect");
+  assert.notEqual(socket.alpnProtocol, "h2");
+  await listen(t, bridge, [], { ca });
+});
+
+test("the app behind a proxy gets an HTTP/2 request's host, cookies and body as HTTP/1.1 has them", async (t) => {
+  const app = await startApp(t);
+  const proxy = await startBridge(t, { apps: [], proxy: { targets: [{ url: app.url }] } });
+  const headers = { ":authority": "shop.test", cookie: ["a=1", "b=2"], "content-length": "4" };
+  await (await ask(session(t, proxy), "/order?x=1", headers, "body")).end();
+  const [{ url, headers: seen }] = app.requests;
+  assert.deepEqual([url, seen.host, seen.cookie, seen["content-length"]], ["/order?x=1", "shop.test", "a=1; b=2", "4"]);
+});
+
+for (const role of ["the link", "the proxy"]) {
+  test(`chromium: over HTTP/2, ${role} carries the streams of three tabs`, async (t) => {
+    const [app, { cert, key, ca }] = [await startApp(t), await certificate(t)];
+    const isProxy = role === "the proxy";
+    const proxy = isProxy ? { proxy: { targets: [{ url: app.url }] } } : {};
+    const node = await startBridge(t, { tls: { cert, key }, ...proxy });
+    const client = session(t, node, { ca });
+    const browser = await launch(t, "chromium", { args: ["--ignore-certificate-errors"] });
+    const tabs = await browser.openMany(3, isProxy ? node.url : `${node.url}/healthz`);
+    for (const [n, tab] of tabs.entries()) {
+      assert.equal(await tab.evaluate(() => performance.getEntriesByType("navigation")[0].nextHopProtocol), "h2");
+      if (!isProxy) await tab.evaluate(() => void navigator.serviceWorker.register("/sw.js"));
+      await tab.until(() => navigator.serviceWorker.controller?.state === "activated");
+      const watch = (urls) => {
+        window.seen = [];
+        window.sources = urls.map((url) => new EventSource(url));
+        for (const source of sources) source.addEventListener("message", ({ data }) => seen.push(data));
+      };
+      await tab.evaluate(watch, [node.ssePath(`c${n}`), ...(isProxy ? [`/events/s${n}`] : [])]);
+      await tab.until(() => sources.every((source) => source.readyState === EventSource.OPEN));
+    }
+    for (const [n, tab] of tabs.entries()) {
+      app.streams[`s${n}`]?.write(`data: app ${n}\n\n`);
+      const event = JSON.stringify({ channel: `c${n}`, name: "message", data: `bridge ${n}` });
+      await ask(client, `/apps/${APP.id}/events`, bearer(APP.api_token), event);
+      const expected = isProxy ? [`app ${n}`, `bridge ${n}`] : [`bridge ${n}`];
+      assert.deepEqual(await tab.until((count) => seen.length >= count && seen.toSorted(), expected.length), expected);
+    }
+    await node.reload({ metrics_token: APP.api_token });
+    const metrics = await ask(client, isProxy ? "/_tabwire/metrics" : "/metrics", bearer(APP.api_token));
+    await metrics.end();
+    assert.match(metrics.text, isProxy ? /^tabwire_proxy_links 1$/m : /^tabwire_connections.*"link"} 1$/m);
+  });
+}
+
+test("an idle connection outlasts request_seconds, and closes at keep_alive_seconds", async (t) => {
+  const bridge = await startBridge(t, { keep_alive_seconds: 4, limits: { request_seconds: 1 } });
+  const request = "GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n";
+  const reply = rawRequest(t, bridge, request);
+  await reply.until(() => reply.text.endsWith("ok\n"));
+  // A connection that sends nothing is closed at request_seconds, so it shows when that time has passed.
+  await rawRequest(t, bridge, "").end();
+  reply.socket.write(request);
+  await reply.until(() => reply.text.split("200 OK").length === 3);
+  await reply.end();
+});
+
+test("a client that closes its sending half after a publish still gets its answer", async (t) => {
+  const bridge = await startBridge(t);
+  const body = JSON.stringify({ channel: "a", name: "e", data: "" });
+  const head = `POST /apps/${APP.id}/events HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer ${APP.api_token}`;
+  for (const _ of range(20)) {
+    const reply = rawRequest(t, bridge, `${head}\r\nContent-Length: ${body.length}\r\n\r\n${body}`);
+    reply.socket.end();
+    await reply.end();
+    assert.match(reply.text, /^HTTP\/1.1 200/);
+  }
+});
+
+test("a body that is cut short by a half-close is refused at once", async (t) => {
+  const bridge = await startBridge(t, { limits: { request_seconds: 3600 } });
+  const reply = rawRequest(t, bridge, `POST /apps/${APP.id}/events HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n{`);
+  reply.socket.end();
+  await reply.end();
+  assert.match(reply.text, /^HTTP\/1.1 400.*cut off/s);
+});
+
+test("sw.js is compressed, and a weak ETag revalidates it", async (t) => {
+  const bridge = await startBridge(t);
+  const response = await fetch(`${bridge.url}/sw.js`);
+  assert.equal(response.headers.get("content-encoding"), "gzip");
+  assert.ok(response.headers.get("content-length") < (await response.text()).length / 2);
+  const etag = response.headers.get("etag").replace(/^(W\/)?/, "W/");
+  assert.equal((await fetch(`${bridge.url}/sw.js`, { headers: { "if-none-match": etag } })).status, 304);
+});
+
+test("listen takes a host name", async (t) => {
+  const bridge = await startBridge(t, { listen: "localhost:0" });
+  assert.ok((await fetch(`http://localhost:${bridge.port}/healthz`)).ok);
+});
+
+test("with many apps and few files, surplus streams are told to retry, and the rest is served", async (t) => {
+  const apps = range(40).map((n) => ({ ...APP, id: `app-${n}`, key: `key-${n}` }));
+  const bridge = await startBridge(t, { apps });
+  await restartUnder(t, bridge, "-n 512");
+  const first = await listen(t, bridge, ["a"]);
+  const streams = await Promise.all(range(600).map((n) => openStream(t, streamUrl(asApp(bridge, apps[n % 40])))));
+  for (const stream of streams) await stream.until(() => stream.events.length > 0 || stream.retry);
+  assert.deepEqual(new Set(streams.map(({ status }) => status)), new Set([200]));
+  assert.ok(streams.some(({ text }) => /limits\.connections/.test(text)));
+  assert.ok((await fetch(`${bridge.url}/healthz`)).ok);
+  await until(async () => (await bridge.api("GET", "stats")).ok);
+  await fence(bridge, "a", first);
+});
