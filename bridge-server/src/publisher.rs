@@ -5,7 +5,7 @@
 
 use std::{sync::Arc, time::Instant};
 
-use tabwire_webhooks::{AppWebhooks, Kind, Notice};
+use tabwire_webhooks::{AppWebhooks, Published};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::{
@@ -108,18 +108,18 @@ impl Worker {
 
     async fn store(&self, batch: Vec<Append>) -> Result<Vec<Receipt>> {
         let is_event: Vec<bool> = batch.iter().map(|item| matches!(item.stored, Stored::Event(_))).collect();
-        let mut notices: Vec<(usize, Notice)> =
-            batch.iter().enumerate().filter_map(|(index, item)| Some((index, self.notice(item)?))).collect();
+        let mut wanted: Vec<(usize, Published)> =
+            batch.iter().enumerate().filter_map(|(index, item)| Some((index, self.for_webhooks(item)?))).collect();
         let receipts = self.log.append(batch).await?;
         let new_events = receipts.iter().zip(is_event).filter(|(receipt, is_event)| *is_event && !receipt.is_repeat);
         self.metrics.published.inc_by(new_events.count() as u64);
 
         // A repeat is recorded again, under its first stamp: the first attempt may have ended just here.
-        for (index, notice) in &mut notices {
-            notice.sequence = receipts[*index].stamp;
+        for (index, event) in &mut wanted {
+            event.sequence = receipts[*index].stamp;
         }
-        if !notices.is_empty() {
-            self.webhooks.record(notices.into_iter().map(|(_, notice)| notice).collect()).await.map_err(|error| {
+        if !wanted.is_empty() {
+            self.webhooks.record(wanted.into_iter().map(|(_, event)| event).collect()).await.map_err(|error| {
                 let problem = format!("subscribers have the event, but its webhooks were not stored: {error}");
                 Cause::Unavailable.because(problem)
             })?;
@@ -128,10 +128,15 @@ impl Worker {
     }
 
     /// What the webhooks are told of an item, but for its stamp.
-    fn notice(&self, item: &Append) -> Option<Notice> {
+    fn for_webhooks(&self, item: &Append) -> Option<Published> {
         let Stored::Event(Event { channel, name, data, .. }) = &item.stored else { return None };
-        let kind = Kind::Application { event: name.clone(), data: data.clone() };
-        Some(Notice { sequence: 0, channel: channel.to_string(), kind })
+        self.webhooks.may_want(channel, name).then(|| Published {
+            sequence: 0,
+            once: item.key.is_some(),
+            channel: channel.to_string(),
+            name: name.clone(),
+            data: data.clone(),
+        })
     }
 
     fn answer(&self, callers: Vec<Caller>, outcome: Result<Vec<Receipt>>) {

@@ -12,7 +12,6 @@ mod streams;
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::Context as _;
 use arc_swap::ArcSwap;
 pub use commands::Client;
 pub use lookup::Lookup;
@@ -72,7 +71,7 @@ impl App {
         let settings = Settings::new(app, config)?;
         let app = &settings.config;
         let metrics = node.metrics.of_app(&app.id);
-        let webhooks = node.webhooks.app(&app.id).context("webhooks know every app")?;
+        let webhooks = node.webhooks.open(app.account()).await?;
 
         let cores = runtime::Handle::current().metrics().num_workers();
         let hub = Hub::new(node.id, settings.rules, cores.min(MAX_SHARDS));
@@ -132,6 +131,7 @@ impl App {
         if let Some(relay) = &self.relay {
             relay.set_signer(settings.signer.clone());
         }
+        self.webhooks.reconfigure(settings.config.account());
         self.settings.store(settings.into());
         Ok(())
     }
@@ -146,6 +146,7 @@ impl App {
 
     pub fn ready(&self) -> Result<()> {
         self.log.ready()?;
+        self.webhooks.ready()?;
         self.relay.as_ref().map_or(Ok(()), Relay::ready)
     }
 
@@ -172,11 +173,12 @@ impl App {
         self.shards.send_away();
     }
 
-    /// Sends clients away, finishes the publishes that are under way, closes the log and ends every task.
+    /// Sends clients away, finishes the publishes that are under way, closes the log and the outbox, and ends
+    /// every task.
     pub async fn stop(&self) {
         self.send_clients_away();
         self.publisher.stop().await;
-        self.log.close().await;
+        tokio::join!(self.log.close(), self.webhooks.close());
         self.shards.emptied().await;
         self.tasks.lock().abort_all();
     }

@@ -105,7 +105,3 @@ fn reconfigure(app: &App, new: &AppConfig, config: &Config) -> Result<(), Arc<st
 async fn start(entry: &mut Entry, config: &Config, node: &Node) {
     entry.app = App::start((*entry.config).clone(), config, node).await.map_err(|error| format!("{error:#}").into());
 }
-
-pub(super) fn signer(app: &AppConfig) -> tabwire_webhooks::Signer {
-    tabwire_webhooks::Signer { app_id: app.id.clone(), key: app.key.clone(), secret: app.secret.expose().into() }
-}

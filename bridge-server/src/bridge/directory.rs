@@ -69,12 +69,15 @@ impl Directory {
         self.by_key.get(key).map(|place| &self.entries[*place]).ok_or_else(|| self.unknown("key", key))
     }
 
-    /// The app that `/app/{key}…` or `/apps/{id}…` names.
+    /// The app that `/app/{key}…`, `/apps/{id}…` or a route of Beams' API names.
     pub fn owner_of(&self, path: &str) -> Option<&Entry> {
         let mut segments = path.split('/').skip(1);
         let index = match segments.next()? {
             "app" => &self.by_key,
             "apps" => &self.by_id,
+            "publish_api" | "customer_api" | "user_api" | "device_api" if segments.nth(1)? == "instances" => {
+                &self.by_id
+            }
             _ => return None,
         };
         index.get(segments.next()?).map(|place| &self.entries[*place])

@@ -160,9 +160,7 @@ impl Bridge {
         apps.iter().for_each(|app| app.send_clients_away());
         let clients = join_all(self.node.iter().map(|node| node.capacity.emptied()));
         timeout(Duration::from_secs(self.config().drain_seconds), async { tokio::join!(requests, clients) }).await.ok();
-        let histories = join_all(apps.iter().map(|app| app.stop()));
-        let webhooks = join_all(self.node.iter().map(|node| node.webhooks.shutdown()));
-        timeout(Duration::from_millis(2500), async { tokio::join!(histories, webhooks) }).await.ok();
+        timeout(Duration::from_millis(2500), join_all(apps.iter().map(|app| app.stop()))).await.ok();
     }
 
     /// Puts the settings in force.
@@ -183,6 +181,7 @@ impl Bridge {
         }
         self.config.store(config.into());
         if let Some(node) = &self.node {
+            node.webhooks.set_config(self.config().webhooks.clone());
             self.run_apps(node, wanted, document.is_none()).await;
         }
     }
@@ -192,8 +191,7 @@ async fn open_storage(config: &Config, registry: &mut Registry) -> anyhow::Resul
     let (storage, outbox, store) = match &config.redis_url {
         Some(url) => {
             let redis = Redis::start(url.expose(), &config.redis)?;
-            let client = redis::Client::open(url.expose())?;
-            (Storage::Redis(redis.clone()), tabwire_webhooks::Storage::Redis(client), Store::in_redis(&redis))
+            (Storage::Redis(redis.clone()), tabwire_webhooks::Storage::Redis(redis.clone()), Store::in_redis(&redis))
         }
         None => {
             let dir = DataDir::lock(&config.data_dir)?;
@@ -201,7 +199,6 @@ async fn open_storage(config: &Config, registry: &mut Registry) -> anyhow::Resul
             (Storage::Folder(dir), outbox, store)
         }
     };
-    let signers = config.apps.iter().map(apps::signer).collect();
-    let webhooks = Webhooks::start(config.webhooks.clone(), outbox, signers, registry).await;
+    let webhooks = Webhooks::start(config.webhooks.clone(), outbox, registry);
     Ok((storage, webhooks.context("cannot start webhooks")?, store))
 }

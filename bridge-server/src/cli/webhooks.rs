@@ -102,6 +102,9 @@ pub struct Choices {
     /// A note for whoever reads the list
     #[arg(long, value_name = "TEXT")]
     description: Option<String>,
+    /// A header for every request; repeatable, and together they replace the endpoint's headers
+    #[arg(long = "header", value_name = "NAME: VALUE", value_parser = header)]
+    headers: Option<Vec<(String, String)>>,
 }
 
 const ENDPOINT_COLUMNS: [&str; 7] = ["id", "format", "enabled", "backlog", "failed", "url", "description"];
@@ -171,12 +174,18 @@ impl Choices {
             ("events", json!(self.events)),
             ("channels", json!(self.channels)),
             ("description", json!(self.description)),
+            ("headers", json!(self.headers.clone().map(Value::from_iter))),
         ];
         for (name, value) in choices.into_iter().filter(|(_, value)| !value.is_null()) {
             body[name] = value;
         }
         body
     }
+}
+
+fn header(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once(':').ok_or("a header is a name, a colon and a value")?;
+    Ok((name.to_owned(), value.trim().to_owned()))
 }
 
 /// An id becomes part of a path, so it may hold nothing that would lead to another route.

@@ -25,6 +25,7 @@ pub struct AppConfig {
     pub allowed_origins: Option<Vec<AllowedOrigin>>,
     pub auth_endpoint: Option<Url>,
     pub upstream: Option<Upstream>,
+    pub push: Option<tabwire_webhooks::push::Config>,
     /// The keys of `[limits]` that differ for this app. [`Config::limits_of`] gives the result.
     pub limits: Map<String, Value>,
 }
@@ -42,6 +43,12 @@ pub struct Upstream {
 impl AppConfig {
     pub fn accepts_token(&self, offered: &str) -> bool {
         self.api_token.iter().chain(&self.previous_api_token).any(|token| token.matches(offered))
+    }
+
+    /// What its outbox needs to know.
+    pub fn account(&self) -> tabwire_webhooks::Account {
+        let Self { id, key, secret, previous_secret, push, .. } = self.clone();
+        tabwire_webhooks::Account { id, key, secret, previous_secret, push }
     }
 
     /// Why the two cannot be on one node, if they cannot.

@@ -51,6 +51,7 @@ impl Config {
         }
         app.credentials().try_for_each(check_secret)?;
         self.limits_of(app)?;
+        app.push.iter().try_for_each(|push| push.validate())?;
         check_scheme("auth_endpoint", app.auth_endpoint.as_ref(), ["http", "https"])?;
         let Some(upstream) = &app.upstream else { return Ok(()) };
         if upstream.origin.as_ref().is_some_and(|origin| axum::http::HeaderValue::from_str(origin).is_err()) {

@@ -4,6 +4,7 @@ mod admin;
 pub mod api;
 mod api_guard;
 mod assets;
+mod beams;
 mod body;
 mod front;
 mod operations;

@@ -9,7 +9,7 @@ use axum::{
     routing::{any, get, post},
 };
 
-use super::{admin, api, api_guard, assets, operations, streams, visit, websocket};
+use super::{admin, api, api_guard, assets, beams, operations, streams, visit, websocket};
 use crate::{app::Action, bridge::Bridge, refusal::Cause};
 
 pub fn router(bridge: Arc<Bridge>, with_demo: bool) -> Router {
@@ -45,6 +45,8 @@ pub fn router(bridge: Arc<Bridge>, with_demo: bool) -> Router {
         .route("/apps/{id}/webhooks", any(api::webhooks::manage))
         .route("/apps/{id}/webhooks/", any(api::webhooks::manage))
         .route("/apps/{id}/webhooks/{*rest}", any(api::webhooks::manage))
+        .route("/apps/{id}/push", any(api::webhooks::manage_push))
+        .route("/apps/{id}/push/{*rest}", any(api::webhooks::manage_push))
         .merge(queries)
         .route_layer(from_fn_with_state(bridge.clone(), api_guard::guard));
 
@@ -81,12 +83,13 @@ pub fn router(bridge: Arc<Bridge>, with_demo: bool) -> Router {
     router
         .method_not_allowed_fallback(wrong_method)
         .merge(browsers)
+        .merge(beams::router(bridge.clone()))
         .fallback(async || Cause::NotFound.because("there is no such route"))
         // The guards have applied `limits.body_bytes`.
         .layer(DefaultBodyLimit::disable())
         .with_state(bridge)
 }
 
-async fn wrong_method(method: axum::http::Method) -> crate::refusal::Refusal {
+pub async fn wrong_method(method: axum::http::Method) -> crate::refusal::Refusal {
     Cause::MethodNotAllowed.because(format!("this route does not take {method}"))
 }

@@ -58,14 +58,14 @@ pub fn site(app: &App, headers: &HeaderMap) -> Result<Site> {
     }
 }
 
-fn preflight(request: &HeaderMap) -> Response {
+pub fn preflight(request: &HeaderMap) -> Response {
     let headers =
         request.get(header::ACCESS_CONTROL_REQUEST_HEADERS).map(|h| [(header::ACCESS_CONTROL_ALLOW_HEADERS, h)]);
     let rest = [(header::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST"), (header::ACCESS_CONTROL_MAX_AGE, "7200")];
     (StatusCode::NO_CONTENT, headers, rest, ()).into_response()
 }
 
-fn allow(response: &mut HeaderMap, site: Site, origin: Option<HeaderValue>) {
+pub fn allow(response: &mut HeaderMap, site: Site, origin: Option<HeaderValue>) {
     response.insert(header::VARY, HeaderValue::from_static("Origin"));
     let origin = match (site, origin) {
         (Site::Refused, _) | (_, None) => return,

@@ -228,6 +228,8 @@ impl Sequencer {
     }
 
     fn user_changed(&mut self, id: &UserId, is_online: bool) {
+        let user_id = id.to_string();
+        self.notice("", if is_online { Kind::UserConnected { user_id } } else { Kind::UserDisconnected { user_id } });
         let users = vec![id.clone()];
         let message = match is_online {
             true => Message::Watchlist { online: users, offline: Vec::new() },

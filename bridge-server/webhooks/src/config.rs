@@ -1,12 +1,13 @@
 //! The `[webhooks]` table.
 
-use std::{fmt::Display, ops::RangeInclusive, time::Duration};
+use std::{fmt::Display, ops::RangeInclusive, sync::Arc, time::Duration};
 
+use parking_lot::RwLock;
 use serde::Deserialize;
 
 const DAY: u64 = 24 * 60 * 60;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     /// Permits plain HTTP, and addresses that are not public.
@@ -61,6 +62,26 @@ impl Config {
     pub(crate) fn retry_after(&self, attempt: u32) -> Option<Duration> {
         let seconds = self.retry_seconds.get(attempt as usize - 1)?;
         Some(Duration::from_secs_f64(seconds * rand::random_range(0.9..=1.1)))
+    }
+}
+
+/// The config that is in force. A reload replaces it for all clones.
+#[derive(Clone)]
+pub struct LiveConfig(Arc<RwLock<Arc<Config>>>);
+
+impl LiveConfig {
+    pub fn load(&self) -> Arc<Config> {
+        self.0.read().clone()
+    }
+
+    pub fn store(&self, config: Config) {
+        *self.0.write() = config.into();
+    }
+}
+
+impl From<Config> for LiveConfig {
+    fn from(config: Config) -> Self {
+        Self(Arc::new(RwLock::new(config.into())))
     }
 }
 

@@ -1,172 +1,214 @@
-//! Delivers to one endpoint. Couriers share nothing but the outbox, so a dead receiver holds up only its own.
+//! Delivers one queue. Couriers share nothing but the outbox, so a dead receiver holds up only its own.
 
 use std::{sync::Arc, time::Duration};
 
-use serde_json::json;
-use tokio::{sync::Notify, task::JoinSet};
+use tabwire_common::clock::Time;
+use tokio::{
+    sync::Notify,
+    task::JoinSet,
+    time::{Instant, sleep, timeout_at},
+};
 
 use crate::{
     app::App,
-    endpoint::{Endpoint, Format, Reason},
+    endpoint::{Endpoint, Reason},
     error::Result,
-    event::{self, Event},
     health::Health,
-    intake,
-    outbox::{Attempt, Delivery, Outcome},
-    time::Time,
+    outbox::{Attempt, Outcome, is_push_queue},
+    push::{self, Push, Service},
+    webhook,
 };
 
-/// How often a shared outbox is asked for what other nodes have added.
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// The longest sleep before a known due time, in case the wall clock is set forward.
-const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+/// A courier starts this long before a delivery is due, and ends once it has had nothing to do for this long.
+pub const LINGER: Duration = Duration::from_secs(4);
 const PAUSE_AFTER_FAULT: Duration = Duration::from_secs(1);
+/// After this many failures in a row, each further one pauses the queue, so that a dead receiver costs little.
+const FAILURES_TO_SLOW_DOWN: u32 = 100;
+const PAUSE_WHEN_FAILING: Duration = Duration::from_secs(1);
+/// The longest that one answer may pause its whole queue.
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// How long requests in flight may take to finish when the bridge stops.
-const LANDING_TIME: Duration = Duration::from_secs(1);
+const GRACE_PERIOD: Duration = Duration::from_secs(1);
 
-fn max_in_flight(format: Format) -> usize {
-    match format {
-        // Receivers written for Pusher know nothing of sequences, so batches go one after another.
-        Format::Pusher => 1,
-        Format::Envelope => 16,
-    }
+/// What came of handling a delivery.
+pub struct Report {
+    pub delivery: String,
+    /// `None` if there is nothing to write back.
+    pub attempt: Option<Attempt>,
+    /// How long the receiver asked to be left alone.
+    pub pause: Option<Duration>,
+}
+
+enum Receiver {
+    Endpoint(Arc<Endpoint>),
+    PushService(Push, Service),
 }
 
 pub struct Courier {
     app: Arc<App>,
-    endpoint: String,
-    flights: JoinSet<Attempt>,
+    queue: String,
+    requests: JoinSet<Report>,
     /// Attempts that have ended and are not in the outbox yet.
-    landed: Vec<Attempt>,
-    /// The deliveries of `flights` and `landed`. The outbox still lists them as due, which is what a crash needs.
+    unsettled: Vec<Attempt>,
+    /// The deliveries of `requests` and `unsettled`. The outbox still lists them as due, which is what a crash needs.
     busy: Vec<String>,
     health: Option<Health>,
     verdict: Option<Reason>,
+    paused_until: Time,
+    last_busy: Time,
 }
 
 impl Courier {
-    pub fn new(app: Arc<App>, endpoint: String) -> Self {
-        Self { app, endpoint, flights: JoinSet::new(), landed: vec![], busy: vec![], health: None, verdict: None }
+    pub fn new(app: Arc<App>, queue: String) -> Self {
+        Self {
+            queue,
+            requests: JoinSet::new(),
+            unsettled: Vec::new(),
+            busy: Vec::new(),
+            health: None,
+            verdict: None,
+            paused_until: app.now(),
+            last_busy: app.now(),
+            app,
+        }
     }
 
-    pub async fn run(mut self, bell: Arc<Notify>) {
+    /// Returns when the queue has gone quiet or the app stops.
+    pub async fn run(mut self, woken: Arc<Notify>) {
         let app = self.app.clone();
         while !app.stopping.is_cancelled() {
-            let sleep = match self.round().await {
-                Ok(next) => self.sleep_until(next),
+            let next = match self.round().await {
+                Ok(next) => next,
                 Err(error) => {
-                    tracing::warn!(app = app.id(), endpoint = self.endpoint, %error, "cannot deliver webhooks");
-                    app.stopping.run_until_cancelled(tokio::time::sleep(PAUSE_AFTER_FAULT)).await;
-                    Some(Duration::ZERO)
+                    tracing::warn!(app = app.id, queue = self.queue, %error, "cannot deliver from the outbox");
+                    app.stopping.run_until_cancelled(sleep(PAUSE_AFTER_FAULT)).await;
+                    continue;
                 }
             };
+            let now = app.now();
+            let wait = next.map_or(LINGER, |next| next.since(now));
+            let is_paused = now < self.paused_until;
+            let is_due_soon = next.is_some() && wait <= LINGER;
+            if !self.busy.is_empty() || is_paused || is_due_soon {
+                self.last_busy = now;
+            } else if now.since(self.last_busy) >= LINGER {
+                return;
+            }
             tokio::select! {
-                Some(flight) = self.flights.join_next() => self.landed.extend(flight),
-                () = bell.notified() => {}
-                () = tokio::time::sleep(sleep.unwrap_or_default()), if sleep.is_some() => {}
+                Some(Ok(report)) = self.requests.join_next() => self.take(report),
+                () = woken.notified(), if !is_paused => {}
+                () = sleep(wait.min(LINGER)) => {}
                 () = app.stopping.cancelled() => {}
             }
-            while let Some(flight) = self.flights.try_join_next() {
-                self.landed.extend(flight);
+            while let Some(Ok(report)) = self.requests.try_join_next() {
+                self.take(report);
             }
         }
+        self.finish().await;
+    }
 
-        let deadline = tokio::time::Instant::now() + LANDING_TIME;
-        while let Ok(Some(flight)) = tokio::time::timeout_at(deadline, self.flights.join_next()).await {
-            self.landed.extend(flight);
+    async fn finish(mut self) {
+        let deadline = Instant::now() + GRACE_PERIOD;
+        while let Ok(Some(Ok(report))) = timeout_at(deadline, self.requests.join_next()).await {
+            self.take(report);
         }
         if let Err(error) = self.settle().await {
-            tracing::warn!(app = app.id(), endpoint = self.endpoint, %error, "the last webhooks will be sent again");
+            tracing::warn!(app = self.app.id, queue = self.queue, %error, "the last deliveries will be sent again");
         }
     }
 
-    fn sleep_until(&self, next: Option<Time>) -> Option<Duration> {
-        let until_due = next.map(|next| next.since(self.app.now()).min(LONGEST_SLEEP));
-        until_due.into_iter().chain(self.app.outbox.is_shared().then_some(POLL_INTERVAL)).min()
+    fn take(&mut self, report: Report) {
+        match report.attempt {
+            Some(attempt) => self.unsettled.push(attempt),
+            None => self.busy.retain(|id| *id != report.delivery),
+        }
+        if let Some(pause) = report.pause {
+            self.pause(pause);
+        }
     }
 
-    /// Writes back what has landed and sends what is due. Gives the next time at which something falls due.
+    fn pause(&mut self, length: Duration) {
+        self.paused_until = self.paused_until.max(self.app.now() + length.min(LONGEST_PAUSE));
+    }
+
+    /// Writes back what has ended and sends what is due. Gives the next time at which something falls due.
     async fn round(&mut self) -> Result<Option<Time>> {
         self.settle().await?;
-        let Some(endpoint) = self.app.endpoint(&self.endpoint).await? else { return Ok(None) };
-        let room = max_in_flight(endpoint.format) - self.busy.len();
-        if room == 0 || !endpoint.is_enabled() {
+        if self.app.now() < self.paused_until {
+            return Ok(Some(self.paused_until));
+        }
+        let Some(receiver) = self.receiver().await? else { return Ok(None) };
+        let max_in_flight = match &receiver {
+            Receiver::Endpoint(endpoint) => webhook::max_in_flight(endpoint),
+            Receiver::PushService(..) => push::MAX_IN_FLIGHT,
+        };
+        let room = max_in_flight - self.busy.len();
+        if room == 0 {
             return Ok(None);
         }
-        let due = self.app.outbox.due(&endpoint.id, self.app.now(), room, &self.busy).await?;
-        let endpoint = Arc::new(endpoint);
+        let due = self.app.outbox.due(&self.queue, self.app.now(), room, &self.busy).await?;
         for delivery in due.deliveries {
             self.busy.push(delivery.id.clone());
-            self.flights.spawn(fly(self.app.clone(), endpoint.clone(), delivery));
+            match &receiver {
+                Receiver::Endpoint(to) => self.requests.spawn(webhook::deliver(self.app.clone(), to.clone(), delivery)),
+                Receiver::PushService(push, service) => self.requests.spawn(push.clone().deliver(*service, delivery)),
+            };
         }
         Ok(due.next)
     }
 
+    /// `None` if it is deleted, disabled or turned off.
+    async fn receiver(&self) -> Result<Option<Receiver>> {
+        if let Some(service) = Service::of_queue(&self.queue) {
+            return Ok(Push::of(self.app.clone()).ok().map(|push| Receiver::PushService(push, service)));
+        }
+        let endpoint = self.app.endpoint(&self.queue).await?.filter(Endpoint::is_enabled);
+        Ok(endpoint.map(|endpoint| Receiver::Endpoint(endpoint.into())))
+    }
+
     async fn settle(&mut self) -> Result<()> {
-        if !self.landed.is_empty()
-            && let Some(endpoint) = self.app.endpoint(&self.endpoint).await?
-        {
-            let mut health = match self.health {
-                Some(health) => health.of(&endpoint),
-                None => self.app.outbox.status(&endpoint.id).await?.health.of(&endpoint),
-            };
-            for attempt in &self.landed {
-                self.verdict = health.note(attempt).or(self.verdict);
-                self.report(attempt, health);
+        if !self.unsettled.is_empty() {
+            let health = self.assess().await?;
+            self.app.outbox.settle(&self.queue, self.unsettled.clone(), health).await?;
+            self.app.logged.notify_one();
+            self.health = health;
+            self.busy.retain(|id| self.unsettled.iter().all(|attempt| attempt.id != *id));
+            self.unsettled.clear();
+            if health.is_some_and(|health| health.consecutive_failures >= FAILURES_TO_SLOW_DOWN) {
+                self.pause(PAUSE_WHEN_FAILING);
             }
-            self.app.outbox.settle(&endpoint.id, self.landed.clone(), Some(health)).await?;
-            self.health = Some(health);
-            self.busy.retain(|id| self.landed.iter().all(|attempt| attempt.id != *id));
-            self.landed.clear();
         }
         if let Some(reason) = self.verdict {
-            self.disable(reason).await?;
+            webhook::disable(&self.app, &self.queue, reason).await?;
             self.verdict = None;
         }
         Ok(())
     }
 
+    /// The endpoint's health after the unsettled attempts. A push service has none: its failures are a device's.
+    async fn assess(&mut self) -> Result<Option<Health>> {
+        if is_push_queue(&self.queue) {
+            return Ok(None);
+        }
+        let Some(endpoint) = self.app.endpoint(&self.queue).await? else { return Ok(None) };
+        let mut health = match self.health {
+            Some(health) => health.of(&endpoint),
+            None => self.app.outbox.status(&endpoint.id).await?.health.of(&endpoint),
+        };
+        for attempt in &self.unsettled {
+            self.verdict = health.note(attempt).or(self.verdict);
+            self.log(attempt, health);
+        }
+        Ok(Some(health))
+    }
+
     /// Logs the start of an outage and each delivery given up. The delivery log has the rest.
-    fn report(&self, attempt: &Attempt, health: Health) {
-        let (app, endpoint, delivery, error) = (self.app.id(), &self.endpoint, &attempt.id, &attempt.error);
+    fn log(&self, attempt: &Attempt, health: Health) {
+        let (app, endpoint, delivery, error) = (&self.app.id, &self.queue, &attempt.id, &attempt.error);
         if attempt.outcome == Outcome::Failed {
             tracing::warn!(app, endpoint, delivery, error, "webhook delivery ran out of retries");
         } else if health.consecutive_failures == 1 {
             tracing::warn!(app, endpoint, delivery, error, "webhook delivery failed and will be retried");
         }
     }
-
-    async fn disable(&self, reason: Reason) -> Result<()> {
-        let (app, now) = (&self.app, self.app.now());
-        let mut was_enabled = false;
-        let edit = |endpoint: &mut Endpoint| {
-            was_enabled = endpoint.is_enabled();
-            endpoint.disable(reason, now);
-        };
-        if app.edit(&self.endpoint, edit).await?.is_some() && was_enabled {
-            app.metrics.disabled.inc();
-            tracing::error!(
-                app = app.id(),
-                endpoint = self.endpoint,
-                ?reason,
-                "webhook endpoint disabled: once it is mended, run `tabwire webhooks enable`"
-            );
-            // The URL stays out: it may hold a token that the other receivers should not see.
-            let data = json!({ "endpoint_id": self.endpoint, "reason": reason });
-            intake::announce(app, Event::about_endpoint(event::ENDPOINT_DISABLED, data, now)).await;
-        }
-        Ok(())
-    }
-}
-
-async fn fly(app: Arc<App>, endpoint: Arc<Endpoint>, delivery: Delivery) -> Attempt {
-    let mut attempt = app.attempt(&endpoint, &delivery, app.config.timeout()).await;
-    if attempt.outcome == Outcome::Failed
-        && let Some(wait) = app.config.retry_after(attempt.attempt)
-    {
-        attempt.outcome = Outcome::Retrying;
-        attempt.next_attempt_at = Some(app.now() + wait);
-    }
-    app.metrics.attempts(attempt.outcome).inc();
-    attempt
 }

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use tabwire_common::clock::Time;
 use url::Url;
 
-use crate::{event, filter, secret::Secret, time::Time};
+use crate::{event, filter, headers::Headers, secret::Secret};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Endpoint {
@@ -17,6 +18,8 @@ pub struct Endpoint {
     pub events: Vec<String>,
     pub channels: Vec<String>,
     pub description: String,
+    #[serde(default, skip_serializing_if = "Headers::is_empty")]
+    pub headers: Headers,
     pub secret: Secret,
     pub previous_secret: Option<PreviousSecret>,
     pub created_at: Time,
@@ -63,6 +66,7 @@ impl Endpoint {
             events: event::CHANNEL_EVENTS.map(String::from).into(),
             channels: Vec::new(),
             description: String::new(),
+            headers: Headers::default(),
             secret: Secret::generate(),
             previous_secret: None,
             created_at: now,
@@ -75,13 +79,18 @@ impl Endpoint {
         self.disabled.is_none()
     }
 
-    /// Whether the event is sent here. One that has no channel is about an endpoint, and passes every filter.
+    /// Whether the event is sent here. One about a user must be asked for by name, and one about an endpoint passes
+    /// every filter.
     pub fn wants(&self, name: &str, channel: Option<&str>) -> bool {
-        let chosen = |channel| {
-            filter::matches(&self.events, name)
-                && (self.channels.is_empty() || filter::matches(&self.channels, channel))
+        let is_chosen = match channel {
+            Some(channel) => {
+                filter::matches(&self.events, name)
+                    && (self.channels.is_empty() || filter::matches(&self.channels, channel))
+            }
+            None if event::USER_EVENTS.contains(&name) => self.events.iter().any(|chosen| chosen == name),
+            None => true,
         };
-        self.is_enabled() && channel.is_none_or(chosen)
+        self.is_enabled() && is_chosen
     }
 
     /// Whether the event matters here. An arrival that is not sent may still cancel a departure, and vice versa.

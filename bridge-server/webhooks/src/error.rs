@@ -1,4 +1,6 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use tabwire_common::refusal::{Cause, Refusal};
 
 /// A fault of the outbox or of its set-up. A receiver's failure is not one: it goes to the delivery log.
 #[derive(Debug, thiserror::Error)]
@@ -15,8 +17,40 @@ pub enum Error {
     Corrupt(#[from] serde_json::Error),
     #[error("the webhook outbox did not answer")]
     NoAnswer,
+    #[error("a key for Web Push cannot be used")]
+    Key,
     #[error("cannot set up the webhook HTTP client: {0}")]
     Client(String),
+}
+
+impl Error {
+    /// Whether the disk, or Redis's memory, has no room.
+    pub(crate) fn is_full(&self) -> bool {
+        match self {
+            Self::Sqlite(error) => error.sqlite_error_code() == Some(rusqlite::ErrorCode::DiskFull),
+            Self::Redis(error) => error.code() == Some("OOM"),
+            _ => false,
+        }
+    }
+
+    /// Names the file, which SQLite's own errors do not.
+    pub(crate) fn opening(self, path: &Path) -> Self {
+        match self {
+            Self::Sqlite(error) => Self::Open { path: path.to_owned(), cause: error.to_string() },
+            other => other,
+        }
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Cause::Unavailable.because(error)
+    }
+}
+
+/// Refuses bad input.
+pub(crate) fn invalid(message: impl ToString) -> Refusal {
+    Cause::BadRequest.because(message)
 }
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;

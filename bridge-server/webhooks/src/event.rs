@@ -7,8 +7,7 @@ use std::sync::{
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-
-use crate::time::Time;
+use tabwire_common::clock::Time;
 
 pub const CHANNEL_OCCUPIED: &str = "channel_occupied";
 pub const CHANNEL_VACATED: &str = "channel_vacated";
@@ -17,17 +16,21 @@ pub const MEMBER_REMOVED: &str = "member_removed";
 pub const CLIENT_EVENT: &str = "client_event";
 pub const CACHE_MISS: &str = "cache_miss";
 pub const SUBSCRIPTION_COUNT: &str = "subscription_count";
+/// These two have the prefix that no published event may have, so no app already uses their names.
+pub const USER_CONNECTED: &str = "tabwire:user_connected";
+pub const USER_DISCONNECTED: &str = "tabwire:user_disconnected";
 pub const ENDPOINT_DISABLED: &str = "endpoint.disabled";
 pub const ENDPOINT_PING: &str = "endpoint.ping";
 
 pub const CHANNEL_EVENTS: [&str; 7] =
     [CHANNEL_OCCUPIED, CHANNEL_VACATED, MEMBER_ADDED, MEMBER_REMOVED, CLIENT_EVENT, CACHE_MISS, SUBSCRIPTION_COUNT];
+pub const USER_EVENTS: [&str; 2] = [USER_CONNECTED, USER_DISCONNECTED];
 
 /// A channel reports one cache miss in this many microseconds.
 pub const CACHE_MISS_SPACING: u64 = 3_000_000;
 
 pub fn is_built_in(name: &str) -> bool {
-    CHANNEL_EVENTS.contains(&name) || name == ENDPOINT_DISABLED || name == ENDPOINT_PING
+    CHANNEL_EVENTS.contains(&name) || USER_EVENTS.contains(&name) || name == ENDPOINT_DISABLED || name == ENDPOINT_PING
 }
 
 /// The departure that goes with an arrival, and the other way round.
@@ -37,6 +40,8 @@ pub fn counterpart(name: &str) -> Option<&'static str> {
         CHANNEL_VACATED => Some(CHANNEL_OCCUPIED),
         MEMBER_ADDED => Some(MEMBER_REMOVED),
         MEMBER_REMOVED => Some(MEMBER_ADDED),
+        USER_CONNECTED => Some(USER_DISCONNECTED),
+        USER_DISCONNECTED => Some(USER_CONNECTED),
         _ => None,
     }
 }
@@ -45,7 +50,7 @@ pub fn counterpart(name: &str) -> Option<&'static str> {
 pub struct Event {
     pub sequence: u64,
     pub name: String,
-    /// `None` for an event about an endpoint.
+    /// `None` for an event about an endpoint or a user, and for a push message.
     pub channel: Option<String>,
     /// The fields of a built-in event, or the published text of an application event.
     pub data: Value,
@@ -61,10 +66,12 @@ impl Event {
     /// Departures that fall due together leave in the order of their subjects, and "member" sorts before "occupancy":
     /// a channel is vacated after its last member is removed.
     pub fn subject(&self) -> Option<String> {
-        let channel = self.channel.as_deref()?;
+        let channel = self.channel.as_deref();
+        let user_id = self.data["user_id"].as_str();
         match self.name.as_str() {
-            MEMBER_ADDED | MEMBER_REMOVED => Some(format!("member {channel} {}", self.data["user_id"].as_str()?)),
-            CHANNEL_OCCUPIED | CHANNEL_VACATED => Some(format!("occupancy {channel}")),
+            MEMBER_ADDED | MEMBER_REMOVED => Some(format!("member {} {}", channel?, user_id?)),
+            CHANNEL_OCCUPIED | CHANNEL_VACATED => Some(format!("occupancy {}", channel?)),
+            USER_CONNECTED | USER_DISCONNECTED => Some(format!("user {}", user_id?)),
             _ => None,
         }
     }
@@ -73,15 +80,16 @@ impl Event {
         let (name, channel, data) = match subject.split_once(' ')? {
             ("member", member) => {
                 let (channel, user_id) = member.split_once(' ')?;
-                (MEMBER_REMOVED, channel, json!({ "user_id": user_id }))
+                (MEMBER_REMOVED, Some(channel), json!({ "user_id": user_id }))
             }
-            (_, channel) => (CHANNEL_VACATED, channel, json!({})),
+            ("user", user_id) => (USER_DISCONNECTED, None, json!({ "user_id": user_id })),
+            (_, channel) => (CHANNEL_VACATED, Some(channel), json!({})),
         };
-        Some(Self { sequence: now.sequence(), name: name.to_owned(), channel: Some(channel.to_owned()), data })
+        Some(Self { sequence: now.sequence(), name: name.to_owned(), channel: channel.map(String::from), data })
     }
 
     pub fn is_departure(&self) -> bool {
-        self.name == MEMBER_REMOVED || self.name == CHANNEL_VACATED
+        [MEMBER_REMOVED, CHANNEL_VACATED, USER_DISCONNECTED].contains(&self.name.as_str())
     }
 
     /// A fresh delivery id. Ids sort as their events do, so deliveries that fall due together leave in order.

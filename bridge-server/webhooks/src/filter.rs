@@ -18,7 +18,7 @@ pub fn events(patterns: Vec<String>, format: Format) -> Result<Vec<String>, Stri
     if format == Format::Pusher
         && let Some(name) = patterns.iter().find(|name| !event::is_built_in(name))
     {
-        let known = event::CHANNEL_EVENTS.join(", ");
+        let known = [&event::CHANNEL_EVENTS[..], &event::USER_EVENTS].concat().join(", ");
         return Err(format!("events: {name:?} needs format \"envelope\"; format \"pusher\" carries only {known}"));
     }
     Ok(if patterns.is_empty() { event::CHANNEL_EVENTS.map(String::from).into() } else { patterns })

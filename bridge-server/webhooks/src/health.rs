@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use tabwire_common::clock::Time;
 
 use crate::{
     endpoint::{Endpoint, Reason},
     outbox::{Attempt, Outcome},
-    time::Time,
 };
 
 const FAILURES_TO_DISABLE: u32 = 20;

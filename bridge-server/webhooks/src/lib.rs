@@ -1,9 +1,11 @@
-//! Webhooks that outlast a receiver's outage and the bridge's own crash.
+//! Webhooks and Web Push messages that outlast a receiver's outage and the bridge's own crash.
 //!
-//! A [`Notice`] goes through `intake` into the `outbox`, once for each endpoint that wants it. `dispatch` runs one
-//! `courier` per endpoint, which sends what is due and writes the outcome back. A delivery leaves the outbox only
-//! after its outcome is written, so a crash can repeat one but never lose it.
+//! An event goes through `intake` into the `outbox`, once for each endpoint that wants it. `push` puts its messages in
+//! the same outbox, with a queue for each push service. `dispatch` runs a `courier` for each queue that has work, which
+//! sends what is due and writes the outcome back. A delivery leaves the outbox only after its outcome is written, so a
+//! crash can repeat one but never lose it.
 
+mod account;
 mod api;
 mod app;
 mod config;
@@ -14,130 +16,154 @@ mod endpoint;
 mod error;
 mod event;
 mod filter;
+mod headers;
 mod health;
 mod intake;
 mod message;
 mod metrics;
 mod notice;
 mod outbox;
+pub mod push;
 mod secret;
 mod sender;
 mod target;
 #[cfg(test)]
 mod tests;
 mod upkeep;
+mod webhook;
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
-use tabwire_common::clock as time;
-use tokio::task::JoinSet;
-use tokio_util::sync::CancellationToken;
-
-use crate::{
-    app::{App, Context},
-    metrics::Metrics,
-    outbox::{Outbox, redis::RedisOutbox, sqlite::Database},
-    sender::HttpSender,
-    time::Clock,
+use tabwire_common::{
+    clock::Clock,
+    redis::Redis,
+    refusal::{Cause, Refusal},
 };
+use tokio::task::JoinSet;
+
 pub use crate::{
+    account::Account,
     config::Config,
     error::Error,
-    message::Signer,
-    notice::{Kind, Notice},
+    notice::{Kind, Notice, Published},
+};
+use crate::{
+    app::{App, Context},
+    config::LiveConfig,
+    metrics::Metrics,
+    outbox::{Outbox, redis::RedisOutbox, sqlite::Folder},
+    push::Push,
+    sender::HttpSender,
 };
 
-const SHUTDOWN_DEADLINE: Duration = Duration::from_millis(1800);
+const CLOSE_DEADLINE: Duration = Duration::from_millis(1800);
 
-/// Where endpoints and deliveries are kept.
-#[allow(clippy::large_enum_variant, reason = "one is made per process")]
+/// Where endpoints, devices and deliveries are kept.
 pub enum Storage {
     /// A folder that exists and that no other process uses.
     Folder(PathBuf),
-    Redis(redis::Client),
+    Redis(Redis),
 }
 
-/// The webhooks of every app. Dropping it stops them at once; [`Webhooks::shutdown`] stops them in good order.
+enum Engine {
+    Sqlite(Folder),
+    Redis(Redis),
+}
+
+/// What the outboxes of a node's apps share.
 pub struct Webhooks {
-    apps: HashMap<String, AppWebhooks>,
-    stopping: CancellationToken,
-    tasks: parking_lot::Mutex<JoinSet<()>>,
+    engine: Engine,
+    context: Context,
 }
 
 impl Webhooks {
-    /// Opens the outbox and resumes its deliveries. Redis need not be reachable yet.
-    pub async fn start(
-        config: Config,
-        storage: Storage,
-        signers: Vec<Signer>,
-        registry: &mut Registry,
-    ) -> Result<Self, Error> {
-        let mut outboxes: Vec<Box<dyn Outbox>> = Vec::new();
-        match storage {
-            Storage::Folder(folder) => {
-                let database = Database::open(&folder)?;
-                for signer in &signers {
-                    outboxes.push(Box::new(database.outbox(&signer.app_id, &config)));
-                }
-            }
-            Storage::Redis(client) => {
-                let connection = outbox::redis::connect(client)?;
-                let opening = signers.iter().map(|signer| RedisOutbox::open(&connection, &signer.app_id, &config));
-                for outbox in futures::future::try_join_all(opening).await? {
-                    outboxes.push(Box::new(outbox));
-                }
-            }
-        }
-        let context = Context {
-            sender: Arc::new(HttpSender::new(&config)?),
-            config,
-            clock: Clock::System,
-            metrics: Metrics::register(registry),
-            stopping: CancellationToken::new(),
+    /// Upgrades a folder of an earlier format. Redis need not be reachable yet.
+    pub fn start(config: Config, storage: Storage, registry: &mut Registry) -> Result<Self, Error> {
+        let engine = match storage {
+            Storage::Folder(path) => Engine::Sqlite(Folder::open(&path)?),
+            Storage::Redis(redis) => Engine::Redis(redis),
         };
+        let config = LiveConfig::from(config);
+        let sender = Arc::new(HttpSender::new(config.clone())?);
+        let context = Context { config, sender, clock: Clock::System, metrics: Metrics::register(registry) };
+        Ok(Self { engine, context })
+    }
 
-        let mut apps = HashMap::new();
+    pub fn set_config(&self, config: Config) {
+        self.context.config.store(config);
+    }
+
+    /// Opens an app's outbox and resumes its deliveries.
+    pub async fn open(&self, account: Account) -> Result<AppWebhooks, Error> {
+        let config = self.context.config.clone();
+        let outbox: Box<dyn Outbox> = match &self.engine {
+            Engine::Sqlite(folder) => Box::new(folder.outbox(&account.id, config)),
+            Engine::Redis(redis) => Box::new(RedisOutbox::new(redis, &account.id, config)),
+        };
         let mut tasks = JoinSet::new();
-        for (signer, outbox) in signers.into_iter().zip(outboxes) {
-            let app = App::start(context.clone(), signer, outbox, &mut tasks).await?;
-            tasks.spawn(upkeep::run(app.clone()));
-            apps.insert(app.signer.app_id.clone(), AppWebhooks(app));
-        }
-        Ok(Self { apps, stopping: context.stopping, tasks: tasks.into() })
-    }
-
-    pub fn app(&self, id: &str) -> Option<AppWebhooks> {
-        self.apps.get(id).cloned()
-    }
-
-    /// Stores what was observed, lets requests in flight finish and hands over the lease, all within 2 s.
-    pub async fn shutdown(&self) {
-        self.stopping.cancel();
-        let tasks = std::mem::take(&mut *self.tasks.lock());
-        if tokio::time::timeout(SHUTDOWN_DEADLINE, tasks.join_all()).await.is_err() {
-            tracing::warn!("stopped before the webhook outbox had answered");
-        }
+        let app = App::start(self.context.clone(), account, outbox, &mut tasks).await?;
+        tasks.spawn(upkeep::run(app.clone()));
+        Ok(AppWebhooks { app, tasks: Arc::new(tasks.into()) })
     }
 }
 
-/// The webhooks of one app.
+/// The outbox of one app. Dropping the last clone stops it at once; [`AppWebhooks::close`] stops it in good order.
 #[derive(Clone)]
-pub struct AppWebhooks(Arc<App>);
+pub struct AppWebhooks {
+    app: Arc<App>,
+    tasks: Arc<Mutex<JoinSet<()>>>,
+}
 
 impl AppWebhooks {
     /// Reports a channel event without waiting. In a cluster every node reports it, and the outbox takes it once.
     pub fn observe(&self, notice: Notice) {
-        intake::observe(&self.0, notice);
+        intake::observe(&self.app, notice);
     }
 
-    /// Stores application events. Their deliveries survive a crash from the moment this returns.
-    pub async fn record(&self, notices: Vec<Notice>) -> Result<(), Error> {
-        intake::record(&self.0, notices).await
+    /// False if it is known that no endpoint takes this published event.
+    pub fn may_want(&self, channel: &str, name: &str) -> bool {
+        self.app.directory.cached().is_none_or(|endpoints| intake::is_wanted(&endpoints, channel, name))
     }
 
-    /// The management routes. They check no credentials: nest them behind the app's authentication.
+    /// Stores published events. Their deliveries survive a crash from the moment this returns.
+    pub async fn record(&self, events: Vec<Published>) -> Result<(), Error> {
+        intake::record(&self.app, events).await
+    }
+
+    /// Fails while the outbox refuses writes.
+    pub fn ready(&self) -> Result<(), Refusal> {
+        self.app.fault().map_or(Ok(()), |fault| Err(Cause::Unavailable.because(fault.message)))
+    }
+
+    /// Fails if the app has no `push` table.
+    pub fn push(&self) -> Result<Push, Refusal> {
+        Push::of(self.app.clone())
+    }
+
+    /// The routes that manage endpoints. They check no credentials: nest them behind the app's authentication.
     pub fn router(&self) -> axum::Router {
-        api::router(self.0.clone())
+        api::webhooks(self.app.clone())
+    }
+
+    /// The routes that manage devices. They too check no credentials.
+    pub fn push_router(&self) -> axum::Router {
+        api::push(self.app.clone())
+    }
+
+    /// The id must stay the same.
+    pub fn reconfigure(&self, account: Account) {
+        self.app.reconfigure(account);
+    }
+
+    /// Stores what was observed, lets requests in flight finish and hands over the lease, all within 2 s.
+    pub async fn close(&self) {
+        self.app.stopping.cancel();
+        let tasks = std::mem::take(&mut *self.tasks.lock());
+        if tokio::time::timeout(CLOSE_DEADLINE, tasks.join_all()).await.is_err() {
+            tracing::warn!(app = self.app.id, "stopped before the webhook outbox had answered");
+        }
+        self.app.forget_metrics();
     }
 }

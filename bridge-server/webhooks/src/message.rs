@@ -3,38 +3,33 @@
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Map, Value, value::RawValue};
+use tabwire_common::{clock::Time, json};
 
 use crate::{
+    account::Account,
     endpoint::{Endpoint, Format},
     event::Event,
     outbox::Delivery,
     secret::hmac_sha256,
-    time::Time,
 };
 
-/// An app's Pusher credentials, which sign its `pusher` webhooks.
-#[derive(Clone)]
-pub struct Signer {
-    pub app_id: String,
-    pub key: String,
-    pub secret: String,
-}
-
-#[derive(Clone, Debug)]
+/// It has no `Debug`, because headers can be credentials.
+#[derive(Clone, Default)]
 pub struct Message {
-    pub headers: Vec<(&'static str, String)>,
-    pub body: String,
+    pub headers: Vec<(String, String)>,
+    pub body: Vec<u8>,
 }
 
 impl Message {
-    pub fn new(delivery: &Delivery, endpoint: &Endpoint, signer: &Signer, now: Time) -> Self {
+    pub fn new(delivery: &Delivery, endpoint: &Endpoint, account: &Account, now: Time) -> Self {
         // Pusher's Node SDK refuses a content type with a charset.
         let mut headers = vec![("content-type", "application/json".to_owned())];
         let body = match endpoint.format {
             Format::Pusher => {
                 let body = batch(&delivery.events, now);
-                headers.push(("x-pusher-key", signer.key.clone()));
-                headers.push(("x-pusher-signature", hex::encode(hmac_sha256(signer.secret.as_bytes(), &body))));
+                headers.push(("x-pusher-key", account.key.clone()));
+                headers
+                    .push(("x-pusher-signature", hex::encode(hmac_sha256(account.secret.expose().as_bytes(), &body))));
                 body
             }
             Format::Envelope => {
@@ -50,7 +45,13 @@ impl Message {
         headers.push(("webhook-id", delivery.id.clone()));
         headers.push(("webhook-timestamp", timestamp.to_string()));
         headers.push(("webhook-signature", signatures.join(" ")));
-        Self { headers, body }
+        let mut message = Self::with_headers(headers, body.into());
+        message.headers.extend(endpoint.headers.pairs());
+        message
+    }
+
+    pub fn with_headers(headers: Vec<(&str, String)>, body: Vec<u8>) -> Self {
+        Self { headers: headers.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(), body }
     }
 }
 
@@ -77,7 +78,7 @@ fn batch(events: &[Event], now: Time) -> String {
         fields: event.data.as_object(),
     });
     let sequences = events.iter().map(|event| event.sequence).collect();
-    crate::outbox::to_json(&Batch { time_ms: now.0, events: items.collect(), sequences })
+    json::write(&Batch { time_ms: now.0, events: items.collect(), sequences })
 }
 
 fn envelope(id: &str, event: &Event) -> String {
@@ -100,7 +101,7 @@ fn envelope(id: &str, event: &Event) -> String {
     let published = event.data.as_str().and_then(|text| serde_json::from_str::<&RawValue>(text).ok());
     let data = published.filter(|json| json.get().starts_with(['{', '[']));
     let created_at = Timestamp::from_microsecond(event.sequence as i64).unwrap_or(Timestamp::MAX);
-    crate::outbox::to_json(&Envelope {
+    json::write(&Envelope {
         id,
         r#type: &event.name,
         // Always six digits, so that the texts sort as the events do.

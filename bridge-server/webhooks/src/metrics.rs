@@ -9,63 +9,100 @@ use crate::outbox::Outcome;
 
 type Labels = Vec<(&'static str, String)>;
 
+const OUTCOMES: [Outcome; 3] = [Outcome::Delivered, Outcome::Retrying, Outcome::Failed];
+
 #[derive(Clone, Default)]
 pub struct Metrics {
-    attempts: Family<Labels, Counter>,
-    dropped: Family<Labels, Counter>,
+    webhooks: QueueFamilies,
+    push: QueueFamilies,
     disabled: Family<Labels, Counter>,
-    backlog: Family<Labels, Gauge>,
     disabled_endpoints: Family<Labels, Gauge>,
 }
 
+#[derive(Clone, Default)]
+struct QueueFamilies {
+    attempts: Family<Labels, Counter>,
+    dropped: Family<Labels, Counter>,
+    backlog: Family<Labels, Gauge>,
+}
+
 pub struct AppMetrics {
-    delivered: Counter,
-    retrying: Counter,
-    failed: Counter,
-    pub dropped: Counter,
+    pub webhooks: QueueMetrics,
+    pub push: QueueMetrics,
     pub disabled: Counter,
-    pub backlog: Gauge,
     pub disabled_endpoints: Gauge,
+}
+
+pub struct QueueMetrics {
+    attempts: [Counter; 3],
+    pub dropped: Counter,
+    pub backlog: Gauge,
 }
 
 impl Metrics {
     pub fn register(registry: &mut Registry) -> Self {
         let metrics = Self::default();
-        let Self { attempts, dropped, disabled, backlog, disabled_endpoints } = metrics.clone();
+        let Self { webhooks, push, disabled, disabled_endpoints } = metrics.clone();
+        push.register(registry.sub_registry_with_prefix("tabwire_push"));
         let registry = registry.sub_registry_with_prefix("tabwire_webhook");
-        registry.register("attempts", "Delivery attempts, by outcome", attempts);
-        registry.register("dropped", "Events dropped because a backlog was full", dropped);
+        webhooks.register(registry);
         registry.register("disabled", "Endpoints disabled automatically", disabled);
-        registry.register("backlog", "Events that wait for delivery, over all endpoints", backlog);
         registry.register("disabled_endpoints", "Endpoints that are disabled now", disabled_endpoints);
         metrics
     }
 
     /// Creates the app's series at zero, so that an alert sees their first rise.
-    pub fn of(&self, app_id: &str) -> AppMetrics {
-        let app = vec![("app", app_id.to_owned())];
-        let attempts = |outcome: Outcome| {
-            let labels = vec![("app", app_id.to_owned()), ("outcome", outcome.name().to_owned())];
-            self.attempts.get_or_create(&labels).clone()
-        };
+    pub fn of(&self, app: &str) -> AppMetrics {
         AppMetrics {
-            delivered: attempts(Outcome::Delivered),
-            retrying: attempts(Outcome::Retrying),
-            failed: attempts(Outcome::Failed),
-            dropped: self.dropped.get_or_create(&app).clone(),
-            disabled: self.disabled.get_or_create(&app).clone(),
-            backlog: self.backlog.get_or_create(&app).clone(),
-            disabled_endpoints: self.disabled_endpoints.get_or_create(&app).clone(),
+            webhooks: self.webhooks.of(app),
+            push: self.push.of(app),
+            disabled: self.disabled.get_or_create_owned(&by_app(app)),
+            disabled_endpoints: self.disabled_endpoints.get_or_create_owned(&by_app(app)),
         }
+    }
+
+    pub fn forget(&self, app: &str) {
+        self.webhooks.forget(app);
+        self.push.forget(app);
+        self.disabled.remove(&by_app(app));
+        self.disabled_endpoints.remove(&by_app(app));
     }
 }
 
-impl AppMetrics {
-    pub fn attempts(&self, outcome: Outcome) -> &Counter {
-        match outcome {
-            Outcome::Delivered => &self.delivered,
-            Outcome::Retrying => &self.retrying,
-            Outcome::Failed => &self.failed,
+impl QueueFamilies {
+    fn register(self, registry: &mut Registry) {
+        registry.register("attempts", "Delivery attempts, by outcome", self.attempts);
+        registry.register("dropped", "Messages refused because a backlog was full", self.dropped);
+        registry.register("backlog", "Messages that wait for delivery", self.backlog);
+    }
+
+    fn of(&self, app: &str) -> QueueMetrics {
+        QueueMetrics {
+            attempts: OUTCOMES.map(|outcome| self.attempts.get_or_create_owned(&by_outcome(app, outcome))),
+            dropped: self.dropped.get_or_create_owned(&by_app(app)),
+            backlog: self.backlog.get_or_create_owned(&by_app(app)),
         }
     }
+
+    fn forget(&self, app: &str) {
+        for outcome in OUTCOMES {
+            self.attempts.remove(&by_outcome(app, outcome));
+        }
+        self.dropped.remove(&by_app(app));
+        self.backlog.remove(&by_app(app));
+    }
+}
+
+impl QueueMetrics {
+    pub fn attempts(&self, outcome: Outcome) -> &Counter {
+        &self.attempts[outcome as usize]
+    }
+}
+
+fn by_app(app: &str) -> Labels {
+    vec![("app", app.to_owned())]
+}
+
+fn by_outcome(app: &str, outcome: Outcome) -> Labels {
+    vec![("app", app.to_owned()), ("outcome", outcome.name().to_owned())]
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::event::{self, Event};
@@ -10,6 +11,7 @@ use crate::event::{self, Event};
 pub struct Notice {
     /// The Unix time in microseconds at which the app's log took the cause. It rises strictly along that log.
     pub sequence: u64,
+    /// Empty for an event about a user.
     pub channel: String,
     pub kind: Kind,
 }
@@ -23,13 +25,32 @@ pub enum Kind {
     ClientEvent { event: String, data: String, socket_id: String, user_id: Option<String> },
     CacheMiss,
     SubscriptionCount(usize),
-    Application { event: Arc<str>, data: Arc<str> },
+    UserConnected { user_id: String },
+    UserDisconnected { user_id: String },
+}
+
+/// An event that the app's server published. Its JSON is part of the format stored in SQLite.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Published {
+    /// As for a [`Notice`].
+    pub sequence: u64,
+    /// Whether the publisher may repeat it under the same sequence. The outbox then takes it once.
+    pub once: bool,
+    pub channel: String,
+    pub name: Arc<str>,
+    pub data: Arc<str>,
+}
+
+impl Published {
+    pub(crate) fn into_event(self) -> Event {
+        let Self { sequence, channel, name, data, .. } = self;
+        Event { sequence, name: name.to_string(), channel: Some(channel), data: json!(data) }
+    }
 }
 
 impl Notice {
-    /// The event's type. An application event under one of the bridge's own names has none, so it cannot pose as one.
-    pub(crate) fn name(&self) -> Option<&str> {
-        Some(match &self.kind {
+    pub(crate) fn name(&self) -> &'static str {
+        match &self.kind {
             Kind::ChannelOccupied => event::CHANNEL_OCCUPIED,
             Kind::ChannelVacated => event::CHANNEL_VACATED,
             Kind::MemberAdded { .. } => event::MEMBER_ADDED,
@@ -37,16 +58,24 @@ impl Notice {
             Kind::ClientEvent { .. } => event::CLIENT_EVENT,
             Kind::CacheMiss => event::CACHE_MISS,
             Kind::SubscriptionCount(_) => event::SUBSCRIPTION_COUNT,
-            Kind::Application { event, .. } if event::is_built_in(event) => return None,
-            Kind::Application { event, .. } => event,
-        })
+            Kind::UserConnected { .. } => event::USER_CONNECTED,
+            Kind::UserDisconnected { .. } => event::USER_DISCONNECTED,
+        }
     }
 
-    pub(crate) fn into_event(self) -> Option<Event> {
-        let name = self.name()?.to_owned();
+    pub(crate) fn channel(&self) -> Option<&str> {
+        Some(self.channel.as_str()).filter(|channel| !channel.is_empty())
+    }
+
+    pub(crate) fn into_event(self) -> Event {
+        let name = self.name().to_owned();
+        let channel = self.channel().map(String::from);
         let data = match self.kind {
             Kind::ChannelOccupied | Kind::ChannelVacated | Kind::CacheMiss => json!({}),
-            Kind::MemberAdded { user_id } | Kind::MemberRemoved { user_id } => json!({ "user_id": user_id }),
+            Kind::MemberAdded { user_id }
+            | Kind::MemberRemoved { user_id }
+            | Kind::UserConnected { user_id }
+            | Kind::UserDisconnected { user_id } => json!({ "user_id": user_id }),
             Kind::ClientEvent { event, data, socket_id, user_id } => {
                 let mut fields = json!({ "event": event, "data": data, "socket_id": socket_id });
                 if let Some(user_id) = user_id {
@@ -55,8 +84,7 @@ impl Notice {
                 fields
             }
             Kind::SubscriptionCount(count) => json!({ "subscription_count": count }),
-            Kind::Application { data, .. } => json!(data),
         };
-        Some(Event { sequence: self.sequence, name, channel: Some(self.channel), data })
+        Event { sequence: self.sequence, name, channel, data }
     }
 }

@@ -1,22 +1,26 @@
 //! One HTTP request to a receiver, bounded in time and in what it reads.
 
-use std::{error::Error as StdError, time::Duration};
+use std::{
+    error::Error as StdError,
+    time::{Duration, SystemTime},
+};
 
 use futures::future::BoxFuture;
-use reqwest::{Client, ClientBuilder, redirect};
+use reqwest::{Client, ClientBuilder, header::RETRY_AFTER, redirect};
 use tokio::time::{Instant, timeout_at};
 use url::Url;
 
 use crate::{
-    config::Config,
+    config::LiveConfig,
     error::{Error, Result},
     message::Message,
-    target::{self, PublicResolver},
+    target::{self, Resolver},
 };
 
 /// A reply up to this size is read to its end, so that its connection can be used again.
 const MAX_REPLY_BYTES: usize = 64 * 1024;
 const EXCERPT_BYTES: usize = 256;
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub trait Sender: Send + Sync {
     /// The error says, for the delivery log, why there was no response.
@@ -27,23 +31,23 @@ pub trait Sender: Send + Sync {
 pub struct Response {
     pub status: u16,
     pub excerpt: String,
+    pub retry_after: Option<Duration>,
 }
 
 pub struct HttpSender {
     client: Client,
-    allow_private: bool,
+    config: LiveConfig,
 }
 
 impl HttpSender {
-    pub fn new(config: &Config) -> Result<Self> {
-        let allow_private = config.allow_private_targets;
-        let client = client(allow_private).build().map_err(|error| Error::Client(root_cause(&error)))?;
-        Ok(Self { client, allow_private })
+    pub fn new(config: LiveConfig) -> Result<Self> {
+        let client = client(config.clone()).build().map_err(|error| Error::Client(root_cause(&error)))?;
+        Ok(Self { client, config })
     }
 }
 
-pub fn client(allow_private: bool) -> ClientBuilder {
-    let builder = Client::builder()
+pub fn client(config: LiveConfig) -> ClientBuilder {
+    Client::builder()
         .user_agent(concat!("Tabwire/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())
         // A proxy would resolve the name itself, out of the filter's sight.
@@ -51,14 +55,14 @@ pub fn client(allow_private: bool) -> ClientBuilder {
         // Shorter than the 5 s after which Node and Apache close an idle connection under a new request.
         .pool_idle_timeout(Duration::from_secs(4))
         // Pusher's PHP SDK looks up `X-Pusher-Key` in exactly this case.
-        .http1_title_case_headers();
-    if allow_private { builder } else { builder.dns_resolver(PublicResolver) }
+        .http1_title_case_headers()
+        .dns_resolver(Resolver(config))
 }
 
 impl Sender for HttpSender {
     fn send(&self, url: Url, message: Message, timeout: Duration) -> BoxFuture<'_, Result<Response, String>> {
         Box::pin(async move {
-            if !self.allow_private {
+            if !self.config.load().allow_private_targets {
                 target::check(&url)?;
             }
             let mut request = self.client.post(url).body(message.body);
@@ -70,6 +74,8 @@ impl Sender for HttpSender {
                 .await
                 .map_err(|_| format!("no response within {} s", timeout.as_secs_f64()))?
                 .map_err(|error| root_cause(&error.without_url()))?;
+            let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+            let retry_after = retry_after.and_then(|value| parse_retry_after(value, SystemTime::now()));
 
             // The status decides. A body that is endless, slow or cut off only shortens the excerpt.
             let mut body = Vec::new();
@@ -79,9 +85,19 @@ impl Sender for HttpSender {
                 body.extend_from_slice(&chunk);
             }
             body.truncate(EXCERPT_BYTES);
-            Ok(Response { status: response.status().as_u16(), excerpt: String::from_utf8_lossy(&body).into_owned() })
+            let excerpt = String::from_utf8_lossy(&body).into_owned();
+            Ok(Response { status: response.status().as_u16(), excerpt, retry_after })
         })
     }
+}
+
+/// Reads a number of seconds or an HTTP date.
+pub fn parse_retry_after(value: &str, now: SystemTime) -> Option<Duration> {
+    let wait = match value.parse() {
+        Ok(seconds) => Duration::from_secs(seconds),
+        Err(_) => httpdate::parse_http_date(value).ok()?.duration_since(now).ok()?,
+    };
+    Some(wait.min(LONGEST_RETRY_AFTER))
 }
 
 /// The outer errors say only that a request failed.

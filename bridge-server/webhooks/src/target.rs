@@ -1,5 +1,5 @@
-//! Where webhooks may go. Without `allow_private_targets` that is HTTPS on public addresses, so that whoever manages
-//! endpoints cannot make the bridge call into its own network.
+//! Where webhooks and push messages may go. Without `allow_private_targets` that is HTTPS on public addresses, so that
+//! whoever names a URL cannot make the bridge call into its own network.
 
 use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
@@ -9,6 +9,8 @@ use std::{
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
 
+use crate::config::LiveConfig;
+
 const MAX_URL_BYTES: usize = 2048;
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 const REMEDY: &str = "set webhooks.allow_private_targets to permit it";
@@ -16,7 +18,7 @@ const REMEDY: &str = "set webhooks.allow_private_targets to permit it";
 /// Checks the URL of a new or edited endpoint.
 ///
 /// A name that does not resolve yet is accepted. Its addresses can change at any time, so the check that counts is
-/// [`PublicResolver`]'s; this one only gives an earlier answer.
+/// [`Resolver`]'s; this one only gives an earlier answer.
 pub async fn admit(text: &str, allow_private: bool) -> Result<Url, String> {
     let url = parse(text)?;
     if !allow_private {
@@ -59,13 +61,15 @@ pub fn check(url: &Url) -> Result<(), String> {
 }
 
 /// Hands the HTTP client only public addresses, so the address checked is the address connected to.
-pub struct PublicResolver;
+pub struct Resolver(pub LiveConfig);
 
-impl Resolve for PublicResolver {
+impl Resolve for Resolver {
     fn resolve(&self, name: Name) -> Resolving {
+        let allow_private = self.0.load().allow_private_targets;
         Box::pin(async move {
-            let addresses = tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
-            Ok(Box::new(all_public(name.as_str(), addresses)?.into_iter()) as Addrs)
+            let found = tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
+            let addresses = if allow_private { found } else { all_public(name.as_str(), found)? };
+            Ok(Box::new(addresses.into_iter()) as Addrs)
         })
     }
 }

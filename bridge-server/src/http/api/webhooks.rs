@@ -1,4 +1,4 @@
-//! Hands `/apps/{id}/webhooks/…` to the routes of that app's outbox.
+//! Hands `/apps/{id}/webhooks/…` and `/apps/{id}/push/…` to the routes of that app's outbox.
 
 use axum::{Extension, Router, extract::Request, response::Response};
 use tower::ServiceExt;
@@ -7,6 +7,10 @@ use super::Caller;
 
 pub async fn manage(Extension(Caller { app, .. }): Extension<Caller>, request: Request) -> Response {
     nested(app.webhooks.router(), request).await
+}
+
+pub async fn manage_push(Extension(Caller { app, .. }): Extension<Caller>, request: Request) -> Response {
+    nested(app.webhooks.push_router(), request).await
 }
 
 /// Serves what follows `/apps/{id}/NAME`. Apps come and go, so their routers cannot be nested in advance.

@@ -1,30 +1,38 @@
 //! Test pings, the delivery log and redelivery.
 
-use std::time::Duration;
-
 use axum::{
     Json,
     extract::{Path, Query, State, rejection::QueryRejection},
 };
 use serde::Deserialize;
 use serde_json::json;
+use tabwire_common::refusal::{Cause, Refusal};
 
-use super::{Answer, AppState, Named, Refusal};
+use super::{Answer, AppState, Named, invalid, page_size, test_timeout};
 use crate::{
+    app::App,
     event::{self, Event},
-    outbox::{CHUNK, Delivery, Redelivery},
+    outbox::{CHUNK, Delivery, Outcome, Redelivery},
+    webhook,
 };
 
-/// The caller waits for a ping, and must have its answer before the bridge's own limit on a request.
-const MAX_PING_TIME: Duration = Duration::from_secs(8);
-const DEFAULT_PAGE: usize = 50;
-const MAX_PAGE: usize = 200;
+/// The most attempts that one request looks through for those of an outcome.
+const MAX_SEARCHED: usize = 10_000;
 
 /// Other parameters pass, since a signed request has its `auth_*` here.
 #[derive(Deserialize)]
 pub struct Page {
     limit: Option<usize>,
     before: Option<i64>,
+    outcome: Option<Filter>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Filter {
+    Delivered,
+    /// Whether or not it will be retried.
+    Failed,
 }
 
 #[derive(Deserialize)]
@@ -36,28 +44,48 @@ pub struct Segments {
 pub async fn test(State(app): AppState, Named(endpoint): Named) -> Answer {
     let ping = Event::about_endpoint(event::ENDPOINT_PING, json!({ "endpoint_id": endpoint.id }), app.now());
     let delivery = Delivery { id: ping.delivery_id(), attempts: 0, events: vec![ping] };
-    let attempt = app.attempt(&endpoint, &delivery, app.config.timeout().min(MAX_PING_TIME)).await;
+    let attempt = webhook::send(&app, &endpoint, &delivery, test_timeout(&app)).await.attempt;
     app.outbox.archive(&endpoint.id, &delivery, &attempt).await?;
+    app.logged.notify_one();
     Ok(Json(json!(attempt)))
 }
 
 pub async fn list(State(app): AppState, Named(endpoint): Named, page: Result<Query<Page>, QueryRejection>) -> Answer {
-    let Query(page) = page.map_err(|rejection| rejection.body_text())?;
-    let limit = page.limit.unwrap_or(DEFAULT_PAGE);
-    if !(1..=MAX_PAGE).contains(&limit) {
-        return Err(format!("limit must be from 1 to {MAX_PAGE}, not {limit}").into());
+    read_log(&app, &endpoint.id, page).await
+}
+
+pub async fn read_log(app: &App, log: &str, page: Result<Query<Page>, QueryRejection>) -> Answer {
+    let Query(Page { limit, mut before, outcome }) = page.map_err(|rejection| invalid(rejection.body_text()))?;
+    let limit = page_size(limit)?;
+    let step = if outcome.is_some() { CHUNK as usize } else { limit + 1 };
+    let mut attempts = Vec::new();
+    'search: for _ in 0..MAX_SEARCHED / step {
+        let rows = app.outbox.log(log, before, step).await?;
+        let is_last = rows.len() < step;
+        for (position, attempt) in rows {
+            if attempts.len() == limit {
+                break 'search;
+            }
+            before = Some(position);
+            if outcome.is_none_or(|wanted| (wanted == Filter::Delivered) == (attempt.outcome == Outcome::Delivered)) {
+                attempts.push(attempt);
+            }
+        }
+        if is_last {
+            before = None;
+            break;
+        }
     }
-    let log = app.outbox.log(&endpoint.id, page.before, limit + 1).await?;
-    let next = (log.len() > limit).then(|| log[limit - 1].0.to_string());
-    let attempts: Vec<_> = log.iter().take(limit).map(|(_, attempt)| attempt).collect();
-    Ok(Json(json!({ "deliveries": attempts, "next": next })))
+    Ok(Json(json!({ "deliveries": attempts, "next": before.map(|position| position.to_string()) })))
 }
 
 pub async fn redeliver(State(app): AppState, Named(endpoint): Named, Path(path): Path<Segments>) -> Answer {
     match app.outbox.redeliver(&endpoint.id, &path.delivery, app.now()).await? {
         Redelivery::Queued => app.wake(&endpoint.id),
-        Redelivery::Unknown => return Err(Refusal::no_delivery()),
-        Redelivery::BacklogFull => return Err(Refusal::backlog_full(app.config.max_backlog)),
+        Redelivery::Unknown => {
+            return Err(Cause::NotFound.because("this endpoint has no such delivery; it may have been pruned"));
+        }
+        Redelivery::BacklogFull => return Err(backlog_full(&app)),
     }
     Ok(Json(json!({ "queued": 1 })))
 }
@@ -76,7 +104,13 @@ pub async fn redeliver_failed(State(app): AppState, Named(endpoint): Named) -> A
         }
     }
     if queued == 0 && failed > 0 {
-        return Err(Refusal::backlog_full(app.config.max_backlog));
+        return Err(backlog_full(&app));
     }
     Ok(Json(json!({ "queued": queued })))
+}
+
+fn backlog_full(app: &App) -> Refusal {
+    let limit = app.config().max_backlog;
+    let message = format!("the endpoint's backlog is at webhooks.max_backlog ({limit}); try again once it drains");
+    Cause::RateLimited.because(message)
 }

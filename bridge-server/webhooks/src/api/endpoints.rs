@@ -1,17 +1,20 @@
 //! Create, list, edit and delete endpoints, and rotate their secrets.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use axum::{Json, extract::State};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
+use tabwire_common::refusal::Refusal;
 
-use super::{Answer, AppState, Input, Named, Refusal};
+use super::{Answer, AppState, Input, Named, invalid, no_endpoint};
 use crate::{
     app::App,
     directory::Directory,
     endpoint::{Endpoint, Format, Reason},
-    filter, target,
+    filter,
+    headers::Headers,
+    target,
 };
 
 const MAX_DESCRIPTION_CHARS: usize = 200;
@@ -26,6 +29,7 @@ pub struct Creation {
     events: Option<Vec<String>>,
     channels: Option<Vec<String>>,
     description: Option<String>,
+    headers: Option<BTreeMap<String, String>>,
 }
 
 /// A field that is absent keeps its value.
@@ -40,6 +44,8 @@ pub struct Edit {
     channels: Option<Vec<String>>,
     #[serde(default, deserialize_with = "null_resets")]
     description: Option<String>,
+    #[serde(default, deserialize_with = "null_resets")]
+    headers: Option<BTreeMap<String, String>>,
     enabled: Option<bool>,
 }
 
@@ -60,54 +66,57 @@ pub async fn show(State(app): AppState, Named(endpoint): Named) -> Answer {
 }
 
 pub async fn create(State(app): AppState, Input(input): Input<Creation>) -> Answer {
-    let url = target::admit(&input.url, app.config.allow_private_targets).await?;
+    let url = target::admit(&input.url, app.config().allow_private_targets).await.map_err(invalid)?;
     let endpoint = Endpoint {
-        events: filter::events(input.events.unwrap_or_default(), input.format)?,
-        channels: filter::channels(input.channels.unwrap_or_default())?,
-        description: description(input.description.unwrap_or_default())?,
+        events: filter::events(input.events.unwrap_or_default(), input.format).map_err(invalid)?,
+        channels: filter::channels(input.channels.unwrap_or_default()).map_err(invalid)?,
+        description: description(input.description.unwrap_or_default()).map_err(invalid)?,
+        headers: Headers::parse(input.headers.unwrap_or_default()).map_err(invalid)?,
         ..Endpoint::new(url, input.format, app.now())
     };
     if !app.create(&endpoint).await? {
-        let limit = app.config.max_endpoints;
-        return Err(format!("this app is at webhooks.max_endpoints ({limit}); delete an endpoint first").into());
+        let limit = app.config().max_endpoints;
+        return Err(invalid(format!("this app is at webhooks.max_endpoints ({limit}); delete an endpoint first")));
     }
-    tracing::info!(app = app.id(), endpoint = endpoint.id, "webhook endpoint created");
+    tracing::info!(app = app.id, endpoint = endpoint.id, "webhook endpoint created");
     Directory::propagate(&*app.outbox).await;
     view_with_secret(&app, &endpoint).await
 }
 
 pub async fn edit(State(app): AppState, Named(endpoint): Named, Input(input): Input<Edit>) -> Answer {
     if input.format.is_some_and(|format| format != endpoint.format) {
-        return Err("format cannot change; create another endpoint".to_owned().into());
+        return Err(invalid("format cannot change; create another endpoint"));
     }
     let url = match input.url {
-        Some(url) => Some(target::admit(&url, app.config.allow_private_targets).await?),
+        Some(url) => Some(target::admit(&url, app.config().allow_private_targets).await.map_err(invalid)?),
         None => None,
     };
-    let events = input.events.map(|events| filter::events(events, endpoint.format)).transpose()?;
-    let channels = input.channels.map(filter::channels).transpose()?;
-    let description = input.description.map(description).transpose()?;
+    let events = input.events.map(|events| filter::events(events, endpoint.format)).transpose().map_err(invalid)?;
+    let channels = input.channels.map(filter::channels).transpose().map_err(invalid)?;
+    let description = input.description.map(description).transpose().map_err(invalid)?;
+    let headers = input.headers.map(Headers::parse).transpose().map_err(invalid)?;
 
     let edit = |endpoint: &mut Endpoint| {
         assign(&mut endpoint.url, &url);
         assign(&mut endpoint.events, &events);
         assign(&mut endpoint.channels, &channels);
         assign(&mut endpoint.description, &description);
+        assign(&mut endpoint.headers, &headers);
         match input.enabled {
             Some(true) => endpoint.enable(app.now()),
             Some(false) => endpoint.disable(Reason::Manual, app.now()),
             None => {}
         }
     };
-    let endpoint = app.edit(&endpoint.id, edit).await?.ok_or_else(Refusal::no_endpoint)?;
-    tracing::info!(app = app.id(), endpoint = endpoint.id, enabled = endpoint.is_enabled(), "webhook endpoint edited");
+    let endpoint = app.edit(&endpoint.id, edit).await?.ok_or_else(no_endpoint)?;
+    tracing::info!(app = app.id, endpoint = endpoint.id, enabled = endpoint.is_enabled(), "webhook endpoint edited");
     Directory::propagate(&*app.outbox).await;
     view(&app, &endpoint).await.map(Json)
 }
 
 pub async fn delete(State(app): AppState, Named(endpoint): Named) -> Answer {
     app.delete(&endpoint.id).await?;
-    tracing::info!(app = app.id(), endpoint = endpoint.id, "webhook endpoint deleted");
+    tracing::info!(app = app.id, endpoint = endpoint.id, "webhook endpoint deleted");
     Directory::propagate(&*app.outbox).await;
     Ok(Json(json!({ "id": endpoint.id, "deleted": true })))
 }
@@ -115,11 +124,11 @@ pub async fn delete(State(app): AppState, Named(endpoint): Named) -> Answer {
 pub async fn rotate(State(app): AppState, Named(endpoint): Named, Input(input): Input<Rotation>) -> Answer {
     let seconds = input.overlap_seconds.unwrap_or(DEFAULT_OVERLAP_SECONDS);
     if seconds > MAX_OVERLAP_SECONDS {
-        return Err(format!("overlap_seconds must be from 0 to {MAX_OVERLAP_SECONDS}, not {seconds}").into());
+        return Err(invalid(format!("overlap_seconds must be from 0 to {MAX_OVERLAP_SECONDS}, not {seconds}")));
     }
     let rotate = |endpoint: &mut Endpoint| endpoint.rotate_secret(Duration::from_secs(seconds), app.now());
-    let endpoint = app.edit(&endpoint.id, rotate).await?.ok_or_else(Refusal::no_endpoint)?;
-    tracing::info!(app = app.id(), endpoint = endpoint.id, "webhook secret rotated");
+    let endpoint = app.edit(&endpoint.id, rotate).await?.ok_or_else(no_endpoint)?;
+    tracing::info!(app = app.id, endpoint = endpoint.id, "webhook secret rotated");
     Directory::propagate(&*app.outbox).await;
     view_with_secret(&app, &endpoint).await
 }
@@ -134,6 +143,7 @@ async fn view(app: &App, endpoint: &Endpoint) -> Result<Value, Refusal> {
         "events": endpoint.events,
         "channels": endpoint.channels,
         "description": endpoint.description,
+        "header_names": endpoint.headers.names(),
         "enabled": endpoint.is_enabled(),
         "disabled_reason": endpoint.disabled.map(|disabled| disabled.reason),
         "disabled_at": endpoint.disabled.map(|disabled| disabled.at),

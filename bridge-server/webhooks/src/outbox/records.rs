@@ -1,22 +1,22 @@
 //! What goes into an outbox and what comes out.
 
 use serde::{Deserialize, Serialize};
+use tabwire_common::{clock::Time, json};
 
-use super::to_json;
 use crate::{
     endpoint::{Endpoint, Format},
     error::Result,
     event::{self, Event},
     health::Health,
-    time::Time,
 };
 
-/// One event on its way to one endpoint.
+/// One event on its way to one queue.
 #[derive(Clone, Debug, Serialize)]
 pub struct Entry {
-    pub endpoint: String,
+    pub queue: String,
     /// The id of its delivery, unless it joins a batch.
     pub id: String,
+    pub source: Source,
     pub batched: bool,
     /// The event as one line of JSON. `None` if it is not to be sent and matters only as a `movement`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -26,6 +26,32 @@ pub struct Entry {
     /// Set if several nodes of a cluster may report this event.
     #[serde(flatten)]
     pub identity: Option<Identity>,
+}
+
+/// Who can cause an event. It decides how much of a backlog the event may use, so that nobody can crowd out the
+/// events of someone more trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    /// The app's server. These have a `max_backlog` of their own.
+    Published,
+    /// A client that the app let in. Taken until the channel events fill `max_backlog` twice.
+    Authorized,
+    /// Anyone. Taken until the channel events fill `max_backlog`.
+    Anonymous,
+}
+
+impl Source {
+    pub fn of(event: &Event) -> Self {
+        let is_public = |channel: &str| !["private-", "presence-", "#"].iter().any(|kind| channel.starts_with(kind));
+        if !event::is_built_in(&event.name) {
+            Self::Published
+        } else if event.channel.as_deref().is_some_and(is_public) {
+            Self::Anonymous
+        } else {
+            Self::Authorized
+        }
+    }
 }
 
 /// An arrival or a departure, with its subject. A departure waits, and an arrival in that time cancels both.
@@ -47,10 +73,12 @@ pub struct Identity {
 
 impl Identity {
     fn of(event: &Event) -> Option<Self> {
-        let (name, channel, sequence) = (event.name.as_str(), event.channel.as_deref()?, event.sequence);
-        let (key, spacing) = match name {
-            event::CACHE_MISS => (format!("{name} {channel}"), event::CACHE_MISS_SPACING),
-            event::CLIENT_EVENT | event::SUBSCRIPTION_COUNT => (format!("{name} {channel} {sequence}"), 1),
+        let Event { name, sequence, .. } = event;
+        let (key, spacing) = match (name.as_str(), &event.channel) {
+            (event::CACHE_MISS, Some(channel)) => (format!("{name} {channel}"), event::CACHE_MISS_SPACING),
+            (event::CLIENT_EVENT | event::SUBSCRIPTION_COUNT, Some(channel)) => {
+                (format!("{name} {channel} {sequence}"), 1)
+            }
             _ => (event.subject()?, 1),
         };
         Some(Self { key, sequence: sequence.to_string(), spacing })
@@ -60,14 +88,69 @@ impl Identity {
 impl Entry {
     pub fn new(endpoint: &Endpoint, event: &Event) -> Self {
         Self {
-            endpoint: endpoint.id.clone(),
+            queue: endpoint.id.clone(),
             id: event.delivery_id(),
+            source: Source::of(event),
             batched: endpoint.format == Format::Pusher,
-            event: endpoint.wants(&event.name, event.channel.as_deref()).then(|| to_json(event)),
+            event: endpoint.wants(&event.name, event.channel.as_deref()).then(|| json::write(event)),
             movement: event.subject().map(if event.is_departure() { Movement::Departure } else { Movement::Arrival }),
             identity: Identity::of(event),
         }
     }
+
+    pub fn push(queue: String, event: &Event) -> Self {
+        Self {
+            queue,
+            id: event.delivery_id(),
+            source: Source::Published,
+            batched: false,
+            event: Some(json::write(event)),
+            movement: None,
+            identity: None,
+        }
+    }
+
+    /// The entries of each endpoint in turn, for the events that it follows.
+    pub fn of_all(endpoints: &[Endpoint], events: &[Event]) -> Vec<Self> {
+        let mut entries = Vec::new();
+        for endpoint in endpoints {
+            let followed = events.iter().filter(|event| {
+                let about_itself = event.name == event::ENDPOINT_DISABLED && event.data["endpoint_id"] == *endpoint.id;
+                !about_itself && endpoint.follows(&event.name, event.channel.as_deref())
+            });
+            entries.extend(followed.map(|event| Self::new(endpoint, event)));
+        }
+        entries
+    }
+
+    /// The queues of entries that are grouped by queue.
+    pub fn queues(entries: &[Self]) -> Vec<String> {
+        entries.chunk_by(|a, b| a.queue == b.queue).map(|run| run[0].queue.clone()).collect()
+    }
+}
+
+/// What became of some of the journal's events.
+pub struct Distribution {
+    /// How many left the journal.
+    pub taken: u64,
+    /// The queues that they were for.
+    pub receivers: Vec<String>,
+    /// The queue of each entry that a full backlog refused.
+    pub refused: Vec<String>,
+}
+
+pub enum News {
+    /// Some node has changed these queues or their endpoints.
+    Changed(Vec<String>),
+    /// News may have been lost.
+    Missed,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Work {
+    pub backlog: i64,
+    /// When its first delivery is or was due.
+    pub next: Option<Time>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -94,7 +177,7 @@ impl Delivery {
     }
 
     pub fn lines(&self) -> String {
-        self.events.iter().map(to_json).collect::<Vec<_>>().join("\n")
+        self.events.iter().map(json::write).collect::<Vec<_>>().join("\n")
     }
 
     pub fn first(&self) -> &Event {
@@ -123,6 +206,16 @@ pub struct Attempt {
     pub response: String,
     pub duration_ms: u64,
     pub next_attempt_at: Option<Time>,
+    #[serde(flatten)]
+    pub push: Option<PushDetails>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PushDetails {
+    pub publish_id: String,
+    pub device: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -144,6 +237,29 @@ impl Outcome {
 }
 
 impl Attempt {
+    /// The delivery's next attempt, with no answer so far.
+    pub fn failed(delivery: &Delivery, time: Time) -> Self {
+        Self {
+            id: delivery.id.clone(),
+            r#type: delivery.first().name.clone(),
+            events: delivery.events.len(),
+            attempt: delivery.attempts + 1,
+            time,
+            outcome: Outcome::Failed,
+            status: None,
+            error: None,
+            response: String::new(),
+            duration_ms: 0,
+            next_attempt_at: None,
+            push: None,
+        }
+    }
+
+    pub fn retry_at(&mut self, time: Time) {
+        self.outcome = Outcome::Retrying;
+        self.next_attempt_at = Some(time);
+    }
+
     /// The state that the attempt leaves its delivery in, and when that is due or finished.
     pub fn aftermath(&self) -> (&'static str, Time) {
         match self.next_attempt_at {
@@ -164,9 +280,10 @@ pub struct Status {
     pub health: Health,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub enum Redelivery {
     Queued,
+    #[default]
     Unknown,
     BacklogFull,
 }

@@ -1,11 +1,19 @@
 //! What only a shared outbox has to do.
 
+use std::time::Duration;
+
+use futures::StreamExt;
+
 use super::{
     START, added, at,
     engines::{Engine, ID},
     event, published, removed,
 };
-use crate::{Config, Kind, endpoint::Format, outbox::Entry};
+use crate::{
+    Config, Kind,
+    endpoint::Format,
+    outbox::{Entry, News},
+};
 
 const LEASE_KEY: &str = "tabwire:{1}:webhooks:lease";
 
@@ -56,7 +64,7 @@ async fn cache_misses_on_different_nodes_are_reported_once_in_three_seconds() {
 async fn a_write_whose_answer_was_lost_can_be_repeated() {
     let engine = Engine::redis();
     let queue = engine.queue(Format::Envelope).await;
-    let entry = Entry::new(&queue.endpoint, &event(1, "a", published("order", "")));
+    let entry = Entry::new(&queue.endpoint, &published(1, "a", "order", "").into_event());
     for _ in 0..2 {
         assert!(queue.save(&queue.endpoint).await.unwrap());
         queue.enqueue(vec![entry.clone()], START).await.unwrap();
@@ -85,13 +93,27 @@ async fn one_node_holds_the_lease_until_it_lets_go_or_the_lease_expires() {
 async fn the_outbox_opens_without_redis_and_works_as_soon_as_redis_is_back() {
     let mut engine = Engine::redis();
     let queue = engine.queue(Format::Envelope).await;
-    queue.put(START, [event(1, "a", published("order", ""))]).await;
+    queue.put(START, [published(1, "a", "order", "").into_event()]).await;
     engine.command::<()>(&["SAVE"]);
     engine.kill_redis();
 
-    let late = engine.open("1", &Config::default()).await.unwrap();
+    let late = engine.open("1", &Config::default());
     assert!(late.endpoints().await.is_err());
     engine.start_redis();
-    assert_eq!(late.status(ID).await.unwrap().backlog, 1);
-    assert_eq!(queue.backlog().await, 1);
+    for node in [&*late, &*queue] {
+        while node.status(ID).await.is_err() {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        assert_eq!(node.status(ID).await.unwrap().backlog, 1);
+    }
+}
+
+#[tokio::test]
+async fn other_nodes_hear_of_new_work() {
+    let engine = Engine::redis();
+    let [one, two] = [engine.queue(Format::Envelope).await, engine.queue(Format::Envelope).await];
+    let mut news = two.news();
+    assert!(matches!(news.next().await, Some(News::Missed)));
+    one.put(START, [event(1, "a", Kind::CacheMiss)]).await;
+    assert!(matches!(news.next().await, Some(News::Changed(queues)) if queues == [ID]));
 }

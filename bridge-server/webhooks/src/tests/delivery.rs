@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::json;
 
 use super::{
-    START, endpoint, published,
+    START, endpoint,
     rig::{Rig, SILENCE, pass},
 };
 use crate::{
@@ -16,6 +16,8 @@ use crate::{
 };
 
 const HOUR: f64 = 3600.0;
+/// Long enough for the journal to be emptied.
+const MOMENT: f64 = 0.05;
 
 fn no_retries() -> Config {
     Config { retry_seconds: Vec::new(), ..Config::default() }
@@ -31,7 +33,7 @@ async fn publish_every(rig: &Rig, hours: f64, count: usize) {
         pass(if n == 0 { 0.0 } else { hours * HOUR }).await;
         rig.publish("orders", "order").await;
     }
-    pass(0.001).await;
+    pass(MOMENT).await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -149,7 +151,7 @@ async fn a_410_disables_at_once_and_the_backlog_waits_to_be_enabled() {
 
     rig.answer("gone", 200);
     rig.app.edit("gone", |endpoint| endpoint.enable(rig.app.now())).await.unwrap();
-    pass(0.001).await;
+    pass(MOMENT).await;
     assert_eq!((rig.requests("gone").len(), rig.app.outbox.status("gone").await.unwrap().backlog), (4, 0));
 }
 
@@ -161,10 +163,10 @@ async fn a_silent_endpoint_with_a_full_backlog_delays_no_other_and_no_publish() 
     for n in 0..60 {
         let asked = rig.app.now();
         rig.publish("orders", "order").await;
-        pass(0.001).await;
+        pass(MOMENT).await;
         assert_eq!(rig.requests("well")[n].time, asked);
     }
-    assert_eq!((rig.requests("silent").len(), rig.app.metrics.dropped.get()), (16, 10));
+    assert_eq!((rig.requests("silent").len(), rig.app.metrics.webhooks.dropped.get()), (16, 10));
 }
 
 #[tokio::test(start_paused = true)]
@@ -174,7 +176,7 @@ async fn a_request_cut_off_by_a_crash_is_sent_again_under_its_id() {
     publish_every(&rig, 0.0, 1).await;
     rig.answer("slow", 200);
     rig.crash().await;
-    pass(0.001).await;
+    pass(MOMENT).await;
     let [first, second] = rig.requests("slow").try_into().unwrap();
     assert_eq!((&first.headers["webhook-id"], first.body), (&second.headers["webhook-id"], second.body));
 }
@@ -196,14 +198,15 @@ async fn an_outbox_that_cannot_be_written_refuses_publishes_and_loses_nothing() 
     rig.add("slow", Format::Envelope, SILENCE).await;
     publish_every(&rig, 0.0, 1).await;
 
-    rig.tamper("CREATE TRIGGER full BEFORE UPDATE ON endpoints BEGIN SELECT RAISE(ABORT, 'disk is full'); END");
-    let refusal = intake::record(&rig.app, vec![rig.notice("orders", published("refused", ""))]).await.unwrap_err();
-    assert!(refusal.to_string().contains("disk is full"));
+    rig.tamper("PRAGMA query_only = ON").await;
+    let refusal = intake::record(&rig.app, vec![rig.event("orders", "refused")]).await.unwrap_err();
+    assert!(refusal.to_string().contains("readonly"));
     rig.observe("a", Kind::CacheMiss);
     pass(60.0).await;
     assert_eq!(rig.events("slow"), ["order orders"]);
 
-    rig.tamper("DROP TRIGGER full");
+    assert!(rig.app.fault().is_some());
+    rig.tamper("PRAGMA query_only = OFF").await;
     rig.answer("slow", 200);
     pass(60.0).await;
     assert_eq!(rig.events("slow"), ["order orders", "cache_miss a"]);
@@ -217,5 +220,49 @@ async fn a_deleted_endpoint_gets_no_retry() {
     publish_every(&rig, 0.0, 1).await;
     rig.app.delete("old").await.unwrap();
     pass(HOUR).await;
-    assert_eq!((rig.requests("old").len(), rig.app.bells.lock().len()), (1, 0));
+    assert_eq!((rig.requests("old").len(), rig.app.couriers.lock().len()), (1, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn retry_after_lengthens_the_wait_and_pauses_the_queue() {
+    let rig = Rig::new(Config { retry_seconds: vec![0.1, 100.0], ..Config::default() }).await;
+    rig.add("busy", Format::Envelope, 429).await;
+    rig.ask_to_wait("busy", 6);
+    publish_every(&rig, 0.0, 1).await;
+    rig.publish("orders", "later").await;
+    pass(5.9).await;
+    assert_eq!(rig.events("busy"), ["order orders"]);
+    pass(80.0).await;
+    let first: Vec<_> = rig.requests("busy").into_iter().filter(|sent| sent.body["type"] == "order").collect();
+    assert_eq!(first.iter().map(|sent| sent.time.since(START).as_secs()).collect::<Vec<_>>(), [0, 6]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_endpoint_that_keeps_failing_is_tried_slowly_until_it_recovers() {
+    let rig = Rig::new(Config::default()).await;
+    rig.add("dead", Format::Envelope, 500).await;
+    intake::record(&rig.app, vec![rig.event("orders", "order"); 1000]).await.unwrap();
+    pass(5.5).await;
+    assert!((100..=220).contains(&rig.requests("dead").len()), "{}", rig.requests("dead").len());
+    rig.answer("dead", 200);
+    pass(2.0).await;
+    assert_eq!(rig.requests("dead").len(), 1000);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_is_journaled_survives_a_crash_and_goes_to_the_endpoints_of_its_time() {
+    let mut rig = Rig::new(Config::default()).await;
+    rig.add("old", Format::Envelope, 200).await;
+    for name in ["first", "second"] {
+        rig.publish("orders", name).await;
+        pass(0.001).await;
+    }
+    assert_eq!(rig.app.outbox.journaled(), 1);
+    rig.add("new", Format::Envelope, 200).await;
+    rig.publish("orders", "third").await;
+    assert_eq!(rig.app.outbox.journaled(), 1);
+    rig.crash().await;
+    pass(MOMENT).await;
+    assert_eq!(rig.events("new"), ["third orders"]);
+    assert_eq!(HashSet::<String>::from_iter(rig.events("old")).len(), 3);
 }

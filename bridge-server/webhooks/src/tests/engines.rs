@@ -5,21 +5,18 @@ use std::{
     ops::Deref,
     path::Path,
     process::{Child, Command, Stdio},
+    sync::OnceLock,
 };
 
+use tabwire_common::{clock::Time, redis::Redis};
 use tempfile::TempDir;
 
 use super::endpoint;
 use crate::{
-    Config, Error,
+    Config,
     endpoint::{Endpoint, Format},
     event::Event,
-    outbox::{
-        Delivery, Entry, Outbox,
-        redis::{RedisOutbox, connect},
-        sqlite::Database,
-    },
-    time::Time,
+    outbox::{Delivery, Entry, Outbox, redis::RedisOutbox, sqlite::Folder},
 };
 
 /// Makes two tests of each `async fn case(&Engine)`.
@@ -37,6 +34,8 @@ pub(super) use on_both_engines;
 
 pub struct Engine {
     server: Option<Child>,
+    /// One for all outboxes, because a file takes only one connection.
+    files: OnceLock<Folder>,
     folder: TempDir,
 }
 
@@ -46,7 +45,7 @@ impl Engine {
     }
 
     pub fn sqlite_in(folder: TempDir) -> Self {
-        Self { server: None, folder }
+        Self { server: None, files: OnceLock::new(), folder }
     }
 
     pub fn redis() -> Self {
@@ -54,7 +53,7 @@ impl Engine {
     }
 
     pub fn redis_in(folder: TempDir) -> Self {
-        let mut engine = Self { server: None, folder };
+        let mut engine = Self { server: None, files: OnceLock::new(), folder };
         engine.start_redis();
         engine
     }
@@ -79,20 +78,25 @@ impl Engine {
         self.folder.path()
     }
 
-    pub fn client(&self) -> redis::Client {
-        redis::Client::open(format!("unix://{}/socket", self.folder().display())).unwrap()
+    pub fn files(&self) -> &Folder {
+        self.files.get_or_init(|| Folder::open(self.folder()).unwrap())
+    }
+
+    fn url(&self) -> String {
+        format!("unix://{}/socket", self.folder().display())
     }
 
     pub fn command<T: redis::FromRedisValue>(&self, words: &[&str]) -> T {
-        redis::cmd(words[0]).arg(&words[1..]).query(&mut self.client()).unwrap()
+        redis::cmd(words[0]).arg(&words[1..]).query(&mut redis::Client::open(self.url()).unwrap()).unwrap()
     }
 
-    /// Each call is a new process's view of the same store.
-    pub async fn open(&self, app: &str, config: &Config) -> Result<Box<dyn Outbox>, Error> {
-        Ok(match self.server {
-            Some(_) => Box::new(RedisOutbox::open(&connect(self.client())?, app, config).await?),
-            None => Box::new(Database::open(self.folder())?.outbox(app, config)),
-        })
+    /// On Redis, each call is another node's view of the same store.
+    pub fn open(&self, app: &str, config: &Config) -> Box<dyn Outbox> {
+        if self.server.is_none() {
+            return Box::new(self.files().outbox(app, config.clone().into()));
+        }
+        let redis = Redis::start(&self.url(), &Default::default()).unwrap();
+        Box::new(RedisOutbox::new(&redis, app, config.clone().into()))
     }
 
     pub async fn queue(&self, format: Format) -> Queue {
@@ -100,7 +104,7 @@ impl Engine {
     }
 
     pub async fn queue_with(&self, format: Format, config: Config) -> Queue {
-        let queue = Queue { outbox: self.open("1", &config).await.unwrap(), endpoint: endpoint(ID, format) };
+        let queue = Queue { outbox: self.open("1", &config), endpoint: endpoint(ID, format) };
         if queue.endpoints().await.unwrap().is_empty() {
             assert!(queue.save(&queue.endpoint).await.unwrap());
         }

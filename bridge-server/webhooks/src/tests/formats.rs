@@ -14,10 +14,13 @@ use crate::{
     endpoint::{Endpoint, Format, PreviousSecret, Reason},
     event::Event,
     health::Health,
-    outbox::{Entry, Outcome, Status, sqlite::FILE_NAME},
+    outbox::{Entry, Outcome, Status, sqlite::Folder},
     secret::Secret,
 };
 
+/// Format 1 kept every app in it.
+const SHARED_FILE: &str = "webhooks.sqlite";
+const FILE_NAME: &str = "webhooks-1.sqlite";
 const HEALTH: Health = Health { consecutive_failures: 2, failing_since: Some(START), last_success_at: Some(START) };
 
 fn fixture(name: &str) -> PathBuf {
@@ -41,7 +44,7 @@ fn endpoints() -> [Endpoint; 2] {
 }
 
 fn order(n: u64) -> Event {
-    event(START.sequence() + n, "orders", published("order", "{\"n\":1}"))
+    published(START.sequence() + n, "orders", "order", "{\"n\":1}").into_event()
 }
 
 fn presence() -> [Event; 3] {
@@ -50,7 +53,7 @@ fn presence() -> [Event; 3] {
 
 /// Leaves a delivery in each state, an open batch, a waiting departure and a disabled endpoint.
 async fn fill(engine: &Engine) {
-    let outbox = engine.open("1", &Config::default()).await.unwrap();
+    let outbox = engine.open("1", &Config::default());
     let [envelope, mut pusher] = endpoints();
     outbox.save(&envelope).await.unwrap();
     outbox.save(&pusher).await.unwrap();
@@ -66,7 +69,7 @@ async fn fill(engine: &Engine) {
 }
 
 async fn check(engine: &Engine) {
-    let outbox = engine.open("1", &Config::default()).await.unwrap();
+    let outbox = engine.open("1", &Config::default());
     let [envelope, mut pusher] = endpoints();
     pusher.revision = 2;
     pusher.disable(Reason::Gone, START);
@@ -87,8 +90,16 @@ async fn check(engine: &Engine) {
 }
 
 #[tokio::test]
-async fn sqlite_format_1_is_read() {
-    check(&Engine::sqlite_in(folder_with("outbox-1.sqlite", FILE_NAME))).await;
+async fn sqlite_format_1_is_upgraded_even_after_an_upgrade_was_cut_short() {
+    let folder = folder_with("outbox-1.sqlite", SHARED_FILE);
+    Folder::open(folder.path()).unwrap();
+    fs::copy(fixture("outbox-1.sqlite"), folder.path().join(SHARED_FILE)).unwrap();
+    check(&Engine::sqlite_in(folder)).await;
+}
+
+#[tokio::test]
+async fn sqlite_format_2_is_read() {
+    check(&Engine::sqlite_in(folder_with("outbox-2.sqlite", FILE_NAME))).await;
 }
 
 #[tokio::test]
@@ -116,12 +127,13 @@ async fn a_newer_format_is_refused_by_name() {
     let (sqlite, redis) = (Engine::sqlite(), Engine::redis());
     let running = redis.queue(Format::Pusher).await;
     let file = rusqlite::Connection::open(sqlite.folder().join(FILE_NAME)).unwrap();
-    file.pragma_update(None, "user_version", 2).unwrap();
-    redis.command::<()>(&["SET", "tabwire:{1}:webhooks:format", "2"]);
+    file.pragma_update(None, "user_version", 3).unwrap();
+    drop(file);
+    redis.command::<()>(&["SET", "tabwire:{1}:webhooks:format", "3"]);
 
     for (engine, place) in [(&sqlite, FILE_NAME), (&redis, "tabwire:{1}:webhooks:format")] {
-        let message = engine.open("1", &Config::default()).await.err().unwrap().to_string();
-        assert!(message.contains(&format!("{place} holds webhook outbox format 2")), "{message}");
+        let message = engine.open("1", &Config::default()).endpoints().await.err().unwrap().to_string();
+        assert!(message.contains(&format!("{place} holds webhook outbox format 3")), "{message}");
     }
     assert!(running.remove(ID).await.is_err());
 }
@@ -131,9 +143,10 @@ async fn a_file_that_is_no_database_is_named_and_left_alone() {
     let engine = Engine::sqlite();
     let (path, text) = (engine.folder().join(FILE_NAME), "not a database\n".repeat(100));
     fs::write(&path, &text).unwrap();
-    let message = engine.open("1", &Config::default()).await.err().unwrap().to_string();
+    let message = engine.open("1", &Config::default()).endpoints().await.err().unwrap().to_string();
     assert!(message.contains(FILE_NAME), "{message}");
     assert_eq!(fs::read_to_string(path).unwrap(), text);
+    assert!(engine.open("2", &Config::default()).save(&endpoint(ID, Format::Pusher)).await.unwrap());
 }
 
 #[cfg(unix)]
@@ -146,4 +159,15 @@ async fn only_the_owner_can_read_the_secrets() {
     let modes =
         fs::read_dir(engine.folder()).unwrap().map(|file| file.unwrap().metadata().unwrap().permissions().mode());
     assert_eq!(modes.map(|mode| mode & 0o777).collect::<Vec<_>>(), [0o600; 3]);
+}
+
+#[tokio::test]
+async fn a_file_gives_back_the_room_of_what_is_deleted() {
+    let engine = Engine::sqlite();
+    let size = || fs::metadata(engine.folder().join(FILE_NAME)).unwrap().len();
+    let large = |n| published(n, "orders", "order", &"x".repeat(10_000)).into_event();
+    engine.queue(Format::Envelope).await.put(START, (0..1000).map(large)).await;
+    assert!(size() > 10_000_000);
+    assert!(engine.open("1", &Config::default()).remove(ID).await.unwrap());
+    assert!(size() < 2_000_000, "{}", size());
 }

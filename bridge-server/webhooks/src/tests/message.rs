@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use tabwire_common::clock::Time;
 
-use super::{START, added, at, endpoint, event, published, signer};
+use super::{START, account, added, at, endpoint, event, published};
 use crate::{
     Kind,
     endpoint::{Endpoint, Format},
@@ -12,25 +13,32 @@ use crate::{
     message::Message,
     outbox::Delivery,
     secret::{Secret, hmac_sha256},
-    time::Time,
 };
 
 fn message(endpoint: &Endpoint, events: Vec<Event>, now: Time) -> Message {
-    Message::new(&Delivery { id: "msg_1".into(), attempts: 0, events }, endpoint, &signer(), now)
+    Message::new(&Delivery { id: "msg_1".into(), attempts: 0, events }, endpoint, &account(), now)
 }
 
 fn header<'a>(message: &'a Message, name: &str) -> &'a str {
     &message.headers.iter().find(|header| header.0 == name).unwrap().1
 }
 
+fn body(message: &Message) -> &str {
+    str::from_utf8(&message.body).unwrap()
+}
+
 fn envelope(name: &str, data: &str) -> Message {
-    message(&endpoint("a", Format::Envelope), vec![event(START.sequence(), "users", published(name, data))], START)
+    message(
+        &endpoint("a", Format::Envelope),
+        vec![published(START.sequence(), "users", name, data).into_event()],
+        START,
+    )
 }
 
 #[test]
 fn pushers_signature_matches_a_known_value() {
     let body = r#"{"time_ms":1327078148132,"events":[{"name":"channel_occupied","channel":"my-channel"}]}"#;
-    let signature = hex::encode(hmac_sha256(signer().secret.as_bytes(), body));
+    let signature = hex::encode(hmac_sha256(account().secret.expose().as_bytes(), body));
     assert_eq!(signature, "c19001ae3963ccb13bf618e5b16ba9848e7e74df0993aa0689168e341c6833cf");
 }
 
@@ -59,7 +67,7 @@ fn a_batch_has_pushers_fields() {
         ],
         "sequences": [1, 2, 3, 4, 5],
     });
-    assert_eq!(serde_json::from_str::<Value>(&body).unwrap(), expected);
+    assert_eq!(serde_json::from_slice::<Value>(&body).unwrap(), expected);
 }
 
 #[test]
@@ -73,7 +81,7 @@ fn an_envelope_embeds_objects_and_arrays_verbatim_and_quotes_all_else() {
         ("null", r#""null""#),
         (r#"{},"type":"y""#, r#""{},\"type\":\"y\"""#),
     ] {
-        assert_eq!(envelope("x", published).body, format!("{head}{sent}}}"));
+        assert_eq!(body(&envelope("x", published)), format!("{head}{sent}}}"));
     }
 }
 
@@ -90,7 +98,8 @@ fn the_previous_secret_signs_too_until_its_overlap_ends() {
     endpoint.rotate_secret(Duration::from_secs(10), START);
     for (now, secrets) in [(at(9999), vec![&endpoint.secret, &old]), (at(10_000), vec![&endpoint.secret])] {
         let message = message(&endpoint, vec![event(1, "a", Kind::CacheMiss)], now);
-        let expected: Vec<_> = secrets.iter().map(|secret| secret.sign("msg_1", now.0 / 1000, &message.body)).collect();
+        let expected: Vec<_> =
+            secrets.iter().map(|secret| secret.sign("msg_1", now.0 / 1000, body(&message))).collect();
         assert_eq!(header(&message, "webhook-signature"), expected.join(" "));
     }
 }

@@ -5,21 +5,24 @@ mod delivery;
 mod engines;
 mod formats;
 mod message;
+mod outbox_devices;
 mod outbox_log;
 mod outbox_queue;
 mod presence;
+mod push;
 mod rig;
 mod sender;
 mod target;
 
 use std::time::Duration;
 
+use tabwire_common::clock::Time;
+
 use crate::{
-    Kind, Notice, Signer,
+    Account, Kind, Notice, Published,
     endpoint::{Endpoint, Format},
     event::Event,
     outbox::{Attempt, Delivery, Outcome},
-    time::Time,
 };
 
 /// 2026-01-01T00:00:00Z.
@@ -29,8 +32,9 @@ fn at(millis: u64) -> Time {
     START + Duration::from_millis(millis)
 }
 
-fn signer() -> Signer {
-    Signer { app_id: "1".into(), key: "278d425bdf160c739803".into(), secret: "7ad3773142a6692b25b8".into() }
+fn account() -> Account {
+    let secret = "7ad3773142a6692b25b8".to_owned().into();
+    Account { id: "1".into(), key: "278d425bdf160c739803".into(), secret, previous_secret: None, push: None }
 }
 
 /// An endpoint that wants everything. Nothing is ever sent to its URL.
@@ -40,11 +44,11 @@ fn endpoint(id: &str, format: Format) -> Endpoint {
 }
 
 fn event(sequence: u64, channel: &str, kind: Kind) -> Event {
-    Notice { sequence, channel: channel.into(), kind }.into_event().unwrap()
+    Notice { sequence, channel: channel.into(), kind }.into_event()
 }
 
-fn published(name: &str, data: &str) -> Kind {
-    Kind::Application { event: name.into(), data: data.into() }
+fn published(sequence: u64, channel: &str, name: &str, data: &str) -> Published {
+    Published { sequence, once: false, channel: channel.into(), name: name.into(), data: data.into() }
 }
 
 fn added(user_id: &str) -> Kind {
@@ -69,5 +73,6 @@ fn attempt(delivery: &Delivery, outcome: Outcome, time: Time) -> Attempt {
         response: "a \"reply\"\n".into(),
         duration_ms: 7,
         next_attempt_at: (outcome == Outcome::Retrying).then(|| time + Duration::from_secs(60)),
+        push: None,
     }
 }

@@ -3,7 +3,7 @@
 use super::{
     START, at, attempt,
     engines::{Engine, ID, Queue, on_both_engines},
-    event, published,
+    published,
 };
 use crate::{
     Config,
@@ -29,7 +29,7 @@ on_both_engines![
 
 /// Queues a delivery for each outcome, and settles them one millisecond apart.
 async fn history(queue: &Queue, outcomes: &[Outcome]) -> Vec<Attempt> {
-    queue.put(START, (0..outcomes.len()).map(|n| event(n as u64, "orders", published("order", "{}")))).await;
+    queue.put(START, (0..outcomes.len()).map(|n| published(n as u64, "orders", "order", "{}").into_event())).await;
     let deliveries = queue.ready(START).await;
     let attempts: Vec<_> = (0..outcomes.len()).map(|n| attempt(&deliveries[n], outcomes[n], at(n as u64))).collect();
     queue.settle(ID, attempts.clone(), None).await.unwrap();
@@ -86,7 +86,7 @@ async fn failed_deliveries_are_revived_while_there_is_room(engine: &Engine) {
 
 async fn an_archived_delivery_is_logged_and_can_be_redelivered(engine: &Engine) {
     let queue = engine.queue(Format::Envelope).await;
-    let delivery = Delivery { id: "msg_1".into(), attempts: 0, events: vec![event(1, "a", published("x", ""))] };
+    let delivery = Delivery { id: "msg_1".into(), attempts: 0, events: vec![published(1, "a", "x", "").into_event()] };
     let sent = [attempt(&delivery, Failed, START)];
     queue.archive(ID, &delivery, &sent[0]).await.unwrap();
     assert_eq!(logged(&queue).await, sent);

@@ -6,7 +6,7 @@ use super::{
     event, published, removed,
 };
 use crate::{
-    Config, Kind,
+    Config, Kind, Published,
     endpoint::{Endpoint, Format},
     event::Event,
     outbox::{Outcome, Status},
@@ -28,10 +28,12 @@ on_both_engines![
     a_late_return_follows_its_departure,
     an_unwanted_departure_still_silences_the_return,
     a_full_backlog_refuses_and_counts,
+    a_flood_from_anyone_leaves_room_for_those_who_are_trusted,
+    a_publish_that_is_repeated_is_taken_once,
 ];
 
 fn orders(sequences: impl IntoIterator<Item = u64>) -> impl Iterator<Item = Event> {
-    sequences.into_iter().map(|sequence| event(sequence, "orders", published("order", "{}")))
+    sequences.into_iter().map(|sequence| published(sequence, "orders", "order", "{}").into_event())
 }
 
 fn counts(sequences: impl IntoIterator<Item = u64>) -> impl Iterator<Item = Event> {
@@ -56,7 +58,7 @@ async fn endpoints_are_limited_and_private_to_their_app(engine: &Engine) {
     queue.put(START, orders([1])).await;
     assert!(!queue.save(&endpoint("ep_b", Format::Pusher)).await.unwrap());
 
-    let other = engine.open("2", &config).await.unwrap();
+    let other = engine.open("2", &config);
     assert_eq!(other.endpoints().await.unwrap(), []);
     assert_eq!(other.due(ID, START, 1, &[]).await.unwrap().deliveries, []);
     assert!(!other.remove(ID).await.unwrap());
@@ -193,11 +195,33 @@ async fn an_unwanted_departure_still_silences_the_return(engine: &Engine) {
 
 async fn a_full_backlog_refuses_and_counts(engine: &Engine) {
     let queue = engine.queue_with(Format::Envelope, Config { max_backlog: 2, ..Config::default() }).await;
-    assert_eq!(queue.put(START, orders(1..=3).chain([event(4, "a", Kind::ChannelVacated)])).await, 2);
+    assert_eq!(queue.put(START, orders(1..=4)).await, 2);
     assert_eq!(queue.status(ID).await.unwrap(), Status { backlog: 2, dropped: 2, ..Status::default() });
 
     let success = attempt(&queue.ready(START).await[0], Outcome::Delivered, START);
     queue.settle(ID, vec![success], None).await.unwrap();
     assert_eq!(queue.put(START, orders([5])).await, 0);
     assert_eq!(queue.sequences(at(9000)).await, [[2], [5]]);
+}
+
+async fn a_flood_from_anyone_leaves_room_for_those_who_are_trusted(engine: &Engine) {
+    let queue = engine.queue_with(Format::Envelope, Config { max_backlog: 3, ..Config::default() }).await;
+    let flood = |kind: &'static str| (1..=9).map(move |n| event(n, &format!("{kind}-{n}"), Kind::ChannelOccupied));
+    assert_eq!(queue.put(START, flood("public")).await, 6);
+    assert_eq!(queue.put(START, [event(10, "public-1", Kind::ChannelVacated)]).await, 1);
+    assert_eq!(queue.put(START, flood("private")).await, 6);
+    assert_eq!(queue.put(START, orders(11..=13)).await, 0);
+    assert_eq!(queue.backlog().await, 9);
+}
+
+async fn a_publish_that_is_repeated_is_taken_once(engine: &Engine) {
+    let queue = engine.queue(Format::Envelope).await;
+    let order = |offset| Published { once: true, ..published(START.sequence() + offset, "orders", "order", "{}") };
+    for events in [vec![order(1), order(1)], vec![order(1), order(2)]] {
+        queue.record(events, std::slice::from_ref(&queue.endpoint), START).await.unwrap();
+        queue.distribute(START).await.unwrap();
+        let sent = queue.ready(START).await;
+        assert_eq!(sent.len(), 1);
+        queue.settle(ID, vec![attempt(&sent[0], Outcome::Delivered, START)], None).await.unwrap();
+    }
 }

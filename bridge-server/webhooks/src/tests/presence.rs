@@ -92,3 +92,20 @@ async fn a_published_event_cannot_pose_as_one_of_the_bridge() {
     pass(60.0).await;
     assert_eq!(rig.events("all"), ["order a"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_users_connections_are_reported_only_to_endpoints_that_name_them() {
+    let mut rig = rig_with(Format::Envelope).await;
+    let names = ["tabwire:user_connected", "tabwire:user_disconnected"];
+    rig.add_endpoint(choosing("users", &names, &["other"]), 200).await;
+    let connected = || Kind::UserConnected { user_id: "user 7".into() };
+    for kind in [connected(), Kind::UserDisconnected { user_id: "user 7".into() }, connected()] {
+        rig.observe("", kind);
+        pass(1.0).await;
+    }
+    rig.crash().await;
+    pass(60.0).await;
+    assert_eq!(rig.events("users"), names);
+    assert_eq!(rig.requests("users")[1].body["data"]["user_id"], "user 7");
+    assert_eq!(rig.events("all"), [""; 0]);
+}

@@ -5,19 +5,18 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::Value;
+use tabwire_common::clock::{Clock, Time};
 use tokio::task::JoinSet;
 use url::Url;
 
-use super::{START, endpoint, engines::Engine, published, signer};
+use super::{START, account, endpoint, engines::Engine, published};
 use crate::{
-    Config, Kind, Notice,
+    Account, Config, Kind, Notice, Published,
     app::{App, Context},
     endpoint::{Endpoint, Format},
     intake,
     message::Message,
-    outbox::sqlite::FILE_NAME,
     sender::{Response, Sender},
-    time::{Clock, Time},
 };
 
 /// In place of a status: the receiver never answers.
@@ -34,27 +33,31 @@ pub struct Rig {
 #[derive(Clone, Debug)]
 pub struct Request {
     pub time: Time,
-    pub headers: HashMap<&'static str, String>,
+    pub headers: HashMap<String, String>,
+    /// Null if it is not JSON.
     pub body: Value,
 }
 
 impl Rig {
     pub async fn new(config: Config) -> Self {
+        Self::of(account(), config).await
+    }
+
+    pub async fn of(account: Account, config: Config) -> Self {
         let (clock, engine, mut tasks) = (Clock::starting_at(START), Engine::sqlite(), JoinSet::new());
-        let receivers = Arc::new(Receivers { clock: clock.clone(), by_id: Mutex::default() });
-        let outbox = engine.open("1", &config).await.unwrap();
-        let (metrics, stopping) = Default::default();
-        let context = Context { config, clock, sender: receivers.clone(), metrics, stopping };
-        let app = App::start(context.clone(), signer(), outbox, &mut tasks).await.unwrap();
+        let receivers = Arc::new(Receivers { clock, by_id: Mutex::default() });
+        let outbox = engine.open("1", &config);
+        let context = Context { config: config.into(), clock, sender: receivers.clone(), metrics: Default::default() };
+        let app = App::start(context.clone(), account, outbox, &mut tasks).await.unwrap();
         Self { app, context, receivers, tasks, engine }
     }
 
     /// Ends the app's tasks wherever they are, and starts another on the same folder.
     pub async fn crash(&mut self) {
         self.tasks.shutdown().await;
-        self.context.stopping = Default::default();
-        let outbox = self.engine.open("1", &self.context.config).await.unwrap();
-        self.app = App::start(self.context.clone(), signer(), outbox, &mut self.tasks).await.unwrap();
+        let account = Account::clone(&self.app.account());
+        let outbox = self.engine.open("1", &self.app.config());
+        self.app = App::start(self.context.clone(), account, outbox, &mut self.tasks).await.unwrap();
     }
 
     pub async fn stop(&mut self) {
@@ -63,8 +66,8 @@ impl Rig {
     }
 
     /// Runs SQL behind the app's back.
-    pub fn tamper(&self, sql: &str) {
-        rusqlite::Connection::open(self.engine.folder().join(FILE_NAME)).unwrap().execute_batch(sql).unwrap();
+    pub async fn tamper(&self, statement: &'static str) {
+        self.engine.files().file("1").run(move |sql| Ok(sql.0.execute_batch(statement)?)).await.unwrap();
     }
 
     /// Adds an endpoint that wants everything.
@@ -81,7 +84,15 @@ impl Rig {
         self.receivers.by_id.lock().entry(id.into()).or_default().status = status;
     }
 
-    pub fn notice(&self, channel: &str, kind: Kind) -> Notice {
+    pub fn ask_to_wait(&self, id: &str, seconds: u64) {
+        self.receivers.by_id.lock().get_mut(id).unwrap().retry_after = Some(Duration::from_secs(seconds));
+    }
+
+    pub fn event(&self, channel: &str, name: &str) -> Published {
+        published(self.app.now().sequence(), channel, name, "{}")
+    }
+
+    fn notice(&self, channel: &str, kind: Kind) -> Notice {
         Notice { sequence: self.app.now().sequence(), channel: channel.into(), kind }
     }
 
@@ -90,7 +101,7 @@ impl Rig {
     }
 
     pub async fn publish(&self, channel: &str, name: &str) {
-        intake::record(&self.app, vec![self.notice(channel, published(name, "{}"))]).await.unwrap();
+        intake::record(&self.app, vec![self.event(channel, name)]).await.unwrap();
     }
 
     pub fn requests(&self, id: &str) -> Vec<Request> {
@@ -129,6 +140,7 @@ struct Receivers {
 #[derive(Default)]
 struct Receiver {
     status: u16,
+    retry_after: Option<Duration>,
     requests: Vec<Request>,
 }
 
@@ -136,15 +148,16 @@ impl Sender for Receivers {
     fn send(&self, url: Url, message: Message, timeout: Duration) -> BoxFuture<'_, Result<Response, String>> {
         let mut by_id = self.by_id.lock();
         let receiver = by_id.get_mut(&url.path()[1..]).unwrap();
-        let (headers, body) = (message.headers.into_iter().collect(), serde_json::from_str(&message.body).unwrap());
+        let (headers, body) =
+            (message.headers.into_iter().collect(), serde_json::from_slice(&message.body).unwrap_or_default());
         receiver.requests.push(Request { time: self.clock.now(), headers, body });
-        let status = receiver.status;
+        let Receiver { status, retry_after, .. } = *receiver;
         Box::pin(async move {
             if status == SILENCE {
                 tokio::time::sleep(timeout).await;
                 return Err("no response".into());
             }
-            Ok(Response { status, excerpt: String::new() })
+            Ok(Response { status, excerpt: String::new(), retry_after })
         })
     }
 }

@@ -5,7 +5,7 @@ use std::{
         Arc,
         atomic::{AtomicUsize, Ordering},
     },
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use tokio::{
@@ -16,7 +16,7 @@ use tokio::{
 use crate::{
     Config,
     message::Message,
-    sender::{HttpSender, Response, Sender, client, root_cause},
+    sender::{HttpSender, Response, Sender, client, parse_retry_after, root_cause},
 };
 
 /// Long enough that a test which waits for it has failed.
@@ -47,9 +47,9 @@ impl Listener {
     }
 
     async fn send(&self, scheme: &str, allow_private_targets: bool, timeout: Duration) -> Result<Response, String> {
-        let sender = HttpSender::new(&Config { allow_private_targets, ..Config::default() }).unwrap();
+        let sender = HttpSender::new(Config { allow_private_targets, ..Config::default() }.into()).unwrap();
         let url = format!("{scheme}://127.0.0.1:{}/?token=hidden", self.port).parse().unwrap();
-        sender.send(url, Message { headers: Vec::new(), body: String::new() }, timeout).await
+        sender.send(url, Message::default(), timeout).await
     }
 
     fn connections(&self) -> usize {
@@ -73,7 +73,7 @@ async fn a_stored_private_url_is_refused_without_connecting() {
 async fn a_name_that_resolves_to_a_private_address_is_refused_without_connecting() {
     let listener = Listener::start(OK, b"").await;
     let url = format!("http://localhost:{}/", listener.port);
-    let error = client(false).build().unwrap().post(&url).send().await.unwrap_err();
+    let error = client(Config::default().into()).build().unwrap().post(&url).send().await.unwrap_err();
     assert!(root_cause(&error).starts_with("localhost resolves to an address that is not public"));
     assert_eq!(listener.connections(), 0);
 }
@@ -90,7 +90,7 @@ async fn a_redirect_is_not_followed() {
 async fn an_endless_reply_is_cut_short() {
     let listener = Listener::start("HTTP/1.1 200 OK\r\n\r\n", &[b'x'; 4096]).await;
     let response = tokio::time::timeout(FOREVER / 20, listener.send("http", true, FOREVER)).await.unwrap();
-    assert_eq!(response, Ok(Response { status: 200, excerpt: "x".repeat(256) }));
+    assert_eq!(response, Ok(Response { status: 200, excerpt: "x".repeat(256), retry_after: None }));
 }
 
 #[tokio::test]
@@ -105,4 +105,19 @@ async fn an_error_does_not_repeat_the_url() {
     let listener = Listener::start("not HTTP\r\n\r\n", b"").await;
     let error = listener.send("http", true, FOREVER).await.unwrap_err();
     assert!(error.contains("HTTP") && !error.contains("hidden"), "{error}");
+}
+
+#[test]
+fn retry_after_is_seconds_or_a_date_and_a_day_at_most() {
+    let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1_767_225_600);
+    for (value, seconds) in [
+        ("6", Some(6)),
+        ("Thu, 01 Jan 2026 00:01:30 GMT", Some(90)),
+        ("99999999999", Some(86_400)),
+        ("Wed, 31 Dec 2025 00:00:00 GMT", None),
+        ("-1", None),
+        ("soon", None),
+    ] {
+        assert_eq!(parse_retry_after(value, now), seconds.map(Duration::from_secs), "{value}");
+    }
 }

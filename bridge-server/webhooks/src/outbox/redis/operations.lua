@@ -1,4 +1,4 @@
--- The methods of the Outbox trait. This file runs after queue.lua, as one script; ARGV[1] names the method.
+-- The methods of the Outbox trait. Those of `on_queue` are given the queue that their arguments name.
 
 local app, on_queue = {}, {}
 
@@ -13,6 +13,10 @@ function app.release_lease()
   if call('GET', prefix .. 'lease') == args.node then call('DEL', prefix .. 'lease') end
 end
 
+function app.probe()
+  call('SET', prefix .. 'probe', '', 'PX', 1000)
+end
+
 function app.endpoints()
   return call('HVALS', prefix .. 'endpoints')
 end
@@ -24,22 +28,53 @@ function app.save()
   if not stored and call('HLEN', prefix .. 'endpoints') >= limits.max_endpoints then return 0 end
   call('SET', prefix .. 'format', limits.format)
   call('HSET', prefix .. 'endpoints', args.id, args.definition)
+  announce({ args.id })
   return 1
 end
 
-function app.enqueue()
-  local queues, refused = {}, {}
-  for _, entry in ipairs(args.entries) do
-    local queue = queues[entry.endpoint] or queue_of(entry.endpoint)
-    queues[entry.endpoint] = queue
-    if queue and not take(queue, entry) then table.insert(refused, entry.endpoint) end
+function app.survey()
+  local work = {}
+  for index, id in ipairs(args.queues) do
+    local queue = queue_of(id)
+    work[index] = queue and { count(queue.state, 'backlog'), next_from(queue, '-inf') } or { 0, false }
   end
+  return work
+end
+
+-- False if the publish with this sequence was taken before.
+local function is_first(sequence)
+  local key = prefix .. 'once'
+  local added = call('ZADD', key, 'NX', sequence, sequence)
+  call('ZREMRANGEBYSCORE', key, '-inf', (now - limits.once_window) * 1000)
+  call('PEXPIRE', key, limits.once_window)
+  return added == 1
+end
+
+function app.enqueue()
+  local queues, changed, refused = {}, {}, {}
+  for _, group in ipairs(args.groups) do
+    for _, entry in ipairs((group.once == cjson.null or is_first(group.once)) and group.entries or {}) do
+      if queues[entry.queue] == nil then
+        queues[entry.queue] = queue_of(entry.queue) or false
+        table.insert(changed, entry.queue)
+      end
+      if queues[entry.queue] and not take(queues[entry.queue], entry) then table.insert(refused, entry.queue) end
+    end
+  end
+  announce(changed)
   return refused
+end
+
+function on_queue.replace(queue)
+  if not discard(queue, args.id) then return end
+  for _, entry in ipairs(args.entries) do append(queue, entry) end
+  call('HINCRBY', queue.state, 'backlog', #args.entries)
 end
 
 function on_queue.remove(queue)
   for _, part in ipairs(PARTS) do call('UNLINK', queue[part]) end
-  return call('HDEL', prefix .. 'endpoints', args.endpoint)
+  announce({ queue.id })
+  return call('HDEL', prefix .. 'endpoints', queue.id)
 end
 
 function on_queue.status(queue)
@@ -60,10 +95,7 @@ function on_queue.due(queue)
       if id == call('HGET', queue.state, 'open_batch') then call('HDEL', queue.state, 'open_batch') end
     end
   end
-
-  local delivery = tonumber(call('ZRANGEBYSCORE', queue.pending, now + 1, '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2])
-  local departure = tonumber(call('ZRANGE', queue.departing, 0, 0, 'WITHSCORES')[2])
-  return { deliveries, delivery and departure and math.min(delivery, departure) or delivery or departure or false }
+  return { deliveries, next_from(queue, now + 1) }
 end
 
 function on_queue.settle(queue)
@@ -86,6 +118,7 @@ function on_queue.log(queue)
 end
 
 function on_queue.redeliver(queue)
+  announce({ queue.id })
   return redeliver(queue, args.id)
 end
 
@@ -95,6 +128,7 @@ function on_queue.redeliver_failed(queue)
     if redeliver(queue, id) ~= 'queued' then break end
     queued = queued + 1
   end
+  announce({ queue.id })
   return queued
 end
 
@@ -104,11 +138,3 @@ function on_queue.prune(queue)
     + prune_deliveries(queue, 'failed', args.failed)
   return deleted >= limits.chunk and 1 or 0
 end
-
--- Checked on every call, because a newer node may join at any time.
-local format = tonumber(call('GET', prefix .. 'format'))
-if format and format > limits.format then return redis.error_reply('NEWERFORMAT ' .. format) end
-
-if app[ARGV[1]] then return app[ARGV[1]]() end
-local queue = queue_of(args.endpoint)
-return queue and on_queue[ARGV[1]](queue)

@@ -1,13 +1,17 @@
--- One endpoint's part of the Redis outbox. sqlite/queue.rs follows the same rules.
+-- One queue of the Redis outbox. sqlite/queue.rs follows the same rules.
 --
--- Format 1. Under tabwire:{APP}:webhooks:, with times in Unix milliseconds:
+-- Format 1. Under tabwire:{APP}:webhooks:, where ID names a queue, with times in Unix milliseconds:
 --   format                    this format's number
 --   lease                     the node that delivers
 --   endpoints                 hash: id to JSON
+--   once                      sorted set: the sequences of recent publishes that may be recorded again; it expires
+--   probe                     written to learn whether Redis takes writes
+--   news                      Pub/Sub channel: the queues that a call has changed
 --   ID:state                  hash: backlog, dropped, logged, open_batch, health
 --   ID:events                 hash: delivery to JSON, one event to a line
 --   ID:sizes, ID:attempts     hashes: delivery to a count
 --   ID:pending                sorted set: deliveries by due time
+--   ID:published              set: the pending deliveries that the app published
 --   ID:delivered, ID:failed   sorted sets: deliveries by the time they finished
 --   ID:departing              sorted set: subjects by the end of their wait
 --   ID:departures             hash: subject to its entry, in JSON
@@ -18,23 +22,36 @@ local prefix, limits, args = KEYS[1], cjson.decode(ARGV[2]), cjson.decode(ARGV[3
 local call, now = redis.call, args.now
 
 local PARTS = {
-  'state', 'events', 'sizes', 'attempts', 'pending', 'delivered', 'failed', 'departing', 'departures', 'log',
+  'state', 'events', 'sizes', 'attempts', 'pending', 'published', 'delivered', 'failed', 'departing', 'departures',
+  'log',
 }
 
--- The keys of an endpoint, or nil if there is none.
-local function queue_of(endpoint)
-  if call('HEXISTS', prefix .. 'endpoints', endpoint) == 0 then return nil end
-  local queue = { taken = prefix .. endpoint .. ':taken:' }
-  for _, part in ipairs(PARTS) do queue[part] = prefix .. endpoint .. ':' .. part end
+-- The keys of a queue, or nil if there is none.
+local function queue_of(id)
+  local is_push = id:find(limits.push_log, 1, true) == 1
+  if not is_push and call('HEXISTS', prefix .. 'endpoints', id) == 0 then return nil end
+  local queue = { id = id, is_push = is_push, taken = prefix .. id .. ':taken:' }
+  for _, part in ipairs(PARTS) do queue[part] = prefix .. id .. ':' .. part end
+  local log = prefix .. (is_push and limits.push_log or id)
+  queue.log, queue.log_state = log .. ':log', log .. ':state'
   return queue
+end
+
+local function announce(queues)
+  call('PUBLISH', prefix .. 'news', table.concat(queues, ' '))
 end
 
 local function count(hash, field)
   return tonumber(call('HGET', hash, field)) or 0
 end
 
-local function admit(queue)
-  local has_room = count(queue.state, 'backlog') < limits.max_backlog
+local function admit(queue, source)
+  local backlog = count(queue.state, 'backlog')
+  -- Nodes of the first release finish deliveries without taking them out of this set.
+  if backlog == 0 then call('UNLINK', queue.published) end
+  local published = math.min(call('SCARD', queue.published), backlog)
+  local used = source == 'published' and published or backlog - published
+  local has_room = used < limits.max_backlog * (source == 'authorized' and 2 or 1)
   call('HINCRBY', queue.state, has_room and 'backlog' or 'dropped', 1)
   return has_room
 end
@@ -63,12 +80,13 @@ local function append(queue, entry)
   end
   insert(queue, entry.id, 'pending', entry.batched and now + limits.batch_window or now, entry.event, 1)
   if entry.batched then call('HSET', queue.state, 'open_batch', entry.id) end
+  if entry.source == 'published' then call('SADD', queue.published, entry.id) end
 end
 
 local function depart(queue, entry)
   if call('ZADD', queue.departing, 'NX', now + limits.departure_wait, entry.departure) == 0 then return true end
   if not entry.event then return true end
-  if not admit(queue) then return false end
+  if not admit(queue, entry.source) then return false end
   local kept = { id = entry.id, batched = entry.batched, event = entry.event }
   call('HSET', queue.departures, entry.departure, cjson.encode(kept))
   return true
@@ -104,19 +122,41 @@ local function take(queue, entry)
   if is_repeat(queue, entry) then return true end
   if entry.departure then return depart(queue, entry) end
   if entry.arrival and returns(queue, entry.arrival) or not entry.event then return true end
-  if not admit(queue) then return false end
+  if not admit(queue, entry.source) then return false end
   append(queue, entry)
   return true
 end
 
+-- Deletes a delivery of a push queue. False if there was none.
+local function discard(queue, id)
+  if call('ZREM', queue.pending, id) == 0 then return false end
+  for _, hash in ipairs({ queue.events, queue.sizes, queue.attempts }) do call('HDEL', hash, id) end
+  call('SREM', queue.published, id)
+  call('HINCRBY', queue.state, 'backlog', -1)
+  return true
+end
+
 local function settle(queue, attempt)
-  if call('ZREM', queue.pending, attempt.id) == 1 then
+  local is_finished = attempt.state ~= 'pending'
+  if is_finished and queue.is_push then
+    discard(queue, attempt.id)
+  elseif call('ZREM', queue.pending, attempt.id) == 1 then
     call('ZADD', queue[attempt.state], attempt.state_time, attempt.id)
     call('HSET', queue.attempts, attempt.id, attempt.number)
-    if attempt.state ~= 'pending' then call('HINCRBY', queue.state, 'backlog', -count(queue.sizes, attempt.id)) end
+    if is_finished then
+      call('SREM', queue.published, attempt.id)
+      call('HINCRBY', queue.state, 'backlog', -count(queue.sizes, attempt.id))
+    end
   end
-  local position = call('HINCRBY', queue.state, 'logged', 1)
+  local position = call('HINCRBY', queue.log_state, 'logged', 1)
   call('ZADD', queue.log, position, string.format('%d %d ', position, attempt.time) .. attempt.json)
+end
+
+-- When the first delivery from `time` on is due, or the first departure if that is sooner. False if there is neither.
+local function next_from(queue, time)
+  local delivery = tonumber(call('ZRANGEBYSCORE', queue.pending, time, '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2])
+  local departure = tonumber(call('ZRANGE', queue.departing, 0, 0, 'WITHSCORES')[2])
+  return delivery and departure and math.min(delivery, departure) or delivery or departure or false
 end
 
 local function redeliver(queue, id)

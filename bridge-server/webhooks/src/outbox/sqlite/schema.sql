@@ -1,46 +1,71 @@
--- Format 1, as PRAGMA user_version records. Times are Unix milliseconds.
+-- One app's outbox. Format 2, as PRAGMA user_version records. Times are Unix milliseconds.
 
-CREATE TABLE endpoints (
+-- Published events that are in no queue yet. A publish waits only for this one row.
+CREATE TABLE journal (
+    position INTEGER PRIMARY KEY,
+    size     INTEGER NOT NULL, -- how many events
+    events   TEXT NOT NULL     -- JSON
+) STRICT;
+
+-- The recent publishes that may be recorded a second time.
+CREATE TABLE recorded (sequence INTEGER PRIMARY KEY) STRICT;
+
+CREATE TABLE queues (
     id         TEXT PRIMARY KEY,
-    app        TEXT NOT NULL,
-    revision   INTEGER NOT NULL,
-    definition TEXT NOT NULL,              -- JSON
+    revision   INTEGER,
+    definition TEXT,                       -- the endpoint, in JSON; null for a push service
     health     TEXT,                       -- JSON
     backlog    INTEGER NOT NULL DEFAULT 0,
+    published  INTEGER NOT NULL DEFAULT 0, -- the part of the backlog that the app published
     dropped    INTEGER NOT NULL DEFAULT 0,
-    logged     INTEGER NOT NULL DEFAULT 0, -- the position of its last attempt
     open_batch TEXT                        -- the delivery that still takes events
 ) STRICT;
 
 CREATE TABLE deliveries (
-    endpoint TEXT NOT NULL REFERENCES endpoints ON DELETE CASCADE,
-    id       TEXT NOT NULL,
-    state    TEXT NOT NULL CHECK (state IN ('pending', 'delivered', 'failed')),
-    time     INTEGER NOT NULL, -- when it is due, or when it finished
-    attempts INTEGER NOT NULL,
-    size     INTEGER NOT NULL, -- how many events
-    events   TEXT NOT NULL,    -- JSON, one event to a line
-    PRIMARY KEY (endpoint, id)
+    queue     TEXT NOT NULL REFERENCES queues ON DELETE CASCADE,
+    id        TEXT NOT NULL,
+    state     TEXT NOT NULL CHECK (state IN ('pending', 'delivered', 'failed')),
+    time      INTEGER NOT NULL, -- when it is due, or when it finished
+    attempts  INTEGER NOT NULL,
+    size      INTEGER NOT NULL, -- how many events
+    published INTEGER NOT NULL, -- whether it counts in queues.published while it is pending
+    events    TEXT NOT NULL,    -- JSON, one event to a line
+    PRIMARY KEY (queue, id)
 ) STRICT;
-CREATE INDEX deliveries_by_time ON deliveries (endpoint, state, time, id);
+CREATE INDEX deliveries_by_time ON deliveries (queue, state, time, id);
 
 -- Who is present (due is null) or has just departed.
 CREATE TABLE occupants (
-    endpoint TEXT NOT NULL REFERENCES endpoints ON DELETE CASCADE,
-    subject  TEXT NOT NULL,
-    due      INTEGER,
-    id       TEXT,
-    batched  INTEGER,
-    event    TEXT,
-    PRIMARY KEY (endpoint, subject)
+    queue   TEXT NOT NULL REFERENCES queues ON DELETE CASCADE,
+    subject TEXT NOT NULL,
+    due     INTEGER,
+    id      TEXT,
+    batched INTEGER,
+    event   TEXT,
+    PRIMARY KEY (queue, subject)
 ) STRICT;
-CREATE INDEX departures_by_due ON occupants (endpoint, due, subject) WHERE due IS NOT NULL;
+CREATE INDEX departures_by_due ON occupants (queue, due, subject) WHERE due IS NOT NULL;
 
 CREATE TABLE attempts (
-    endpoint TEXT NOT NULL REFERENCES endpoints ON DELETE CASCADE,
+    log      TEXT NOT NULL,
     position INTEGER NOT NULL,
     time     INTEGER NOT NULL,
     attempt  TEXT NOT NULL, -- JSON
-    PRIMARY KEY (endpoint, position)
+    PRIMARY KEY (log, position)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE devices (
+    id         TEXT PRIMARY KEY,
+    definition TEXT NOT NULL, -- JSON
+    interests  TEXT NOT NULL  -- JSON
 ) STRICT;
-CREATE INDEX attempts_by_time ON attempts (endpoint, time);
+
+CREATE TABLE members (
+    audience TEXT NOT NULL,
+    device   TEXT NOT NULL,
+    PRIMARY KEY (audience, device)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE tallies (name TEXT PRIMARY KEY, count INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+
+CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT, WITHOUT ROWID;

@@ -1,0 +1,153 @@
+//! One app's SQLite file. It has no thread, and is open only while it is in use, so an idle app costs nothing.
+
+use std::{
+    fs::OpenOptions,
+    path::{Path, PathBuf},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use rusqlite::Connection;
+use tokio::sync::{Mutex, Semaphore};
+
+use super::sql::Sql;
+use crate::error::{Error, Result};
+
+pub const FORMAT: u32 = 2;
+/// A file is closed after one to two of these without use.
+const IDLE_TIME: Duration = Duration::from_secs(30);
+
+pub struct File {
+    path: PathBuf,
+    slot: Arc<Mutex<Slot>>,
+    /// Bounds the threads that all apps' files take together.
+    threads: Arc<Semaphore>,
+    /// The number of events in the journal.
+    pub journaled: AtomicU64,
+}
+
+#[derive(Default)]
+struct Slot {
+    connection: Option<Connection>,
+    was_used: bool,
+    has_closer: bool,
+}
+
+impl File {
+    pub fn new(path: PathBuf, threads: Arc<Semaphore>) -> Self {
+        Self { path, slot: Arc::default(), threads, journaled: AtomicU64::new(0) }
+    }
+
+    /// Runs `work` alone and off the runtime, once the file exists.
+    pub async fn run<T: Send + 'static>(
+        self: Arc<Self>,
+        work: impl FnOnce(Sql) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.visit(true, work).await?.ok_or(Error::NoAnswer)
+    }
+
+    /// As [`File::run`], but gives `None` in place of creating the file, and does not leave it open for a mere read.
+    pub async fn run_if_present<T: Send + 'static>(
+        self: Arc<Self>,
+        work: impl FnOnce(Sql) -> Result<T> + Send + 'static,
+    ) -> Result<Option<T>> {
+        self.visit(false, work).await
+    }
+
+    async fn visit<T: Send + 'static>(
+        self: Arc<Self>,
+        create: bool,
+        work: impl FnOnce(Sql) -> Result<T> + Send + 'static,
+    ) -> Result<Option<T>> {
+        let mut slot = self.slot.clone().lock_owned().await;
+        let thread = self.threads.clone().acquire_owned().await;
+        let blocking = tokio::task::spawn_blocking(move || {
+            let _thread = thread;
+            let connection = match slot.connection.take() {
+                Some(connection) => connection,
+                None if create || self.path.try_exists().unwrap_or(true) => self.open()?,
+                None => return Ok(None),
+            };
+            let result = work(Sql(&connection));
+            if create || connection.total_changes() > 0 {
+                self.keep_open(&mut slot, connection);
+            }
+            result.map(Some)
+        });
+        blocking.await.map_err(|_| Error::NoAnswer)?
+    }
+
+    fn open(&self) -> Result<Connection> {
+        let connection = connect(&self.path).map_err(|error| error.opening(&self.path))?;
+        let (journaled,): (i64,) = Sql(&connection).row("SELECT coalesce(sum(size), 0) FROM journal", [])?;
+        self.journaled.store(journaled.unsigned_abs(), Ordering::Relaxed);
+        Ok(connection)
+    }
+
+    fn keep_open(&self, slot: &mut Slot, connection: Connection) {
+        slot.connection = Some(connection);
+        slot.was_used = true;
+        if !slot.has_closer {
+            slot.has_closer = true;
+            tokio::spawn(close_when_idle(Arc::downgrade(&self.slot), self.threads.clone()));
+        }
+    }
+}
+
+async fn close_when_idle(slot: Weak<Mutex<Slot>>, threads: Arc<Semaphore>) {
+    loop {
+        tokio::time::sleep(IDLE_TIME).await;
+        let Some(slot) = slot.upgrade() else { return };
+        let mut slot = slot.lock_owned().await;
+        if !std::mem::take(&mut slot.was_used) {
+            let _thread = threads.acquire().await;
+            // Closing writes a checkpoint.
+            tokio::task::spawn_blocking(move || *slot = Slot::default()).await.ok();
+            return;
+        }
+    }
+}
+
+/// Opens an app's file, with its tables.
+pub fn connect(path: &Path) -> Result<Connection> {
+    let connection = open_private(path)?;
+    // With no other process to share it with, the file needs no locking per commit and no shared-memory index.
+    connection.execute_batch("PRAGMA main.locking_mode = EXCLUSIVE")?;
+    let is_new = format_of(&connection, path)? == 0;
+    if is_new {
+        connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
+    }
+    // A commit reaches the kernel before it returns, which outlasts the process, and the disk at the next checkpoint.
+    connection.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;
+         PRAGMA journal_size_limit = 8388608; PRAGMA temp_store = MEMORY;",
+    )?;
+    if is_new {
+        let schema = include_str!("schema.sql");
+        connection.execute_batch(&format!("BEGIN; {schema} PRAGMA user_version = {FORMAT}; COMMIT;"))?;
+    }
+    connection.set_prepared_statement_cache_capacity(64);
+    Ok(connection)
+}
+
+/// The files hold signing secrets. SQLite gives a journal the permissions of its file.
+pub fn open_private(path: &Path) -> Result<Connection> {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    let created = options.create(true).append(true).open(path);
+    created.map_err(|error| Error::Open { path: path.to_owned(), cause: error.to_string() })?;
+    Ok(Connection::open(path)?)
+}
+
+/// Zero for a new file.
+pub fn format_of(connection: &Connection, path: &Path) -> Result<u32> {
+    let found = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    if found > FORMAT {
+        return Err(Error::NewerFormat { place: path.display().to_string(), found, known: FORMAT });
+    }
+    Ok(found)
+}
