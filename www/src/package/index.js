@@ -26,5 +26,6 @@ function withoutPage() {
     disable: refuse,
     enable: refuse,
     connect,
+    push: { isSupported: false, subscribe: refuse, signOut: async () => {}, unsubscribe: async () => {} },
   };
 }

@@ -2,6 +2,7 @@
 import { Connection } from "./bridge/connection.js";
 import { installEventSource } from "./event-source/install.js";
 import { holdFetchedStreams } from "./fetch-hold.js";
+import { createPush } from "./push/api.js";
 import { Gateway, GATEWAY, pageGateway } from "./worker/gateway.js";
 
 const DEFAULT_HOLD_MS = 3000;
@@ -57,5 +58,6 @@ function createApi(gateway) {
     disable: () => gateway.ask({ tabwire: "disable" }),
     enable: () => gateway.enable(),
     connect: (appUrl, options) => new Connection(appUrl, options),
+    push: createPush(gateway.ready),
   };
 }

@@ -45,6 +45,28 @@ declare namespace Tabwire {
     enable(): Promise<void>;
     /** Opens a stream to a bridge's app, such as `/app/KEY`, whose channels can change while it is open. */
     connect(appUrl: string | URL, options?: ConnectOptions): Connection;
+    readonly push: Push;
+  }
+
+  /** Notifications that reach the user while no tab is open. */
+  interface Push {
+    readonly isSupported: boolean;
+    /** Asks for permission, registers this browser with a bridge, and gives its device id. It can be repeated. */
+    subscribe(options: PushOptions): Promise<string>;
+    /** Takes the device from its user, and keeps its interests. Call it at a logout. */
+    signOut(): Promise<void>;
+    /** Deletes the device. */
+    unsubscribe(): Promise<void>;
+  }
+
+  /** Where `token` or `interests` is left out, the device keeps what it has. */
+  interface PushOptions {
+    appId: string;
+    /** The bridge's URL. The default is this page's origin. */
+    bridge?: string | URL;
+    /** A Beams user token from the app's server. It makes this the user's device. */
+    token?: string;
+    interests?: string[];
   }
 
   interface Status {
