@@ -65,7 +65,7 @@ const AREA_NEEDS = {
   package: ["chromium"],
   page: BROWSERS,
   proxy: [...BROWSERS, "nginx", "openssl", "python"],
-  push: [...BROWSERS, "redis", "python", "openssl"],
+  push: ["chromium", "firefox", "redis"],
   pusher: ["python", "chromium", "nginx"],
   relay: ["redis", "openssl"],
   webhooks: ["redis", "python", "openssl"],

@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { createServer } from "node:http";
 import { after, test } from "node:test";
+import { beams, notice, PushService, SUBJECT } from "../push/service.js";
 import { startBridge } from "../support/bridge.js";
 import { listen as serve } from "../support/scope.js";
 import { connect } from "../support/socket.js";
@@ -14,12 +15,13 @@ const ADMIN_TOKEN = "test-admin-token-0123456789abcdef";
 const config = {
   metrics_token: METRICS_TOKEN,
   admin_token: ADMIN_TOKEN,
-  app: { client_events: true },
+  app: { client_events: true, push: { subject: SUBJECT } },
   webhooks: { allow_private_targets: true },
 };
 const bridge = await startBridge({ after }, config, { args: ["--demo"] });
 const { id, key, api_token: apiToken } = bridge.app;
 const SEGMENTS = { id, key, channel: "presence-desk", user: "7", file: "main.js", endpoint: "none", delivery: "none" };
+Object.assign(SEGMENTS, { device: "none", interest: "news" });
 
 function send({ route, method }, { segments, query, body, token } = {}) {
   const filled = route.replace(/{(\w+)}/g, (_, name) => ({ ...SEGMENTS, ...segments })[name]);
@@ -48,6 +50,10 @@ test("it has exactly the paths that the routers declare, and the product's versi
   const webhooks = declaredIn("bridge-server/webhooks/src/api/mod.rs");
   const declared = [
     ...declaredIn("bridge-server/src/http/routes.rs"),
+    ...declaredIn("bridge-server/src/http/beams/mod.rs"),
+    ...declaredIn("bridge-server/webhooks/src/api/devices.rs").map((route) =>
+      `/apps/{id}/push${route}`.replace(/\/$/, ""),
+    ),
     ...webhooks.map((route) => `/apps/{id}/webhooks${route}`.replace(/\/$/, "")),
   ];
   assert.deepEqual(Object.keys(spec.paths).toSorted(), declared.toSorted());
@@ -138,6 +144,22 @@ test("every operation succeeds with a request and an answer that fit its schemas
   for (const name of ["getApp", "deleteApp"]) await call(name, created);
   await call("reportToFleet", { body: { streams: 8, connections: 1 } });
   await call("switchFleet", { body: { enabled: true } });
+
+  const subscription = (await PushService.start(t)).subscribe((await call("getVapidKey")).vapidPublicKey);
+  segments.device = (await call("registerDevice", { body: { token: subscription.token, interests: ["a"] } })).id;
+  await call("setDeviceUser", { segments, token: beams(bridge).generateToken("7").token });
+  await call("setInterests", { segments, body: { interests: ["b"] } });
+  await call("addInterest", { segments });
+  await call("listInterests", { segments, query: { limit: 1 } });
+  await call("testDevice", { segments, body: { title: "Test" } });
+  await call("listDevices", { query: { user: "7" } });
+  await call("listPushDeliveries", { query: { outcome: "delivered" } });
+  const push = (name, body) => call(name, { token: bridge.app.secret, body });
+  await push("pushToUsers", { users: ["7"], ...notice("a"), fcm: {}, live: { name: "note" } });
+  const broadcast = { interests: ["b"], ...notice("a") };
+  for (const name of ["pushToInterests", "pushToInterestsByOlderPath"]) await push(name, broadcast);
+  for (const name of ["removeInterest", "signOutDevice", "unregisterDevice"]) await call(name, { segments });
+  for (const name of ["deleteUser", "deleteUserByNodePath"]) await push(name);
 
   await connect(t, bridge);
   untried.delete("openWebSocket");

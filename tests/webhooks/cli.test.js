@@ -57,6 +57,14 @@ test("the command line takes an endpoint through its whole life", async (t) => {
   assert.deepEqual(await json("list", "--json"), { endpoints: [] });
 });
 
+test("--header adds a header to an endpoint's requests", async (t) => {
+  const [bridge, receiver] = await Promise.all([startSender(t), Receiver.start(t)]);
+  const { json } = commandLine(bridge);
+  const { id } = await json("create", receiver.url, "--header", "Authorization: Basic a:b");
+  await json("test", id);
+  assert.equal(receiver.requests[0].headers.authorization, "Basic a:b");
+});
+
 test("a failure exits with 1 and a misuse with 2, each with its cause", async (t) => {
   const bridge = await startSender(t);
   const { url, endpoint } = await Receiver.of(t, bridge, { answer: 302 });

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     Config,
-    outbox::{Change, Changed, Entry, Outcome, PUSH_LOG, Part, Tally},
+    outbox::{Change, Changed, Entry, Outcome, PUSH_LOG, Part, Status, Tally},
 };
 
 on_both_engines![
