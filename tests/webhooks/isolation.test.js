@@ -91,7 +91,10 @@ describe("an outbox", { concurrency: true }, () => {
     receiver.answer = 200;
     await receiver.drained(bridge);
     const accepted = receiver.requests.filter(({ status }) => status === 200);
-    assert.deepEqual(accepted.flatMap(({ json }) => json.events.map(({ name }) => name)).toSorted(), ["channel_occupied", "channel_vacated"]);
+    assert.deepEqual(accepted.flatMap(({ json }) => json.events.map(({ name }) => name)).toSorted(), [
+      "channel_occupied",
+      "channel_vacated",
+    ]);
     const { body, headers } = accepted.at(-1);
     assert.equal(headers["x-pusher-signature"], createHmac("sha256", "new-secret").update(body).digest("hex"));
   });

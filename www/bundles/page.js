@@ -1129,8 +1129,8 @@
     if (!hold2) return;
     const original = window.fetch;
     const restore = patchMethod(window, "fetch", (_self, [input, init], proceed) => {
-      const call = describeFetch(input, init);
-      const wait = call?.asksForStream && call.method === "GET" && hold2.waitToStream();
+      const call2 = describeFetch(input, init);
+      const wait = call2?.asksForStream && call2.method === "GET" && hold2.waitToStream();
       return wait ? requestAfter(wait, input, init).then(original) : proceed();
     });
     void ready.then(restore);
@@ -1154,6 +1154,109 @@
     } catch {
       return void 0;
     }
+  }
+
+  // www/src/page/push/device.js
+  var FORMAT = 1;
+  var STORE = "device";
+  var loadDevice = () => transact((store) => store.get(STORE));
+  var saveDevice = (device) => transact((store) => store.put(device, STORE));
+  async function register2(device, subscription, { token, interests }) {
+    const body = { token: btoa(JSON.stringify(subscription)), interests, replaces: device.id };
+    const { id } = await call("POST", `${device.api}/devices/web`, body, token);
+    await saveDevice({ ...device, id, endpoint: subscription.endpoint, interests: interests ?? device.interests });
+    return id;
+  }
+  async function call(method, url2, body, token) {
+    const response = await fetch(url2, {
+      method,
+      headers: token ? { authorization: `Bearer ${token}` } : {},
+      body: JSON.stringify(body),
+      signal: AbortSignal.timeout(1e4)
+    });
+    if (response.ok) return response.json();
+    const refusal = await response.json().catch(() => ({}));
+    throw new Error(refusal.message ?? `the bridge answered ${response.status}`);
+  }
+  function transact(makeRequest) {
+    return new Promise((resolve, reject) => {
+      const opening = indexedDB.open("tabwire-push", FORMAT);
+      opening.addEventListener("upgradeneeded", () => opening.result.createObjectStore(STORE));
+      opening.addEventListener("error", () => reject(opening.error));
+      opening.addEventListener("success", () => {
+        const transaction = opening.result.transaction(STORE, "readwrite");
+        const request2 = makeRequest(transaction.objectStore(STORE));
+        transaction.addEventListener("complete", () => resolve(request2.result));
+        transaction.addEventListener("abort", () => reject(transaction.error));
+        opening.result.close();
+      });
+    });
+  }
+
+  // www/src/page/push/api.js
+  function createPush(hasGateway) {
+    const isSupported = "PushManager" in window && "Notification" in window && "locks" in navigator;
+    const inTurn = async (change) => navigator.locks.request("tabwire-push", change);
+    return {
+      isSupported,
+      async subscribe(options) {
+        if (!isSupported) throw new Error("this browser has no Web Push here");
+        if (!options?.appId) throw new TypeError("push.subscribe() needs an appId");
+        if (await Notification.requestPermission() !== "granted") {
+          throw new DOMException("the user has not allowed notifications", "NotAllowedError");
+        }
+        const registration = await hasGateway && await pageRegistration(navigator.serviceWorker);
+        if (!registration) throw new Error("no gateway controls this page, so nothing would show a notification");
+        return inTurn(() => subscribe(registration.pushManager, options));
+      },
+      // With no device there is nothing to do, and a logout must not fail for that.
+      signOut: async () => isSupported ? inTurn(signOut) : void 0,
+      unsubscribe: async () => isSupported ? inTurn(unsubscribe) : void 0
+    };
+  }
+  async function subscribe(pushManager, { appId, bridge = "/", token, interests }) {
+    const api = `${resolveUrl(String(bridge)).replace(/\/$/, "")}/device_api/v1/instances/${encodeURIComponent(appId)}`;
+    const { vapidPublicKey: key } = await call("GET", `${api}/web-vapid-public-key`);
+    const stored = await loadDevice();
+    const existing = await pushManager.getSubscription();
+    const isShared = existing !== null && (existing.endpoint !== stored?.endpoint || stored.isShared);
+    if (existing && keyOf(existing) !== key) {
+      if (isShared) throw new Error("this site already subscribes with another key; set it as push.vapid_private_key");
+      await existing.unsubscribe();
+    }
+    const subscription = await pushManager.subscribe({ userVisibleOnly: true, applicationServerKey: key });
+    const device = { ...stored?.api === api && stored, api, key, isShared, endpoint: subscription.endpoint };
+    await saveDevice(device);
+    return register2(device, subscription, { token, interests });
+  }
+  async function signOut() {
+    const device = await loadDevice();
+    if (!device) return;
+    const registration = await pageRegistration(navigator.serviceWorker);
+    if (!await tellBridge(device, "/user")) await forget(registration);
+    for (const notification of await registration?.getNotifications() ?? []) {
+      if (notification.data?.tabwire) notification.close();
+    }
+  }
+  async function unsubscribe() {
+    const device = await loadDevice();
+    if (!device) return;
+    if (await tellBridge(device, "") && device.isShared) await saveDevice(void 0);
+    else await forget(await pageRegistration(navigator.serviceWorker));
+  }
+  function tellBridge({ api, id }, part) {
+    return call("DELETE", `${api}/devices/web/${id}${part}`).then(
+      () => true,
+      () => false
+    );
+  }
+  async function forget(registration) {
+    await (await registration?.pushManager.getSubscription())?.unsubscribe();
+    await saveDevice(void 0);
+  }
+  function keyOf({ options }) {
+    const bytes = new Uint8Array(options.applicationServerKey ?? []);
+    return btoa(String.fromCharCode(...bytes)).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
   }
 
   // www/src/page/install.js
@@ -1182,7 +1285,8 @@
       },
       disable: () => gateway2.ask({ tabwire: "disable" }),
       enable: () => gateway2.enable(),
-      connect: (appUrl, options) => new Connection(appUrl, options)
+      connect: (appUrl, options) => new Connection(appUrl, options),
+      push: createPush(gateway2.ready)
     };
   }
 
@@ -1595,13 +1699,13 @@
     const original = window.fetch;
     const waitingSince = /* @__PURE__ */ new Map();
     patchMethod(window, "fetch", (_self, [input, init], proceed) => {
-      const call = describeFetch(input, init);
-      if (!call || call.outlivesPage) return proceed();
-      if (call.asksForStream) {
+      const call2 = describeFetch(input, init);
+      if (!call2 || call2.outlivesPage) return proceed();
+      if (call2.asksForStream) {
         const wait = gateway2.hold?.waitToStream();
         return wait ? requestAfter(wait, input, init).then(original) : proceed();
       }
-      const route = routeOf(call.method, call.url);
+      const route = routeOf(call2.method, call2.url);
       if (!route) return proceed();
       const isLate = performance.now() - (waitingSince.get(route) ?? Infinity) > LATE_MS;
       if (!isLate && !isStreamRoute(route)) return watch(route, proceed());

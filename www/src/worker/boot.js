@@ -3,6 +3,7 @@
 import { answer } from "./commands.js";
 import { expectsStream, forward } from "./expectation.js";
 import { tagPages } from "./page-tag.js";
+import { handlePush } from "./push.js";
 import { worker } from "./scope.js";
 import { addStaticRoutes } from "./static-routes.js";
 import { Supervisor } from "./supervisor.js";
@@ -14,6 +15,7 @@ const supervisor = new Supervisor(config, updates);
 const hasClaims = Array.isArray(config?.rules) && config.rules.some((/** @type {any} */ rule) => rule?.claim);
 
 if (worker.tabwireProxy?.composed) tagPages(worker.tabwireProxy.tag);
+handlePush();
 
 /**
  * Most requests fail this test, and so cost no WebAssembly.
