@@ -11,6 +11,7 @@ mod delivery;
 mod encryption;
 mod fan_out;
 mod job;
+mod rates;
 mod registry;
 mod service;
 mod subscription;
@@ -32,20 +33,20 @@ pub use self::{
     token::User,
 };
 pub(crate) use self::{delivery::MAX_IN_FLIGHT, service::Service};
-use self::{registry::RegistrationRate, vapid::Vapid};
+use self::{rates::Rates, vapid::Vapid};
 use crate::{account::Account, app::App, error::Result};
 
 /// What lasts for as long as an app's `push` table stays the same.
 pub(crate) struct State {
     config: Config,
     vapid: OnceCell<Vapid>,
-    rate: Mutex<RegistrationRate>,
+    rates: Mutex<Rates>,
 }
 
 impl State {
     pub fn of(account: &Account) -> Option<Arc<Self>> {
         let config = account.push.clone()?;
-        Some(Arc::new(Self { config, vapid: OnceCell::new(), rate: Mutex::default() }))
+        Some(Arc::new(Self { config, vapid: OnceCell::new(), rates: Mutex::default() }))
     }
 }
 

@@ -53,23 +53,6 @@ pub struct Counts {
     pub backlog: i64,
 }
 
-/// The anonymous registrations of the current second.
-#[derive(Default)]
-pub struct RegistrationRate {
-    second: i64,
-    count: u32,
-}
-
-impl RegistrationRate {
-    fn admit(&mut self, now: Time, limit: u32) -> bool {
-        if self.second != now.0 / 1000 {
-            *self = Self { second: now.0 / 1000, count: 0 };
-        }
-        self.count += 1;
-        self.count <= limit
-    }
-}
-
 type Record = (Device, Interests);
 
 pub fn no_device() -> Refusal {
@@ -80,10 +63,9 @@ impl Push {
     /// Gives the device's id.
     pub async fn register(&self, registration: Registration) -> Result<String, Refusal> {
         let Registration { subscription, user, interests, replaces } = registration;
-        let rate = self.config().anonymous_registrations_per_second;
-        if user.is_none() && !self.state.rate.lock().admit(self.app.now(), rate) {
-            let problem = format!("this app is at push.anonymous_registrations_per_second ({rate})");
-            return Err(Cause::RateLimited.because(problem));
+        if user.is_none() {
+            let limit = self.config().anonymous_registrations_per_second;
+            self.state.rates.lock().admit_anonymous_registration(limit, self.app.now())?;
         }
         subscription.check(self.app.config().allow_private_targets)?;
         let id = subscription.device_id();
@@ -195,7 +177,9 @@ impl Push {
                 None => (None, None),
             };
             let after = edit(before.clone())?;
+            let has_user = after.as_ref().is_some_and(|(device, _)| device.user.is_some());
             let Some(change) = plan(id, expected, before, after, self.config())? else { return Ok(()) };
+            self.state.rates.lock().admit_joins(change.joins.len(), has_user, self.app.now())?;
             match self.app.outbox.change_device(change).await? {
                 Changed::Done => return Ok(()),
                 Changed::Conflict => {}
