@@ -35,6 +35,7 @@ function send({ route, method }, { segments, query, body, token } = {}) {
 
 function tokenFor(route) {
   if (route.startsWith("/admin/")) return ADMIN_TOKEN;
+  if (/^\/(publish|customer|user)_api\//.test(route)) return bridge.app.secret;
   return route === "/metrics" ? METRICS_TOKEN : apiToken;
 }
 

@@ -58,12 +58,12 @@ for (const [engine, start] of Object.entries(ENGINES)) {
       busy.answers = [{ status: 429, headers: { "retry-after": "3" } }];
       missing.answers = [{ status: 404 }];
       gone.answers = [{ status: 410 }];
-      const refusal = Promise.withResolvers();
-      left.answers = [refusal.promise];
+      let answerLate;
+      left.answers = [new Promise((resolve) => (answerLate = resolve))];
       await beams(back).publishToUsers(["7"], notice("Balance"));
       await left.received(1);
       await signOut();
-      refusal.resolve({ status: 503 });
+      answerLate({ status: 503 });
       await drained(back);
 
       assert.ok(busy.requests[1].time - busy.requests[0].time >= 2990);
