@@ -1,5 +1,6 @@
 // The targets, each a judgement on one workload's figures.
 import { format } from "./figures.js";
+import * as proxy from "./proxy/index.js";
 
 /** @typedef {import("./figures.js").Sample} Sample */
 
@@ -176,4 +177,5 @@ export const TARGETS = [
       connections === 1,
     ],
   },
+  ...proxy.targets,
 ];

@@ -8,9 +8,10 @@ import { burst, paced, quiet, stall, websocket } from "./loads/fan-out.js";
 import { idle } from "./loads/idle.js";
 import { busy, channels, relay, users } from "./loads/per-user.js";
 import { resume, storm } from "./loads/resume.js";
+import * as proxy from "./proxy/index.js";
 
 /** Those that need the load generator. */
 export const LOADS = { users, busy, paced, burst, websocket, quiet, idle, stall, channels, resume, storm, relay };
 
 /** @type {Record<string, import("./figures.js").Workload>} */
-export const WORKLOADS = { ...LOADS, size, latency, toll, tabs, link };
+export const WORKLOADS = { ...LOADS, size, latency, toll, tabs, link, ...proxy.workloads };

@@ -75,7 +75,7 @@ async function measure(t, events) {
  * Runs in a tab.
  * @param {string[]} urls
  */
-function timeStreams(urls) {
+export function timeStreams(urls) {
   globalThis.streams = urls.map((url) => {
     const source = new EventSource(url);
     /** @type {number[]} */

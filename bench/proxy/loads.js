@@ -141,5 +141,7 @@ async function openNative(t, url, links) {
 /** @type {(app: string, streams: (() => string)[]) => Promise<void>} */
 async function sendToAll(app, streams) {
   await ask(`${app}/send`);
-  await until(() => streams.every((text) => text().includes("data:")), "every stream to get its event");
+  await until(() => streams.every((text) => text().includes("data:")), "every stream to get its event", {
+    interval: 500,
+  });
 }
