@@ -4,6 +4,7 @@ import { Transform } from "node:stream";
 import { defer } from "./scope.js";
 
 const STREAM_HEAD = /^HTTP\/1\.1 200 .*\r\n(?:.+\r\n)*?content-type: text\/event-stream/i;
+const EMPTY_BODY = /^content-length: 0\r$/im;
 const LAST_CHUNK = "\r\n0\r\n\r\n";
 
 const mapping = (change) => new Transform({ transform: (chunk, _, done) => done(null, change(chunk)) });
@@ -92,7 +93,8 @@ class TcpProxy {
     client.on("data", (chunk) => (this.bytesToServer += chunk.length));
     server.on("data", (chunk) => {
       this.bytesToClients += chunk.length;
-      pair.streaming ||= STREAM_HEAD.test(chunk.toString("latin1", 0, 2048));
+      const start = chunk.toString("latin1", 0, 2048);
+      pair.streaming ||= STREAM_HEAD.test(start) && !EMPTY_BODY.test(start);
       // A response's end may be split between reads.
       pair.tail = (pair.tail + chunk.subarray(-LAST_CHUNK.length).toString("latin1")).slice(-LAST_CHUNK.length);
       pair.streaming &&= pair.tail !== LAST_CHUNK;

@@ -58,7 +58,7 @@ impl Shell {
     async fn send(&self, fetch: &Fetch) -> Result<Fetched, JsValue> {
         let request = fetch.to_request()?;
         match &self.carrier {
-            Some(carrier) => carrier.fetch(request).await,
+            Some(carrier) => carrier.fetch(request, fetch.original.as_ref()).await,
             None => Ok(Fetched { response: send(&request).await?, is_carried: false }),
         }
     }

@@ -49,6 +49,9 @@ pub mod header {
     pub const STATUS: &str = "tabwire-status";
     /// In a response, starts the name of an app's header that only the page is to see.
     pub const APP_PREFIX: &str = "tabwire-app-";
+    /// Starts the name of a client hint. Chromium sends none from a worker, so the gateway sends the page's, after
+    /// [`APP_PREFIX`].
+    pub const HINT_PREFIX: &str = "sec-ch-";
 }
 
 /// What the proxy made of a request that names a link. A response without one did not come from a proxy.

@@ -2,7 +2,12 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use axum::{body::Body, extract::Request, http::HeaderMap, response::Response};
+use axum::{
+    body::Body,
+    extract::Request,
+    http::{HeaderMap, HeaderName},
+    response::Response,
+};
 use futures::{FutureExt, StreamExt, future::BoxFuture};
 use tabwire_protocol::proxy_link::{Answer, Ending, StreamId, header};
 use tokio::{sync::oneshot, time::sleep};
@@ -42,6 +47,7 @@ impl Ticket {
         for name in [header::LINK, header::STREAM, header::RECEIVED, header::EXPECT] {
             headers.remove(name);
         }
+        restore_client_hints(headers);
         let stream = stream?;
         if let Err(denial) = stream {
             links.refuse(denial);
@@ -131,4 +137,15 @@ fn settle(answer: AppAnswer, stream: Option<Stream>) -> Response {
         tokio::spawn(stream.carry(body));
     }
     response
+}
+
+fn restore_client_hints(headers: &mut HeaderMap) {
+    let renamed = headers.keys().filter(|name| name.as_str().starts_with(header::APP_PREFIX));
+    for name in renamed.cloned().collect::<Vec<_>>() {
+        let value = headers.remove(&name).expect("the name was just listed");
+        let own_name = &name.as_str()[header::APP_PREFIX.len()..];
+        if own_name.starts_with(header::HINT_PREFIX) {
+            headers.insert(HeaderName::try_from(own_name).expect("it is part of a name"), value);
+        }
+    }
 }

@@ -16,16 +16,19 @@ pub fn answer_of(response: &Response) -> Option<Answer> {
 
 /// Sends the request as the page made it.
 pub async fn direct(request: &Request) -> Result<Fetched, JsValue> {
-    Ok(Fetched { response: send(request, &[], JsValue::UNDEFINED).await?, is_carried: false })
+    Ok(Fetched { response: send(request, &[], JsValue::UNDEFINED, JsValue::UNDEFINED).await?, is_carried: false })
 }
 
-/// Sends the request with the names of its link and its stream.
-pub async fn carried(request: &Request, stream: Stream) -> Result<Fetched, JsValue> {
+/// Sends the request with the names of its link and its stream. `original` is the page's own object.
+pub async fn carried(request: &Request, original: &Request, stream: Stream) -> Result<Fetched, JsValue> {
     let number = stream.id.to_string();
     let names = [[header::LINK, &stream.link.id], [header::STREAM, &number]];
     // A server before the proxy may redirect, or fail for want of the proxy. Only a GET can safely be sent again.
     let is_repeatable = request.method() == "GET";
-    let mut response = send(request, &names, if is_repeatable { "manual".into() } else { JsValue::UNDEFINED }).await?;
+    let redirect_mode = if is_repeatable { "manual".into() } else { JsValue::UNDEFINED };
+    let hints = client_hints(original)?;
+    let added: Vec<_> = hints.iter().map(|(name, value)| [name.as_str(), value]).chain(names).collect();
+    let mut response = send(request, &added, redirect_mode, js::get(original, "cache")).await?;
     if answer_of(&response) == Some(Answer::Pending) {
         stream.link.until(&|receiver| receiver.is_answered(stream.id)).await;
         response = stream.link.request(&names[1..], JsValue::UNDEFINED, &stream.signal).await?;
@@ -49,7 +52,17 @@ pub async fn carried(request: &Request, stream: Stream) -> Result<Fetched, JsVal
     Ok(Fetched { response, is_carried: false })
 }
 
-async fn send(request: &Request, added: &[[&str; 2]], redirect: JsValue) -> Result<Response, JsValue> {
+/// The page's client hints, under names that a script may set.
+fn client_hints(original: &Request) -> Result<Vec<(String, String)>, JsValue> {
+    let mut hints: Vec<(String, String)> = js::from_js(original.headers().into())?;
+    hints.retain(|(name, _)| name.starts_with(header::HINT_PREFIX));
+    for (name, _) in &mut hints {
+        name.insert_str(0, header::APP_PREFIX);
+    }
+    Ok(hints)
+}
+
+async fn send(request: &Request, added: &[[&str; 2]], redirect: JsValue, cache: JsValue) -> Result<Response, JsValue> {
     let headers = Headers::new_with_headers(&request.headers())?;
     headers.delete(header::EXPECT)?;
     for [name, value] in added {
@@ -58,6 +71,7 @@ async fn send(request: &Request, added: &[[&str; 2]], redirect: JsValue) -> Resu
     let init = js::object(&[
         ("headers", headers.into()),
         ("redirect", redirect),
+        ("cache", cache),
         // Any option at all resets these two, unless they are given again.
         ("referrer", request.referrer().into()),
         ("referrerPolicy", js::get(request, "referrerPolicy")),

@@ -56,10 +56,11 @@ impl Carrier {
         !self.is_absent()
     }
 
-    /// Gives what `fetch` would, except that a redirect by the app is left for the page to follow.
-    pub async fn fetch(&self, request: Request) -> Result<Fetched, JsValue> {
+    /// Gives what `fetch` would, except that a redirect by the app is left for the page to follow. `original`
+    /// is the page's request that this one stands for.
+    pub async fn fetch(&self, request: Request, original: Option<&Request>) -> Result<Fetched, JsValue> {
         match self.open_stream(&request).await {
-            Some(stream) => exchange::carried(&request, stream).await,
+            Some(stream) => exchange::carried(&request, original.unwrap_or(&request), stream).await,
             None => exchange::direct(&request).await,
         }
     }
