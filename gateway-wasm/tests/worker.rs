@@ -67,6 +67,7 @@ async fn two_streams_end_up_on_one_request_which_the_last_cancel_aborts() {
         await serve(1, "data: hello\n\n");
         const readers = (await Promise.all(responses)).map((response) => response.body.getReader());
         await Promise.all(readers.map(next));
+        await new Promise((resolve) => setTimeout(resolve, 5));
         [0, 1].forEach((index) => write(index, "id: 1\ndata: 1\n\n"));
         await Promise.all(readers.map(next));
         await until(() => requests[0].signal.aborted);

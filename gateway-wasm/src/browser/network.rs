@@ -21,6 +21,9 @@ const POST_TIMEOUT: u32 = 30_000;
 /// How long a request that only looks for the cause of a failure may wait for a head.
 const TRIAL_TIMEOUT: u32 = 10_000;
 
+/// WebKit hands over megabytes at a time, and WebAssembly's memory never shrinks.
+const SLICE_BYTES: u32 = 256 << 10;
+
 pub struct Fetch {
     pub id: UpstreamId,
     pub request: Rc<Request>,
@@ -42,7 +45,9 @@ impl Shell {
     /// Runs one upstream from its request to its end.
     pub(super) async fn read_upstream(self: &Rc<Self>, fetch: Fetch) {
         let id = fetch.id;
-        match self.send(&fetch).await {
+        // It is kept to the end, because WebKit cannot abort a request once it has been garbage-collected.
+        let request = fetch.to_request();
+        match async { self.send(&fetch, request.clone()?).await }.await {
             Ok(Fetched { response, is_carried }) if is_stream(&response) => {
                 let headers = js::from_js(response.headers().into()).unwrap_or_default();
                 self.handle(Input::Opened(id, Head { status_text: response.status_text(), headers, is_carried }));
@@ -55,8 +60,7 @@ impl Shell {
         self.host.end_fetch(id.0);
     }
 
-    async fn send(&self, fetch: &Fetch) -> Result<Fetched, JsValue> {
-        let request = fetch.to_request()?;
+    async fn send(&self, fetch: &Fetch, request: web_sys::Request) -> Result<Fetched, JsValue> {
         match &self.carrier {
             Some(carrier) => carrier.fetch(request, fetch.original.as_ref()).await,
             None => Ok(Fetched { response: send(&request).await?, is_carried: false }),
@@ -67,7 +71,9 @@ impl Shell {
         let Some(body) = response.body() else { return Ok(()) };
         let reader = ReadableStreamDefaultReader::new(&body)?;
         while let Ok(chunk) = get(&JsFuture::from(reader.read()).await?, "value").dyn_into::<Uint8Array>() {
-            self.handle(Input::Chunk(id, &chunk.to_vec()));
+            for start in (0..chunk.length()).step_by(SLICE_BYTES as usize) {
+                self.handle(Input::Chunk(id, &chunk.subarray(start, start + SLICE_BYTES).to_vec()));
+            }
             let pause = self.pauses.borrow().iter().find(|pause| pause.upstream == id).map(|pause| pause.over.clone());
             if let Some(over) = pause {
                 JsFuture::from(over).await?;

@@ -58,7 +58,7 @@ impl Engine {
         let own = self.upstreams.iter().rposition(|upstream| Rc::ptr_eq(&upstream.group, &group));
         let own = own.filter(|own| !group.is_bound.get() && !self.upstreams[*own].is_exact());
         let slots_in_use = if stream.is_carried { 0 } else { self.slots_in_use(group.origin()) };
-        let can_tap = |upstream: &Upstream| stream.cursor().is_empty() && !upstream.may_be_dead(self.now);
+        let can_tap = |upstream: &Upstream| stream.cursor().is_empty() && !upstream.may_be_dead(self.now, stream);
         let is_recent = |Upstream { tape, .. }: &Upstream| {
             tape.resumed_from == *stream.cursor() && self.now < tape.sent_at + GATHERING
         };

@@ -16,7 +16,7 @@ impl Engine {
         let Some(index) = self.stream_index(id) else { return };
         let stream = self.streams.remove(index);
         if let Some(upstream) = self.upstreams.iter_mut().find(|upstream| stream.reads(upstream.id)) {
-            upstream.was_left_in_silence = true;
+            upstream.left_by = Some(stream.client);
         }
         if let Some(mark) = stream.mark {
             self.marks.seen.put(mark);

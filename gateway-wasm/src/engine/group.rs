@@ -25,7 +25,7 @@ pub struct Group {
     pub likeness: Cell<Likeness>,
     /// Its responses have been seen to differ and soon end, so each is the answer to one request.
     pub is_one_shot: Cell<bool>,
-    /// Two of its connections were merged on proof.
+    /// Two of its connections were merged on proof, so what sets a later one apart is a snapshot or a backlog.
     pub is_proven: Cell<bool>,
     /// Its origin ran out of connections, and it was chosen to give some up.
     pub is_crowded: Cell<bool>,
@@ -71,14 +71,22 @@ impl Group {
         self.mode != Mode::Auto || (self.is_crowded.get() && !self.is_one_shot.get())
     }
 
-    /// How long two of its connections must both be silent to be merged without a common event.
-    pub fn silence_needed(&self) -> Millis {
-        if self.may_guess() || self.is_proven.get() { SKEW } else { LONG_SILENCE }
+    /// How long two of its connections must both be silent to be merged without a common event, if that can do.
+    pub fn silence_needed(&self) -> Option<Millis> {
+        if self.may_guess() {
+            return Some(SKEW);
+        }
+        let silence = if self.is_proven.get() { SKEW } else { LONG_SILENCE };
+        (!self.likeness.get().has_differed()).then_some(silence)
     }
 
     /// Whether its streams may be put on one upstream at all.
     pub fn may_merge(&self) -> bool {
-        let is_personal = self.likeness.get().has_differed() || self.is_one_shot.get();
-        !self.is_bound.get() && (self.may_guess() || !is_personal)
+        !self.is_bound.get() && (self.may_guess() || !self.is_personal())
+    }
+
+    /// Whether each of its connections may get events of its own.
+    pub fn is_personal(&self) -> bool {
+        self.is_one_shot.get() || (self.likeness.get().has_differed() && !self.is_proven.get())
     }
 }

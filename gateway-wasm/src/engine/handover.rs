@@ -5,7 +5,7 @@
 
 use super::Millis;
 use super::group::Repeats;
-use super::likeness::{explains, is_paced_by_request};
+use super::likeness::{explains, is_paced_by_request, is_simultaneous};
 use super::tape::{Position, Sighting, Tape};
 
 /// The most that one connection is trusted to lag the other.
@@ -49,7 +49,8 @@ pub struct Pair<'a> {
     pub repeats: &'a Repeats,
     /// Whether to hold streams without evidence that the new connection is about to catch up.
     pub hopeful: bool,
-    pub silence_needed: Millis,
+    pub is_proven: bool,
+    pub silence_needed: Option<Millis>,
     /// How long to wait for proof before merging without it. With none, the streams are never forced to move.
     pub patience: Option<Millis>,
 }
@@ -57,8 +58,9 @@ pub struct Pair<'a> {
 impl Pair<'_> {
     pub fn judge(&self, now: Millis) -> Verdict {
         let silence = now - self.old.last_heard().max(self.new.last_heard());
+        let is_quiet = self.silence_needed.is_some_and(|needed| silence >= needed);
         self.at_same_event()
-            .or_else(|| self.at_present(Basis::Quiet).filter(|_| silence >= self.silence_needed))
+            .or_else(|| self.at_present(Basis::Quiet).filter(|_| is_quiet))
             .or_else(|| self.out_of_patience(now, silence))
             .or_else(|| self.hold())
             .unwrap_or(Verdict::Wait)
@@ -102,16 +104,18 @@ impl Pair<'_> {
         let mut before = self.new.uncompared().take_while(|event| event.ordinal < twin.ordinal);
         // An old copy that predates the new request shows only that the server replays.
         anchor.at >= self.new.sent_at
-            && !is_paced_by_request(self.old, anchor, self.new, twin)
-            && before.all(|event| explains(self.old, self.new, event))
+            && is_simultaneous(self.old, anchor, self.new, twin)
+            && (self.is_proven || before.all(|event| explains(self.old, self.new, event)))
     }
 
-    /// Whether the new connection's latest event is one that a broadcast would not have sent.
-    fn looks_personal(&self) -> bool {
-        self.new.events.back().is_some_and(|latest| match self.old.find(latest.digest) {
-            Some(copy) => latest.ordinal > 0 && is_paced_by_request(self.old, copy, self.new, latest),
-            None => !explains(self.old, self.new, latest),
-        })
+    /// A hold delays events, so without patience it needs signs of a broadcast whose common event is still to come.
+    fn is_proof_near(&self) -> bool {
+        let is_shared = |latest: &Sighting| {
+            let copy = self.old.find(latest.digest);
+            latest.ordinal > 0 && copy.is_some_and(|copy| !is_paced_by_request(self.old, copy, self.new, latest))
+        };
+        let is_awaited = self.anchors().last().is_some_and(|earliest| self.new.find(earliest.digest).is_none());
+        is_awaited && self.is_trailing() && self.new.events.back().is_some_and(is_shared)
     }
 
     fn at_present(&self, basis: Basis) -> Option<Verdict> {
@@ -120,11 +124,12 @@ impl Pair<'_> {
     }
 
     fn hold(&self) -> Option<Verdict> {
-        if self.patience.is_none() && self.looks_personal() {
-            return None;
-        }
         let anchor = self.anchors().next().filter(|anchor| anchor.at >= self.new.sent_at)?;
-        (self.hopeful || self.is_trailing()).then_some(Verdict::Hold(anchor.end.max(self.old.delivered)))
+        let is_worthwhile = match self.patience {
+            Some(_) => self.hopeful || self.is_trailing(),
+            None => self.is_proof_near(),
+        };
+        is_worthwhile.then_some(Verdict::Hold(anchor.end.max(self.old.delivered)))
     }
 
     /// Whether the new connection's latest event came on the old one shortly before.

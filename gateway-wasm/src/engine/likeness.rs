@@ -1,7 +1,7 @@
 //! Whether the connections of a key carry the same events, which the `auto` mode wants to know before it merges them.
 //!
 //! One common event does not show that. A server that greets each connection with an id of its own will later address
-//! it by that id. So a key whose connections have ever differed is merged only for want of room.
+//! it by that id. So a key whose connections differ before any proof is merged only for want of room.
 
 use super::handover::SKEW;
 use super::tape::{Sighting, Tape};
@@ -54,6 +54,20 @@ pub fn explains(old: &Tape, new: &Tape, event: &Sighting) -> bool {
 pub fn is_paced_by_request(old: &Tape, old_copy: &Sighting, new: &Tape, new_copy: &Sighting) -> bool {
     let head_start = new.opened_at.saturating_sub(old.opened_at);
     old_copy.ordinal == new_copy.ordinal && new_copy.at > old_copy.at + (head_start / 2).max(JITTER)
+}
+
+/// Whether two equal events look like one that was sent to both connections at once.
+///
+/// If each has the same number on its connection, only their timing can show that. A busy network or worker delivers
+/// late events in a burst, which fakes it. So both connections must also have been waiting for this event, in step.
+pub fn is_simultaneous(old: &Tape, old_copy: &Sighting, new: &Tape, new_copy: &Sighting) -> bool {
+    if old_copy.ordinal != new_copy.ordinal {
+        return true;
+    }
+    let (Some(old_before), Some(new_before)) = (old.before(old_copy), new.before(new_copy)) else { return false };
+    let were_waiting = old_before.at.max(new_before.at) < old_copy.at.min(new_copy.at);
+    let were_in_step = old_before.ordinal == 0 || !is_paced_by_request(old, old_before, new, new_before);
+    were_waiting && were_in_step && !is_paced_by_request(old, old_copy, new, new_copy)
 }
 
 impl Engine {

@@ -2,7 +2,9 @@
 
 use std::rc::Rc;
 
-use tabwire_protocol::link::{Attach, Changes, Decoder, Frame, HEADER, MAX_ATTACHES, Refused, VERSION};
+use tabwire_protocol::link::{
+    Attach, Changes, Decoder, Frame, HEADER, HEARTBEAT_HEADER, MAX_ATTACHES, Refused, VERSION,
+};
 
 use super::admission::MAX_LINK_FAILURES;
 use super::room::Protocol;
@@ -23,9 +25,6 @@ const POST_BACKOFF: Millis = 1000;
 
 /// A link that owes its hello or a stream's greeting for this long is dead, or buffered by a proxy.
 const SILENCE: Millis = 10_000;
-
-/// The response header in which a bridge says how many seconds lie between its heartbeats.
-const HEARTBEAT_HEADER: &str = "tabwire-heartbeat";
 
 /// A link is dead once it has missed two heartbeats by this much.
 const HEARTBEAT_GRACE: Millis = 3000;

@@ -161,7 +161,7 @@ impl Engine {
             _ if upstreams > 1 && group.may_guess() => "a hand-over is under way",
             _ if upstreams > 1 && group.is_one_shot.get() => "each request gets an answer of its own, which soon ends",
             _ if upstreams > 1 && !group.may_merge() => "its connections have differed, so it waits for want of room",
-            _ if upstreams > 1 && group.is_proven.get() => "it waits for a common event, or 2 s of silence",
+            _ if upstreams > 1 && group.is_proven.get() => "it waits for a common event",
             _ if upstreams > 1 => "it waits for a common event, 30 s of silence, or want of room",
             Some(other) if other.cookies != group.key.cookies => "other streams of this URL differ in credentials",
             Some(_) => "other streams of this URL differ in their headers",
@@ -170,7 +170,7 @@ impl Engine {
     }
 
     fn needs_proxy(&self, group: &Group) -> bool {
-        let is_personal = group.is_bound.get() || group.is_one_shot.get() || group.likeness.get().has_differed();
+        let is_personal = group.is_bound.get() || group.is_personal();
         let is_full = self.slots_in_use(group.origin()) > SLOTS;
         self.protocol(group.origin()) != Protocol::Multiplexed && (is_personal || is_full)
     }

@@ -167,6 +167,10 @@ impl Tape {
         self.events.iter().rev().find(|sighting| sighting.digest == digest)
     }
 
+    pub fn before(&self, event: &Sighting) -> Option<&Sighting> {
+        self.events.get(self.events.partition_point(|other| other.ordinal < event.ordinal).checked_sub(1)?)
+    }
+
     /// The events that have yet to be compared with those of other connections.
     pub fn uncompared(&self) -> impl Iterator<Item = &Sighting> {
         self.events.range(self.events.partition_point(|event| event.ordinal < self.compared)..)

@@ -30,8 +30,8 @@ pub struct Upstream {
     pub is_paused: bool,
     /// When its latest byte came.
     heard_at: Millis,
-    /// One of its streams has been closed since then, as an app's watchdog would do.
-    pub was_left_in_silence: bool,
+    /// The page that last closed one of its streams since then, as an app's watchdog would do.
+    pub left_by: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,7 +66,7 @@ impl Upstream {
             hold: Hold::Untried,
             is_paused: false,
             heard_at: now,
-            was_left_in_silence: false,
+            left_by: None,
         }
     }
 
@@ -86,8 +86,9 @@ impl Upstream {
         self.head.is_some() && !self.is_paused
     }
 
-    pub fn may_be_dead(&self, now: Millis) -> bool {
-        now >= self.heard_at + if self.was_left_in_silence { SKEW } else { SUSPECT_SILENCE }
+    pub fn may_be_dead(&self, now: Millis, joiner: &Stream) -> bool {
+        let is_reopening = self.left_by.as_ref() == Some(&joiner.client);
+        now >= self.heard_at + if is_reopening { SKEW } else { SUSPECT_SILENCE }
     }
 }
 
@@ -127,7 +128,7 @@ impl Engine {
     pub(super) fn on_chunk(&mut self, index: usize, chunk: &[u8]) {
         let upstream = &mut self.upstreams[index];
         upstream.heard_at = self.now;
-        upstream.was_left_in_silence = false;
+        upstream.left_by = None;
         for piece in upstream.cutter.cut(chunk) {
             if piece.binds {
                 upstream.group.is_bound.set(true);
@@ -186,6 +187,7 @@ impl Engine {
                 new: &new.tape,
                 repeats: &old.group.repeats.borrow(),
                 hopeful: !has_failed && !old.group.was_forced.get(),
+                is_proven: old.group.is_proven.get(),
                 silence_needed: old.group.silence_needed(),
                 patience: old.group.may_guess().then(patience),
             };
@@ -243,7 +245,7 @@ impl Engine {
             }
             new.tape.between(join, new.tape.delivered).for_each(|piece| stream.deliver(self.now, piece));
         }
-        if basis == Basis::SameEvent && !old.group.likeness.get().has_differed() {
+        if basis == Basis::SameEvent && !old.group.is_personal() {
             self.counters.proofs += 1;
             old.group.is_proven.set(true);
         } else {

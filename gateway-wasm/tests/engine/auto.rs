@@ -104,6 +104,30 @@ fn up_to_five_streams_read_what_they_would_natively() {
 }
 
 #[test]
+fn counters_that_a_stall_delivers_together_are_no_proof() {
+    let mut rig = Rig::default();
+    let upstreams = [(); 2].map(|()| rig.connect(auto("/", ""), "").1);
+    for [ahead, behind] in [[0..4, 0..2], [4..5, 2..3], [5..9, 3..7], [9..10, 7..8]] {
+        rig.wait(500);
+        rig.send(upstreams[1], &numbered(behind));
+        rig.send(upstreams[0], &numbered(ahead));
+    }
+    assert_eq!(rig.open(), upstreams);
+}
+
+#[test]
+fn an_answer_is_not_delayed_for_a_request_that_has_sent_only_a_greeting() {
+    let mut rig = Rig::default();
+    let (stream, upstream) = rig.connect(auto("/", ""), &numbered([0]));
+    rig.connect(auto("/", ""), &numbered([0]));
+    for number in 1..40 {
+        rig.wait(100);
+        rig.send(upstream, &numbered([number]));
+        assert_eq!(rig.response(stream).text(), numbered(0..=number));
+    }
+}
+
+#[test]
 fn a_broadcast_is_merged_on_proof() {
     for server in [BROADCAST, GREETING] {
         let mut site = Site::new(server);
@@ -132,6 +156,15 @@ fn a_key_that_was_merged_on_proof_needs_only_two_seconds_of_silence() {
     let counters = site.rig.status().counters;
     assert_eq!((site.rig.open().len(), counters.proofs, counters.guesses), (1, 1, 1));
     site.assert_native("a broadcast that has gone quiet");
+}
+
+#[test]
+fn a_key_that_was_merged_on_proof_is_merged_again_after_a_snapshot_that_differs() {
+    let mut site = Site::new(|n, age, now| Some(event(age == 0, format!("state {}", n / 2)) + &tick(now)));
+    site.join(4, 3000);
+    let counters = site.rig.status().counters;
+    assert_eq!((site.rig.open().len(), counters.proofs, counters.guesses), (1, 3, 0));
+    site.assert_native("a snapshot that changes now and then");
 }
 
 #[test]
