@@ -7,11 +7,21 @@ import path from "node:path";
 import { test } from "node:test";
 import { ROOT } from "../../scripts/programs.js";
 import { certificate } from "../bridge/helpers.js";
+import { startBridge } from "../support/bridge.js";
+import { startProxy } from "../support/proxy.js";
 import { defer } from "../support/scope.js";
 import { until } from "../support/wait.js";
 import { STREAM, assertComplete, inEachBrowser, seen, startSite, watch } from "./site.js";
 
 const POLYFILL = readFileSync(path.join(ROOT, "node_modules/event-source-polyfill/src/eventsource.js"));
+
+async function openWithPolyfill(site, browser) {
+  site.routes["/polyfill.js"] = (_, response) => response.end(POLYFILL);
+  site.routes["/"] = site.page(`<script src="/polyfill.js"></script>`);
+  const [tab] = await site.open(browser);
+  await tab.evaluate(() => void (window.EventSource = EventSourcePolyfill));
+  return tab;
+}
 
 /** Serves the site's routes over HTTP/2 as well, and gives that origin. */
 async function startHttp2(t, site) {
@@ -42,10 +52,7 @@ inEachBrowser(
     test("a polyfill's cursor in the query resumes its stream, and does not split a key", async (t) => {
       const site = await startSite(t);
       const feed = site.feed("/a", { cursorParam: "lastEventId" });
-      site.routes["/polyfill.js"] = (_, response) => response.end(POLYFILL);
-      site.routes["/"] = site.page(`<script src="/polyfill.js"></script>`);
-      const [tab] = await site.open(browser);
-      await tab.evaluate(() => void (window.EventSource = EventSourcePolyfill));
+      const tab = await openWithPolyfill(site, browser);
       const urls = ["/a", "a", "./a"];
       const stop = feed.flow(20);
       for (const url of urls) await watch(tab, url);
@@ -56,6 +63,22 @@ inEachBrowser(
       stop();
       for (const url of urls) await assertComplete(tab, url, feed);
       assert.match(feed.requests.at(-1).url, /lastEventId=\d/);
+    });
+
+    test("a polyfill misses nothing of a bridge's stream when the link is cut", async (t) => {
+      const [site, bridge] = [await startSite(t), await startBridge(t)];
+      const network = await startProxy(t, bridge.url);
+      const url = network.url + bridge.ssePath("news");
+      const tab = await openWithPolyfill(site, browser);
+      await tab.evaluate((key) => watch(key), url);
+      await until(async () => (await bridge.stats()).streams === 1);
+      await bridge.publish("news", "message", "1");
+      await tab.until((key) => seen[key].data.length > 0, url);
+      network.cut();
+      for (const data of ["2", "3"]) await bridge.publish("news", "message", data);
+      await tab.until((key) => seen[key].data.includes("3"), url);
+      assert.deepEqual((await seen(tab, url)).data, ["1", "2", "3"]);
+      assert.equal((await bridge.stats()).connections.sse, 0);
     });
 
     test("over HTTP/2, twenty streams with a backlog each read it once", async (t) => {

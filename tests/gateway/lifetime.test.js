@@ -1,12 +1,13 @@
-// Firefox stops a worker 30 s after its last event. These tests wait that out in real time, so they run side by side.
+// Firefox stops a worker 30 s after its last event, and WebKit one that leaves a request unanswered for 70 s. These tests
+// wait that out in real time, so they run side by side.
 import assert from "node:assert/strict";
 import { after, describe, test } from "node:test";
 import { launch } from "../support/browser.js";
 import { sleep } from "../support/wait.js";
-import { SHARE, assertComplete, seen, startSite, watch } from "./site.js";
+import { SHARE, STREAM, assertComplete, seen, startSite, watch } from "./site.js";
 
-describe("Firefox's idle timer", { concurrency: true }, async () => {
-  const browser = await launch({ after }, "firefox");
+describe("the timers that stop a worker", { concurrency: true }, async () => {
+  const [browser, webkit] = await Promise.all([launch({ after }, "firefox"), launch({ after }, "webkit")]);
 
   async function seventySeconds(t, open) {
     const site = await startSite(t, SHARE);
@@ -42,6 +43,20 @@ describe("Firefox's idle timer", { concurrency: true }, async () => {
       [["open"], ["open"]],
     );
   });
+
+  for (const engine of [browser, webkit]) {
+    test(`in ${engine.name}, a stream outlasts a server that takes 85 s to send its head`, async (t) => {
+      const site = await startSite(t);
+      const responses = [];
+      site.routes["/late"] = (_, response) => responses.push(response);
+      const [tab] = await site.open(engine);
+      await tab.evaluate(() => watch("/late"));
+      await sleep(85_000);
+      assert.equal(responses.length, 1);
+      responses[0].writeHead(200, STREAM).write("data: at last\n\n");
+      await tab.until(() => seen["/late"].data.includes("at last"));
+    });
+  }
 
   test("an event arrives after 90 s of silence", async (t) => {
     const site = await startSite(t);

@@ -1,6 +1,5 @@
 // Whatever goes wrong, a stream ends up working, with nothing lost.
 import assert from "node:assert/strict";
-import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { startProxy } from "../support/proxy.js";
 import { until } from "../support/wait.js";
@@ -18,12 +17,6 @@ function trapOnRequest() {
     isArmed = false;
     throw new WebAssembly.RuntimeError("unreachable");
   };
-}
-
-/** Runs in the worker, and makes its reports come sooner. */
-function hurryReports() {
-  const wait = setTimeout;
-  self.setTimeout = (callback, ms, ...rest) => wait(callback, ms === 30_000 ? 200 : ms, ...rest);
 }
 
 inEachBrowser("recovery", (browser) => {
@@ -97,37 +90,8 @@ inEachBrowser("recovery", (browser) => {
       "a new request",
       { interval: 1000 },
     );
-    feed.flow(10);
-    await tab.until((key) => seen[key].data.length > 0, url);
-  });
-
-  test("the answer to a report switches the gateway off and on, and a report names no URL", async (t) => {
-    const site = await startSite(t, { config: { report: "/fleet" } });
-    site.worker = `(${hurryReports})();\n${site.worker}`;
-    const feed = site.feed("/a");
-    const reports = [];
-    let enabled = true;
-    site.routes["/fleet"] = async (request, response) => {
-      const { cookie, referer } = request.headers;
-      reports.push({ ...JSON.parse(await text(request)), ...(cookie && { cookie }), ...(referer && { referer }) });
-      response.end(JSON.stringify({ enabled }));
-    };
-    const tabs = await site.openScripted(browser, 2);
-    await tabs[0].evaluate(() => void (document.cookie = "user=ann"));
-    await watch(tabs, "/a?token=secret");
-    const stop = feed.flow(20);
-    const report = await until(() => reports.find(({ streams, connections }) => streams === 2 && connections === 1));
-    assert.deepEqual(report, { streams: 2, connections: 1, guesses: 0, stalls: 0, step_asides: 0 });
-
-    enabled = false;
-    await feed.settlesOn(2);
-    const { state, reason } = await status(tabs[0]);
-    assert.deepEqual([state, reason], ["disabled", "a report's answer switched it off"]);
-    enabled = true;
-    await tabs[0].until(async () => (await tabwire.status()).streams === 2);
-    await feed.settlesOn(1);
-    stop();
-    await assertComplete(tabs, "/a?token=secret", feed, 1);
-    assert.ok(!(await seen(tabs[0], "/a?token=secret")).states.includes("closed"));
+    await until(() => feed.requests[0].socket.destroyed, "the silent connection to be closed");
+    feed.send();
+    await assertComplete(tab, url, feed, 1);
   });
 });

@@ -191,3 +191,15 @@ export function logged(browser, pattern) {
   const what = () => `${pattern} in ${JSON.stringify(browser.console)}`;
   return until(() => browser.console.find((line) => pattern.test(line)), what);
 }
+
+/** Ships `worker`, and waits until it is the active one. */
+export async function ship(site, tab, worker) {
+  site.worker = worker;
+  await tab.evaluate(async () => {
+    const registration = await navigator.serviceWorker.getRegistration();
+    window.oldWorker = registration.active;
+    // Firefox rejects an update whose worker unregisters itself.
+    await registration.update().catch(() => {});
+  });
+  await tab.until(() => oldWorker.state === "redundant");
+}

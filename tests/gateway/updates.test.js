@@ -1,19 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { until } from "../support/wait.js";
-import { SHARE, assertComplete, built, inEachBrowser, seen, startSite, watch } from "./site.js";
-
-/** Ships `worker`, and waits until it is the active one. */
-async function ship(site, tab, worker) {
-  site.worker = worker;
-  await tab.evaluate(async () => {
-    const registration = await navigator.serviceWorker.getRegistration();
-    window.oldWorker = registration.active;
-    // Firefox rejects an update whose worker unregisters itself.
-    await registration.update().catch(() => {});
-  });
-  await tab.until(() => oldWorker.state === "redundant");
-}
+import { SHARE, assertComplete, built, inEachBrowser, seen, ship, startSite, watch } from "./site.js";
 
 /** Waits until every tab has been greeted this often, and has read on since. */
 async function reconnected(tabs, feed, times) {
