@@ -31,7 +31,7 @@ extern "C" {
     pub fn progress(host: &Host, stream: u32, cursor: &str, retry: Option<u32>);
 
     #[wasm_bindgen(method)]
-    pub fn take(host: &Host, stream: u32, event: &FetchEvent, like_event_source: bool);
+    pub fn take(host: &Host, stream: u32, event: &FetchEvent, like_event_source: bool, is_webkit: bool);
     #[wasm_bindgen(method)]
     pub fn request(host: &Host, stream: u32) -> Option<Request>;
     #[wasm_bindgen(method)]

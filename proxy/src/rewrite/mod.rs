@@ -50,6 +50,8 @@ impl Kind {
         let headers = request.headers();
         match headers::text(headers, "sec-fetch-dest") {
             _ if request.method() == Method::HEAD => None,
+            // When it looks for an update, Firefox sends `Service-Worker` for a worker's imports too.
+            "script" => None,
             _ if headers.contains_key("service-worker") => Some(Self::Worker),
             "document" | "frame" | "iframe" => Some(Self::Navigation),
             "" => Some(Self::Unknown),

@@ -11,20 +11,25 @@ export function holdFetchedStreams({ hold, ready }) {
   const restore = patchMethod(window, "fetch", (_self, [input, init], proceed) => {
     const call = describeFetch(input, init);
     const wait = call?.asksForStream && call.method === "GET" && hold.waitToStream();
-    return wait ? requestAfter(wait, input, init).then(original) : proceed();
+    return wait ? fetchAfter(wait, original, input, init) : proceed();
   });
   void ready.then(restore);
 }
 
 /**
- * The request that `fetch` would make of its arguments, once `wait` is over or the request is aborted.
- * @type {(wait: Promise<unknown> | undefined, ...args: Parameters<typeof fetch>) => Promise<Request>}
+ * Gives `send` the request that `fetch` would make of its arguments, once `wait` is over or the request is aborted.
+ * @param {Promise<unknown> | undefined} wait
+ * @param {(request: Request, init: RequestInit) => Promise<Response>} send
+ * @param {RequestInfo | URL} input
+ * @param {RequestInit} [init]
  */
-export async function requestAfter(wait, input, init) {
+export async function fetchAfter(wait, send, input, init) {
   // The caller may change its arguments once the call has returned.
   const request = new Request(input, init);
+  // WebKit loses the link from the caller's signal to the request's at its next garbage collection.
+  const signal = init?.signal === undefined && input instanceof Request ? input.signal : init?.signal;
   if (wait && !request.signal.aborted) await Promise.race([wait, nextEvent(request.signal, "abort")]);
-  return request;
+  return send(request, { signal, referrer: request.referrer, referrerPolicy: request.referrerPolicy });
 }
 
 /**

@@ -1,6 +1,6 @@
 // Behind the proxy, finds the requests that are answered with a stream though their `Accept` does not ask for one, and
 // marks the next ones for the gateway. The gateway leaves every other request to the browser.
-import { describeFetch, requestAfter } from "./fetch-hold.js";
+import { describeFetch, fetchAfter } from "./fetch-hold.js";
 import { patchMethod } from "./patch.js";
 import { isStreamRoute, learnRoute, routeOf } from "./stream-routes.js";
 
@@ -31,19 +31,19 @@ function watchFetch(gateway) {
     if (!call || call.outlivesPage) return proceed();
     if (call.asksForStream) {
       const wait = gateway.hold?.waitToStream();
-      return wait ? requestAfter(wait, input, init).then(original) : proceed();
+      return admitRedirect(call.url, wait ? fetchAfter(wait, original, input, init) : proceed());
     }
     const route = routeOf(call.method, call.url);
     if (!route) return proceed();
     const isLate = performance.now() - (waitingSince.get(route) ?? Infinity) > LATE_MS;
     if (!isLate && !isStreamRoute(route)) return watch(route, proceed());
-    return watch(route, requestAfter(gateway.hold?.waitToStream(), input, init).then(fetchMarked));
+    return watch(route, admitRedirect(call.url, fetchAfter(gateway.hold?.waitToStream(), fetchMarked, input, init)));
   });
 
-  /** @param {Request} request */
-  function fetchMarked(request) {
+  /** @type {(request: Request, init: RequestInit) => Promise<Response>} */
+  function fetchMarked(request, init) {
     if (gateway.controller) request.headers.set(MARK, "stream");
-    return original(request);
+    return original(request, init);
   }
 
   /** @type {(route: string, answer: Promise<Response>) => Promise<Response>} */
@@ -58,6 +58,18 @@ function watchFetch(gateway) {
       if (isOldest) waitingSince.delete(route);
     }
   }
+}
+
+/**
+ * WebKit follows a redirect that a worker makes, but leaves `redirected` false.
+ * @param {URL} url
+ * @param {Promise<Response>} answer
+ */
+async function admitRedirect(url, answer) {
+  const response = await answer;
+  const hasMoved = response.url !== "" && response.url !== url.href.split("#")[0];
+  if (hasMoved && !response.redirected) Object.defineProperty(response, "redirected", { value: true });
+  return response;
 }
 
 /** @param {Gateway} gateway */

@@ -86,9 +86,9 @@ export class Host {
     if (reply) reply.resume = { cursor, retry };
   }
 
-  /** @type {(stream: number, event: FetchEvent, isLikeEventSource: boolean) => void} */
-  take(stream, event, isLikeEventSource) {
-    this.#replies.set(stream, new Reply(event, isLikeEventSource));
+  /** @type {(stream: number, event: FetchEvent, isLikeEventSource: boolean, isWebKit: boolean) => void} */
+  take(stream, event, isLikeEventSource, isWebKit) {
+    this.#replies.set(stream, new Reply(event, isLikeEventSource, isWebKit));
   }
 
   /** @param {number} stream */
@@ -140,7 +140,7 @@ export class Host {
   /** @type {(stream: number, response: Response) => void} */
   relay(stream, response) {
     // A redirect brings the stream back with the same mark. Any other answer is its last.
-    if (response.headers.has("location")) void this.#end(stream, (reply) => reply.answer(response));
+    if (response.headers.has("location")) void this.#end(stream, (reply) => reply.passRedirect(response));
     else this.#remove(stream)?.answer(response);
   }
 

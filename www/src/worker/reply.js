@@ -1,4 +1,5 @@
 // The answer to one request of a page, from the promise of a response to the end of its body.
+import { forward } from "./expectation.js";
 import { worker } from "./scope.js";
 
 /** An error discards what a stream has queued, so the reader gets this long to collect it. */
@@ -10,6 +11,11 @@ export class Reply {
   /** @type {ReadableStreamDefaultController<Uint8Array> | undefined} */
   #body;
   #isCancelled = false;
+  /**
+   * WebKit drops a request's body when it follows a worker's redirect. So there the worker follows it, with this copy.
+   * @type {Request | undefined}
+   */
+  #copy;
   /**
    * Where `resume` is stored when the response ends.
    * @type {string | undefined}
@@ -26,9 +32,11 @@ export class Reply {
   /**
    * @param {FetchEvent} event
    * @param {boolean} isLikeEventSource
+   * @param {boolean} isWebKit
    */
-  constructor(event, isLikeEventSource) {
+  constructor(event, isLikeEventSource, isWebKit) {
     this.request = event.request;
+    if (isWebKit && this.request.method !== "GET" && this.request.redirect === "follow") this.#copy = this.request.clone();
     this.isLikeEventSource = isLikeEventSource;
     event.respondWith(new Promise((resolve) => (this.#respond = resolve)));
   }
@@ -55,6 +63,7 @@ export class Reply {
         queueMicrotask(onCancel);
       },
     };
+    this.#copy = undefined;
     const body = new ReadableStream(source, new ByteLengthQueuingStrategy({ highWaterMark: 0 }));
     try {
       this.#respond(new Response(body, head));
@@ -90,6 +99,13 @@ export class Reply {
     this.#respond(response);
   }
 
+  /** @param {Response} response It has a `Location`. */
+  passRedirect(response) {
+    const keepsBody = response.status === 307 || response.status === 308;
+    const location = response.headers.get("location") ?? "";
+    this.#respond(this.#copy && keepsBody ? resend(this.#copy, new URL(location, this.request.url)) : response);
+  }
+
   /**
    * WebKit applies the CORS check to a worker's redirect.
    * @param {string} location
@@ -106,4 +122,17 @@ export class Reply {
     else if (this.isLikeEventSource) this.close();
     else this.fail();
   }
+}
+
+/**
+ * Does what a browser does after a 307.
+ * @param {Request} request
+ * @param {URL} url
+ */
+async function resend(request, url) {
+  const { method, mode, credentials, referrer, referrerPolicy } = request;
+  const headers = new Headers(request.headers);
+  if (url.origin !== worker.origin) headers.delete("authorization");
+  const body = await request.arrayBuffer();
+  return forward(new Request(url, { method, mode, credentials, referrer, referrerPolicy, headers, body }));
 }
