@@ -60,7 +60,8 @@ function pageHelpers() {
       Object.assign(log, { status, statusText, redirected, url: response.url.replace(location.origin, "") });
       log.headers = Object.fromEntries(response.headers);
       const reader = response.body?.getReader();
-      for (let chunk; (chunk = (await reader?.read())?.value);) log.text += String.fromCharCode(...chunk);
+      const bytes = new TextDecoder("latin1");
+      for (let chunk; (chunk = (await reader?.read())?.value);) log.text += bytes.decode(chunk);
       log.end = "clean";
     } catch (error) {
       log.end = error.name;
