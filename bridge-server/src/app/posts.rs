@@ -82,11 +82,11 @@ impl App {
     }
 
     async fn forward(&self, token: &Token, post: &Post) -> Result<Value> {
-        let request = json::write(post);
-        if request.len() > UNPROVEN_BYTES {
+        // Escapes and the viewer's headers add to the body, but a large body is not even worth encoding yet.
+        if post.body.len() > UNPROVEN_BYTES || json::write(post).len() > UNPROVEN_BYTES {
             self.ask_holder(token, json::write(&post.probe(token))).await?;
         }
-        self.ask_holder(token, request).await
+        self.ask_holder(token, json::write(post)).await
     }
 
     async fn ask_holder(&self, token: &Token, request: String) -> Result<Value> {
