@@ -50,6 +50,20 @@ test("the streams that a link attaches together get their replay once, each from
   assert.deepEqual(payloads(link.of(10, "e")), expected);
 });
 
+test("a stream's gaps and cached events come in the order of its URL, whatever else its link carries", async (t) => {
+  const bridge = await startBridge(t, { history: { events: 1 } });
+  const { cursor } = await listen(t, bridge);
+  const channels = [..."dbeac"].map((letter) => `cache-${letter}`);
+  for (const channel of [...channels, ...channels]) await bridge.publish(channel, "e", channel);
+  const link = await openLink(t, bridge);
+  await link.attach([channels, channels.toReversed()]);
+  await link.attach([channels], { cursor });
+  await link.until(() => [1, 2, 3].every((stream) => link.of(stream, "e").length === 5));
+  assert.deepEqual(payloads(link.of(1, "e")), channels);
+  assert.deepEqual(payloads(link.of(2, "e")), channels.toReversed());
+  assert.deepEqual(JSON.parse(link.of(3, "tabwire:gap")[0].data).channels, channels);
+});
+
 test("a link whose tabs all fell far behind catches up while events go on, and is not closed", async (t) => {
   const config = { metrics_token: METRICS_TOKEN, limits: { backlog_bytes: 500_000 }, history: { events: 5000 } };
   const bridge = await startBridge(t, config);

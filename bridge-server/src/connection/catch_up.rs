@@ -5,7 +5,7 @@
 //! then sent them together. When nothing is left to read, the held messages follow.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
@@ -40,6 +40,8 @@ pub struct CatchUp {
 
 struct Replay {
     stream: StreamId,
+    /// The channel's place among those that the stream asked for, which is the order of its gaps and cached events.
+    rank: usize,
     /// It has been sent every event up to `position`, and those after `until` are being held.
     position: u64,
     until: u64,
@@ -56,6 +58,7 @@ impl Replay {
     fn level(stream: StreamId, head: u64) -> Self {
         Self {
             stream,
+            rank: 0,
             position: head,
             until: head,
             announced: 0,
@@ -67,6 +70,10 @@ impl Replay {
 
     fn has_events_left(&self) -> bool {
         self.position < self.until
+    }
+
+    fn is_due_cached(&self) -> bool {
+        self.needs_cached && !self.has_events_left()
     }
 }
 
@@ -108,12 +115,19 @@ impl CatchUp {
         self.charge.set(self.held_bytes);
     }
 
-    fn next_step(&mut self, page_bytes: usize) -> Option<Step> {
-        let is_due = |replay: &Replay| replay.needs_cached && !replay.has_events_left();
-        if let Some((channel, replays)) = self.replays.iter_mut().find(|(_, replays)| replays.iter().any(is_due)) {
-            replays.iter_mut().for_each(|replay| replay.is_in_step = is_due(replay));
-            return Some(Step::Cached(channel.clone()));
+    fn next_cached(&mut self) -> Option<Step> {
+        let all =
+            self.replays.iter().flat_map(|(channel, replays)| replays.iter().map(move |replay| (replay, channel)));
+        let (first, channel) =
+            all.filter(|(replay, _)| replay.is_due_cached()).min_by_key(|(replay, _)| replay.rank)?;
+        let (rank, channel) = (first.rank, channel.clone());
+        for replay in self.replays.get_mut(&channel)? {
+            replay.is_in_step = replay.is_due_cached() && replay.rank == rank;
         }
+        Some(Step::Cached(channel))
+    }
+
+    fn next_read(&mut self, page_bytes: usize) -> Option<Step> {
         let unfinished = || self.replays.values().flatten().filter(|replay| replay.has_events_left());
         let after = unfinished().map(|replay| replay.position).min()?;
         let end = unfinished().filter(|replay| replay.position == after).map(|replay| replay.until).max()?;
@@ -172,8 +186,9 @@ impl Connection {
         stream.needs_heartbeat |= has_channel_cursors || (ids == Ids::Omit && resume != Resume::Fresh);
         let ids = if has_channel_cursors { Ids::Keep } else { ids };
         let catch_up = self.fall_behind(id, head.seq, joined);
-        for channel in joined {
-            let replay = Replay { position, ids, needs_cached: needs_cached(channel), ..Replay::level(id, head.seq) };
+        for (rank, channel) in joined.iter().enumerate() {
+            let needs_cached = needs_cached(channel);
+            let replay = Replay { rank, position, ids, needs_cached, ..Replay::level(id, head.seq) };
             catch_up.replays.entry(channel.clone()).or_default().push(replay);
         }
     }
@@ -226,7 +241,8 @@ impl Connection {
 
     /// With no step left, it sends the held messages and the connection is live.
     pub fn next_step(&mut self, page_bytes: usize, head: Cursor) -> Option<Step> {
-        let step = self.catch_up.as_mut()?.next_step(page_bytes);
+        let catch_up = self.catch_up.as_mut()?;
+        let step = catch_up.next_cached().or_else(|| catch_up.next_read(page_bytes));
         if step.is_none() {
             self.go_live(head);
         }
@@ -292,16 +308,16 @@ impl Connection {
 
     /// Retention can overtake a slow replay, and each new loss is a new gap.
     fn announce_gaps(&mut self, catch_up: &mut CatchUp, page: &SharedPage) {
-        let mut gaps: BTreeMap<StreamId, Vec<ChannelName>> = BTreeMap::new();
+        let mut gaps: BTreeMap<StreamId, BTreeSet<(usize, ChannelName)>> = BTreeMap::new();
         for (channel, lost) in &page.gaps {
             for replay in catch_up.in_step(channel).filter(|replay| replay.announced != *lost) {
                 replay.announced = *lost;
                 replay.needs_cached = channel.is_cached();
-                gaps.entry(replay.stream).or_default().push(channel.clone());
+                gaps.entry(replay.stream).or_default().insert((replay.rank, channel.clone()));
             }
         }
         for (id, channels) in gaps {
-            self.send(id, Message::Gap(channels));
+            self.send(id, Message::Gap(channels.into_iter().map(|(_, channel)| channel).collect()));
         }
     }
 
