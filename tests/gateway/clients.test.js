@@ -49,6 +49,18 @@ inEachBrowser(
       assert.equal(feed.requests[0].headers["sentry-trace"].length, 1, "the server still gets them");
     });
 
+    test("a header that is not ASCII reaches the server as it does natively", async (t) => {
+      const site = await startSite(t);
+      const feed = site.feed("/a");
+      const plain = await browser.open(`${site.url}/`);
+      const ask = (tab) => tab.evaluate(() => void read("a", "/a", { cache: "no-store", headers: { "x-user": "é" } }));
+      await ask(plain);
+      await feed.settlesOn(1);
+      await ask((await site.open(browser))[0]);
+      await feed.settlesOn(2);
+      assert.equal(feed.requests[1].headers["x-user"], feed.requests[0].headers["x-user"]);
+    });
+
     test("a polyfill's cursor in the query resumes its stream, and does not split a key", async (t) => {
       const site = await startSite(t);
       const feed = site.feed("/a", { cursorParam: "lastEventId" });

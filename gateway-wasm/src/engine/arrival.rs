@@ -126,13 +126,20 @@ impl Engine {
         is_new && !cursor.is_empty() && join.last_event_id.is_none()
     }
 
-    fn must_leave(&mut self, Join { request, rule, mark, .. }: &Join) -> bool {
+    fn must_leave(&mut self, Join { request, rule, mark, last_event_id, .. }: &Join) -> bool {
         if rule.mode == Some(Mode::Direct) {
             self.note_direct(request, Reason::Rule);
             return true;
         }
         if request.has_userinfo() {
             self.note_direct(request, Reason::Userinfo);
+            return true;
+        }
+        // Chromium shows a worker an empty value in place of one that is not ASCII.
+        let has_empty_header = request.key(rule).headers.iter().any(|(_, value)| value.is_empty())
+            || last_event_id.as_ref().is_some_and(Vec::is_empty);
+        if self.browser == Browser::Chromium && has_empty_header {
+            self.note_direct(request, Reason::HiddenHeader);
             return true;
         }
         // Only an `EventSource` can be made to wait for the next worker.

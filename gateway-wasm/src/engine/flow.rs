@@ -32,6 +32,9 @@ impl Engine {
 
     /// Pauses the upstreams that no stream keeps up with, and resumes the others.
     pub(super) fn regulate(&mut self) {
+        for stream in self.streams.iter_mut().filter(|stream| stream.parked.is_some()) {
+            stream.is_behind = stream.unsent_bytes() > PAUSE_AT;
+        }
         let is_any_behind = self.streams.iter().any(|stream| stream.is_behind);
         for upstream in &mut self.upstreams {
             let mut readers = self.streams.iter().filter(|stream| stream.reads(upstream.id));

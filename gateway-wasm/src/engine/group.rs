@@ -29,6 +29,8 @@ pub struct Group {
     pub is_proven: Cell<bool>,
     /// Its origin ran out of connections, and it was chosen to give some up.
     pub is_crowded: Cell<bool>,
+    /// Its connections, however old, get their time to come to a common event from here on.
+    pub patient_since: Cell<Millis>,
     /// The console has been told that a merge may have lost or repeated events.
     pub was_warned: Cell<bool>,
     /// A hand-over ran out of patience.
@@ -50,6 +52,7 @@ impl Group {
             is_one_shot: Cell::default(),
             is_proven: Cell::default(),
             is_crowded: Cell::default(),
+            patient_since: Cell::default(),
             was_warned: Cell::default(),
             was_forced: Cell::default(),
             guesses: Cell::default(),

@@ -53,6 +53,7 @@ pub struct Pair<'a> {
     pub silence_needed: Option<Millis>,
     /// How long to wait for proof before merging without it. With none, the streams are never forced to move.
     pub patience: Option<Millis>,
+    pub patient_since: Millis,
 }
 
 impl Pair<'_> {
@@ -67,7 +68,7 @@ impl Pair<'_> {
     }
 
     fn out_of_patience(&self, now: Millis, silence: Millis) -> Option<Verdict> {
-        let deadline = self.old.opened_at.max(self.new.opened_at) + self.patience?;
+        let deadline = self.old.opened_at.max(self.new.opened_at).max(self.patient_since) + self.patience?;
         if now < deadline + if silence >= LULL { 0 } else { LULL_SEARCH } {
             return None;
         }

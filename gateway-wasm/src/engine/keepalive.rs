@@ -10,7 +10,7 @@
 use std::rc::Rc;
 
 use super::stream::{Route, Stream};
-use super::{Browser, Engine, Head, Join, MAX_BUFFER, Millis, StreamId};
+use super::{Browser, Engine, Head, Millis};
 
 /// Chromium allows a request five minutes, and WebKit 70 s.
 const CHROMIUM_HEAD_WAIT: Millis = 280_000;
@@ -24,9 +24,6 @@ const LAST_RESORT_AFTER: Millis = 26_000;
 
 /// How long a stream has to come back before another one is tried.
 const RETURN_WAIT: Millis = 3000;
-
-/// How long its bytes are kept.
-const PARKING_LIMIT: Millis = 10_000;
 
 impl Engine {
     pub(super) fn keep_alive(&mut self) {
@@ -46,10 +43,6 @@ impl Engine {
 
     fn cause_event(&mut self) {
         let parked_for = |stream: &Stream| stream.parked.as_ref().map(|parked| self.now - parked.since);
-        self.streams.retain(|stream| {
-            parked_for(stream).is_none_or(|time| time < PARKING_LIMIT && stream.unsent_bytes() <= MAX_BUFFER)
-        });
-
         let idle = self.now - self.active_at;
         if idle < ROTATE_AFTER || self.streams.iter().filter_map(parked_for).any(|time| time < RETURN_WAIT) {
             return;
@@ -70,16 +63,5 @@ impl Engine {
             stream.open(&Rc::new(Head::minimal()));
             stream.park(self.now, &mut self.actions);
         }
-    }
-
-    /// Recognises the reconnect of a parked stream.
-    pub(super) fn unpark(&mut self, join: &Join) -> Option<StreamId> {
-        let stream = self.streams.iter_mut().find(|stream| {
-            let Some(parked) = &stream.parked else { return false };
-            let cursor = join.last_event_id.clone().unwrap_or_else(|| join.request.query_cursor(&join.rule));
-            parked.cursor == cursor && stream.client == join.client && stream.group.key == join.request.key(&join.rule)
-        })?;
-        stream.unpark();
-        Some(stream.id)
     }
 }

@@ -10,6 +10,7 @@ use super::admission::MAX_LINK_FAILURES;
 use super::room::Protocol;
 use super::stream::{Route, Stream};
 use super::tape::Cutter;
+use super::upstream::{Role, Upstream};
 use super::{Action, Engine, Finish, Head, Millis, PostId, PostResult, StreamId, UpstreamId};
 use crate::request::{BridgeKey, Request};
 
@@ -28,6 +29,12 @@ const SILENCE: Millis = 10_000;
 
 /// A link is dead once it has missed two heartbeats by this much.
 const HEARTBEAT_GRACE: Millis = 3000;
+
+/// For this long after a link has died in silence, other connections are doubted too.
+const DOUBT: Millis = 60_000;
+
+/// A probe that has no answer after this long is then sent again.
+const DOUBTED_PROBE_WAIT: Millis = 4000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Attachment {
@@ -214,10 +221,26 @@ impl Engine {
             };
             let mut streams = self.streams.iter().filter(|stream| link.carries(stream)).peekable();
             let is_dead = link.longest_silence.is_some_and(|longest| self.now >= link.heard_at + longest);
+            if is_dead {
+                self.link_died_at = Some(self.now);
+            }
             if streams.peek().is_none() || is_dead || (is_silent && streams.any(is_owed)) {
                 self.drop_link(index, &Finish::Error);
             } else if link.posts.len() < MAX_POSTS && self.now >= link.next_post_at {
                 self.post_changes(index);
+            }
+        }
+    }
+
+    /// What killed a link has probably killed the browser's idle connections too, and a probe may be sent on one.
+    pub(super) fn repeat_unanswered_probes(&mut self) {
+        if self.link_died_at.is_none_or(|died_at| self.now >= died_at + DOUBT) {
+            return;
+        }
+        for index in (0..self.upstreams.len()).rev() {
+            let Upstream { role, head, tape, .. } = &self.upstreams[index];
+            if *role == Role::Probe && head.is_none() && self.now >= tape.sent_at + DOUBTED_PROBE_WAIT {
+                self.interrupt_readers(index);
             }
         }
     }

@@ -9,7 +9,7 @@
 //! | It gets an upstream, or a place on a bridge's link | `admission`, `room`, `link` |
 //! | It reads, at a pace that it can bear | `upstream`, `tape`, `stream`, `gate`, `flow`, `notices` |
 //! | It moves to a newer upstream of its group | `likeness`, `handover` |
-//! | It ends so that its client acts as it would natively | `ending`, `keepalive` |
+//! | It ends so that its client acts as it would natively | `ending`, `keepalive`, `parking` |
 //!
 //! An input changes only what it names. `settle` then draws every consequence from the state, so the order of inputs
 //! needs no special cases.
@@ -26,6 +26,7 @@ mod keepalive;
 mod likeness;
 mod link;
 mod notices;
+mod parking;
 mod recent;
 mod room;
 mod status;
@@ -70,6 +71,8 @@ pub struct Engine {
     active_at: Millis,
     /// Until this time, streams are turned away for a newer worker.
     updating_until: Millis,
+    /// When a link was last found to have died in silence.
+    link_died_at: Option<Millis>,
 }
 
 impl Engine {
@@ -162,7 +165,7 @@ impl Engine {
         self.admit();
         self.tend_links();
         self.regulate();
-        self.streams.retain_mut(|stream| stream.flush(&mut self.actions));
+        self.streams.retain_mut(|stream| stream.flush(self.now, &mut self.actions));
     }
 
     fn tick(&mut self) {
@@ -172,7 +175,9 @@ impl Engine {
             }
         }
         self.end_absent_streams();
+        self.repeat_unanswered_probes();
         self.relieve_full_origins();
+        self.drop_overdue_parked_streams();
         self.keep_alive();
     }
 

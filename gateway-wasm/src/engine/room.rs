@@ -129,6 +129,9 @@ impl Engine {
             return;
         }
         group.is_crowded.set(true);
+        if risk <= Risk::MostlyAlike {
+            group.patient_since.set(self.now);
+        }
         if matches!(risk, Risk::MostlyAlike | Risk::Different) && !group.was_warned.replace(true) {
             self.actions.push(Action::Warn(format!(
                 "the connections to {} differ, but are being merged because the site would otherwise freeze. A tab \

@@ -81,6 +81,7 @@ pub enum Reason {
     Rule,
     NotAGet,
     Userinfo,
+    HiddenHeader,
     UnknownCursor,
     Preflight,
 }
@@ -187,6 +188,7 @@ impl Direct {
                 Reason::Rule => "a rule leaves it to the browser",
                 Reason::NotAGet => "only a GET can be shared",
                 Reason::Userinfo => "its URL holds a user name, so only the browser may send it",
+                Reason::HiddenHeader => "a header is empty or not ASCII, so only the browser knows its value",
                 Reason::UnknownCursor => "only the browser knows its cursor",
                 Reason::Preflight => "its server refuses the preflight for Last-Event-ID",
             }),

@@ -7,6 +7,7 @@ use super::gate::Gate;
 use super::group::Group;
 use super::link::Attachment;
 use super::notices::Notices;
+use super::parking::{Parked, Ticket, can_answer_roll_call};
 use super::tape::Piece;
 use super::{Action, Browser, Finish, Head, Join, Millis, Resume, StreamId, UpstreamId};
 use crate::mark::Mark;
@@ -25,12 +26,6 @@ pub enum Route {
     Link(UpstreamId, Attachment),
     /// Nothing more will come.
     Over,
-}
-
-/// A stream whose response was ended for it to reconnect, and whose bytes are kept until it does.
-pub struct Parked {
-    pub since: Millis,
-    pub cursor: Cursor,
 }
 
 pub struct Stream {
@@ -57,6 +52,8 @@ pub struct Stream {
     pub reader_lacks_cursor: bool,
     /// The mark to store the cursor under, until the shell has been told.
     untracked_mark: Option<String>,
+    /// The mark to redirect to before the response starts.
+    roll_call: Option<Mark>,
     resume_is_unsent: bool,
     head: Option<Rc<Head>>,
     head_is_unsent: bool,
@@ -80,8 +77,10 @@ impl Stream {
     ) -> Self {
         let mark = join.mark.as_ref().and_then(Mark::id).map(String::from);
         let marked_cursor = join.mark.as_ref().map(Mark::cursor).unwrap_or_default();
+        let has_roll_call = browser == Browser::WebKit && can_answer_roll_call(&join);
         Self {
             id,
+            roll_call: has_roll_call.then(|| Mark::Worker { id: format!("{}-{}", join.date, id.0) }),
             query_cursor: join.request.query_cursor(&join.rule),
             request: Rc::new(join.request),
             group,
@@ -251,9 +250,9 @@ impl Stream {
     /// Ends the response for the reader to reconnect at once, and stays on the upstream meanwhile.
     pub fn park(&mut self, now: Millis, actions: &mut Vec<Action>) {
         self.set_retry(1);
-        self.flush(actions);
+        self.flush(now, actions);
         actions.push(Action::Finish(self.id, self.broken()));
-        self.parked = Some(Parked { since: now, cursor: self.cursor().clone() });
+        self.parked = Some(Parked { since: now, ticket: Ticket::Cursor(self.cursor().clone()) });
         let default_retry = if self.request.like_event_source { 5000 } else { 1000 };
         self.set_retry(self.resume.retry.unwrap_or(default_retry));
     }
@@ -265,7 +264,11 @@ impl Stream {
     }
 
     /// Turns what is due into actions. Returns whether the stream goes on.
-    pub fn flush(&mut self, actions: &mut Vec<Action>) -> bool {
+    pub fn flush(&mut self, now: Millis, actions: &mut Vec<Action>) -> bool {
+        if let Some(mark) = self.roll_call.take_if(|_| self.head_is_unsent && self.finish.is_none()) {
+            actions.push(Action::Finish(self.id, Finish::Redirect(mark.on(&self.request.url))));
+            self.parked = Some(Parked { since: now, ticket: Ticket::Mark(mark) });
+        }
         if self.parked.is_some() {
             return true;
         }

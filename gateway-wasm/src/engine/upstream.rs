@@ -120,7 +120,7 @@ impl Engine {
         }
         for stream in self.streams.iter_mut().filter(|stream| stream.reads(upstream.id)) {
             pieces.iter().for_each(|piece| stream.deliver(self.now, piece));
-            stream.flush(&mut self.actions);
+            stream.flush(self.now, &mut self.actions);
         }
     }
 
@@ -190,6 +190,7 @@ impl Engine {
                 is_proven: old.group.is_proven.get(),
                 silence_needed: old.group.silence_needed(),
                 patience: old.group.may_guess().then(patience),
+                patient_since: old.group.patient_since.get(),
             };
             match pair.judge(self.now) {
                 Verdict::Wait => {}

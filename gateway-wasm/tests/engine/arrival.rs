@@ -102,3 +102,12 @@ fn a_url_with_a_password_is_left_to_the_browser_and_a_post_is_only_listed() {
     assert_eq!((&*keys[0].url, &*keys[1].method), ("http://a.test/", "POST"));
     assert!(keys[1].advice.unwrap().contains("tabwire proxy"));
 }
+
+#[test]
+fn chromium_keeps_a_request_whose_header_it_may_have_blanked() {
+    for (name, is_left) in [("x-user", true), ("tracestate", false)] {
+        let mut join = auto("/", "");
+        join.request.headers.push((name.into(), String::new()));
+        assert_eq!(Rig::new(Browser::Chromium).ask(join) == Decision::Leave, is_left);
+    }
+}

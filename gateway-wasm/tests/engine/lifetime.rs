@@ -163,3 +163,13 @@ fn an_event_source_that_waits_for_its_head_can_keep_an_idle_worker_alive() {
     rig.answer(rig.fetches[0].id, "data: at last\n\n");
     assert_eq!((rig.response(stream).events(), rig.fetches.len()), (vec!["at last".into()], 1));
 }
+
+#[test]
+fn in_webkit_a_stream_that_was_cancelled_before_its_head_is_found_out() {
+    let mut rig = Rig::new(Browser::WebKit);
+    let (kept, upstream) = rig.connect(shared("/kept", ""), "data: 1\n\n");
+    rig.answers_roll_calls = false;
+    rig.connect(shared("/cancelled", ""), "data: 1\n\n");
+    rig.wait(10_500);
+    assert_eq!((rig.open(), rig.response(kept).events(), rig.fetches.len()), (vec![upstream], vec!["1".into()], 2));
+}

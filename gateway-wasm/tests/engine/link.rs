@@ -190,6 +190,12 @@ fn a_link_that_misses_two_heartbeats_is_dropped() {
     assert_eq!(rig.response(stream).finish, None);
     rig.wait(3500);
     assert_eq!((&rig.response(stream).finish, rig.open()), (&Some(Finish::Close), vec![]));
+
+    rig.join(channel_stream("a", "e-1"));
+    rig.join(channel_stream("b", "e-1"));
+    rig.wait(9000);
+    assert_eq!((rig.fetches.len(), rig.open().len()), (4, 1), "a probe on a dead connection is repeated");
+    assert!(rig.fetches.iter().all(|fetch| fetch.offers_link));
 }
 
 #[test]

@@ -6,6 +6,7 @@ use tabwire_gateway::config::{Mode, Rule};
 use tabwire_gateway::engine::{
     Action, Browser, Decision, Engine, Finish, Head, Input, Join, Millis, PostId, Resume, Status, StreamId, UpstreamId,
 };
+use tabwire_gateway::mark::Mark;
 use tabwire_gateway::request::Request;
 use tabwire_protocol::link::Changes;
 use tabwire_protocol::sse::decoder::Decoder;
@@ -20,6 +21,9 @@ pub struct Rig {
     pub most_open: usize,
     /// The streams that wait for storage.
     pub loads: Vec<StreamId>,
+    /// Whether pages follow the redirect of a roll call, as they do unless they have cancelled the request.
+    pub answers_roll_calls: bool,
+    joins: HashMap<u32, Join>,
     responses: HashMap<u32, Response>,
     tick_at: Option<Millis>,
 }
@@ -102,15 +106,18 @@ impl Rig {
             warnings: Vec::new(),
             most_open: 0,
             loads: Vec::new(),
+            answers_roll_calls: browser == Browser::WebKit,
+            joins: HashMap::new(),
             responses: HashMap::new(),
             tick_at: None,
         }
     }
 
     pub fn ask(&mut self, join: Join) -> Decision {
-        let decision = self.engine.join(self.now, join);
+        let decision = self.engine.join(self.now, join.clone());
         if let Decision::Take(stream) = decision {
             self.responses.insert(stream.0, Response::default());
+            self.joins.insert(stream.0, join);
         }
         self.collect();
         decision
@@ -185,9 +192,17 @@ impl Rig {
         response
     }
 
+    fn is_roll_call(&self, url: &str) -> bool {
+        self.answers_roll_calls && matches!(Mark::split(url).1, Some(Mark::Worker { .. }))
+    }
+
     fn collect(&mut self) {
+        let mut returns = Vec::new();
         for action in self.engine.take_actions() {
             match action {
+                Action::Finish(stream, Finish::Redirect(url)) if self.is_roll_call(&url) => {
+                    returns.push(Join { mark: Mark::split(&url).1, ..self.joins[&stream.0].clone() });
+                }
                 Action::Fetch { upstream: id, cursor, offer_link: offers_link, .. } => {
                     self.fetches.push(Fetch {
                         id,
@@ -215,6 +230,9 @@ impl Rig {
                 Action::Finish(stream, finish) => self.unfinished(stream).finish = Some(finish),
                 Action::Warn(message) => self.warnings.push(message),
             }
+        }
+        for join in returns {
+            self.join(join);
         }
         let wanted = self.engine.next_tick().map(|delay| self.now + delay);
         self.tick_at = self.tick_at.into_iter().chain(wanted).min();
