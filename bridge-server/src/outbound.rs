@@ -1,14 +1,19 @@
 //! HTTP requests that the bridge makes to servers named in its configuration.
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
 use anyhow::{Result, ensure};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
+/// Making a client reads every certificate authority, so all apps share one, and a reload keeps it.
+static CLIENT: LazyLock<reqwest::Result<reqwest::Client>> = LazyLock::new(|| {
+    reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).no_proxy().timeout(TIMEOUT).build()
+});
+
 /// Follows no redirect and uses no proxy, since its requests carry credentials.
 pub fn client() -> Result<reqwest::Client> {
-    Ok(reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).no_proxy().timeout(TIMEOUT).build()?)
+    Ok(CLIENT.as_ref()?.clone())
 }
 
 /// Gives the status and the body. An error never holds the URL, whose query may be signed.

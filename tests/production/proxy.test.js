@@ -10,7 +10,7 @@ import { serverSdk } from "../support/pusher.js";
 import { connect } from "../support/socket.js";
 import { listen } from "../support/sse.js";
 import { until } from "../support/wait.js";
-import { scrape, startApp } from "./helpers.js";
+import { ADMIN_TOKEN, scrape, startApp } from "./helpers.js";
 
 const text = async (url) => (await fetch(url)).text();
 
@@ -39,6 +39,15 @@ test("beside a proxy, the bridge takes only the routes of its own apps", async (
   }
   assert.match(await text(`${node.url}/_tabwire/console`), /<title>/);
   assert.match(await text(`${node.url}/_tabwire/sw.js`), /^self.tabwireConfig = {};$/m);
+});
+
+test("the command line reaches a proxy's admin API, and its token never reaches the app", async (t) => {
+  const app = await startApp(t);
+  const env = { TABWIRE_ADMIN_TOKEN: ADMIN_TOKEN };
+  const proxy = await startTabwireProxy(t, app.url, { env });
+  const { stdout, stderr } = await tabwire(["gateways", "off", "--url", proxy.url], { env, cwd: proxy.folder });
+  assert.deepEqual(app.requests, []);
+  assert.equal(JSON.parse(stdout).enabled, false, stderr);
 });
 
 test("a WebSocket reaches the app through a proxy that ends TLS", async (t) => {

@@ -13,6 +13,7 @@ use crate::{
     auth::{ApiRequest, Signer},
     clock,
     config::{Config, ConfigError},
+    http::OWN_PREFIX,
 };
 
 #[derive(Args)]
@@ -42,7 +43,7 @@ enum Credential {
 pub struct Client {
     http: reqwest::Client,
     base: String,
-    /// What precedes each route: `/apps/{id}` or `/admin`.
+    /// What precedes each route: `/apps/{id}` or `/_tabwire/admin`.
     scope: String,
     credential: Credential,
 }
@@ -71,7 +72,8 @@ impl Client {
         let config = source.load(Vec::new())?;
         let missing = || ConfigError("set admin_token in the configuration, or TABWIRE_ADMIN_TOKEN".into());
         let token = config.admin_token.as_ref().ok_or_else(missing)?.expose().into();
-        Self::connect(address, &config, "/admin".into(), Credential::Token(token))
+        // At `/admin`, a proxy would pass the request and its token on to its app.
+        Self::connect(address, &config, format!("{OWN_PREFIX}/admin"), Credential::Token(token))
     }
 
     fn connect(Address { url }: Address, config: &Config, scope: String, credential: Credential) -> Result<Self> {

@@ -90,8 +90,10 @@ impl Source {
         let default = Some(std::path::Path::new(DEFAULT_CONFIG)).filter(|file| file.exists());
         let file = self.config.as_deref().or(default);
         Config::load(file, environment().chain(flags)).map_err(|error| match file {
-            Some(_) => error,
-            None => ConfigError(format!("no {DEFAULT_CONFIG} here, and no --config: {error}")),
+            None if !error.0.starts_with("TABWIRE_") => {
+                ConfigError(format!("no {DEFAULT_CONFIG} here, and no --config: {error}"))
+            }
+            _ => error,
         })
     }
 }

@@ -34,8 +34,9 @@ impl Variables {
             }
             let file_key = name.strip_suffix(secret_files::SUFFIX);
             let name = file_key.unwrap_or(&name);
+            refuse_misspelling(&variable, name)?;
             let Some(path) = path_of(name) else {
-                refuse_misspelling(&variable, name)?;
+                refuse_misspelling(&variable, name.split_once('_').map_or(name, |(table, _)| table))?;
                 found.ignored.push(variable);
                 continue;
             };
@@ -80,12 +81,12 @@ fn value_of(name: &str, text: String) -> config::Value {
 }
 
 fn refuse_misspelling(variable: &str, name: &str) -> Result<(), String> {
-    let table = name.split_once('_').map_or(name, |(table, _)| table);
-    let is_like =
-        |key: &&&str| [name, table].iter().any(|n| strsim::normalized_damerau_levenshtein(n, key) >= MISSPELT);
+    let is_like = |key: &&&str| strsim::normalized_damerau_levenshtein(name, key) >= MISSPELT;
     match keys().iter().find(is_like) {
-        Some(key) => Err(format!("{variable} names no key; the nearest is {PREFIX}{}", key.to_uppercase())),
-        None => Ok(()),
+        Some(key) if !keys().contains(&name) => {
+            Err(format!("{variable} names no key; the nearest is {PREFIX}{}", key.to_uppercase()))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -71,6 +71,8 @@ pub fn router(bridge: Arc<Bridge>, with_demo: bool) -> Router {
         .route("/console/", get(assets::file))
         .route("/console/{*file}", get(assets::file))
         .merge(servers)
+        // The command line cannot know whether a node is a proxy, so this path works on every node.
+        .nest(super::OWN_PREFIX, operators.clone())
         .merge(operators);
     if with_demo {
         router = router
