@@ -1,0 +1,64 @@
+// Neither systemd nor a container engine is needed here. The files' own commands and variables are run directly.
+import assert from "node:assert/strict";
+import { appendFile, readFile } from "node:fs/promises";
+import path from "node:path";
+import test from "node:test";
+import { ROOT } from "../../scripts/programs.js";
+import { run, tabwire } from "../bridge/helpers.js";
+import { BINARY } from "../support/bridge.js";
+import { Child } from "../support/process.js";
+import { startRedis } from "../support/redis.js";
+import { tempDir } from "../support/scope.js";
+import { until } from "../support/wait.js";
+
+const read = (file) => readFile(path.join(ROOT, file), "utf8");
+const ANY_PORT = { TABWIRE_LISTEN: "127.0.0.1:0" };
+
+test("the systemd unit's commands start a node and reload it, and a bad file fails the reload", async (t) => {
+  const [unit, folder] = [await read("deploy/tabwire.service"), await tempDir(t)];
+  assert.doesNotMatch(unit, /%/, "systemd 249 lacks some specifiers");
+  const local = unit.replaceAll("/usr/local/bin/tabwire", BINARY).replace(/\/(etc|var\/lib)\/tabwire/g, folder);
+  const values = (key) => [...local.matchAll(new RegExp(`^${key}=(.*)`, "gm"))].map(([, value]) => value);
+  const env = { ...Object.fromEntries(values("Environment").map((pair) => pair.split("="))), ...ANY_PORT };
+  const configFile = path.join(folder, "tabwire.toml");
+  await tabwire(["init", configFile]);
+
+  const [command, ...words] = values("ExecStart")[0].split(" ");
+  const node = new Child(t, command, words, { env });
+  await node.printed(/listening on/);
+  const reload = () => run("sh", ["-ec", values("ExecReload").join("\n")], { env: { ...env, MAINPID: node.pid } });
+  assert.equal((await reload()).code, 0);
+  await node.printed(/reloaded/);
+
+  await appendFile(configFile, "typo = 1\n");
+  const { code, stderr } = await reload();
+  assert.equal(code, Number(values("RestartPreventExitStatus")[0]));
+  assert.match(stderr, /unknown field `typo`/);
+  assert.equal((await node.stop()).code, 0);
+});
+
+test("the compose file's variables and Redis make a node that is ready, with no warning", async (t) => {
+  const compose = await read("deploy/compose.yaml");
+  const flags = /redis-server (.*)/.exec(compose)[1].matchAll(/--(\S+) (\S+)/g);
+  const redis = await startRedis(t, Object.fromEntries([...flags].map(([, name, value]) => [name, value])));
+  const given = [...compose.matchAll(/^ +(TABWIRE_\w+): /gm)].map(([, name]) => [name, `${name}-0123456789`]);
+  const variables = { ...Object.fromEntries(given), TABWIRE_REDIS_URL: redis.url, ...ANY_PORT };
+  const assignments = Object.entries(variables).map((pair) => pair.join("="));
+
+  const node = new Child(t, "env", ["-i", ...assignments, BINARY, "serve"], { cwd: await tempDir(t) });
+  const [, url] = await node.printed(/listening on (\S+)/);
+  await until(async () => (await fetch(`${url}/readyz`)).ok);
+  assert.doesNotMatch(node.lines.join("\n"), /WARN|ERROR/);
+});
+
+test("a misspelt variable is an error, and a short secret draws a warning", async (t) => {
+  const cwd = await tempDir(t);
+  const env = { TABWIRE_APP_ID: "1", TABWIRE_APP_KEY: "key", TABWIRE_APP_SECRET: "s" };
+  const short = await tabwire(["check"], { cwd, env });
+  assert.equal(short.code, 0);
+  assert.match(short.stderr, /warning: the secret of app 1 can be guessed/);
+
+  const misspelt = await tabwire(["serve"], { cwd, env: { ...env, TABWIRE_REDIS_URI: "redis://127.0.0.1:1" } });
+  assert.equal(misspelt.code, 2);
+  assert.match(misspelt.stderr, /TABWIRE_REDIS_URI.*nearest is TABWIRE_REDIS_URL/);
+});
