@@ -27,7 +27,7 @@ test("the example's note goes to an open tab, and is pushed when there is none",
   };
 
   const tab = await browser.open(url(3000));
-  await tab.until(() => document.forms[0].onsubmit !== null);
+  await tab.until(async () => (await tabwire.ready) && document.forms[0].onsubmit !== null);
   await tab.evaluate(() => {
     document.forms[0].elements.name.value = "buyer";
     document.forms[0].requestSubmit();
