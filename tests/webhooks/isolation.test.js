@@ -65,7 +65,6 @@ describe("an outbox", { concurrency: true }, () => {
     const file = path.join(bridge.dataDir, "webhooks-1.sqlite");
     const garbage = "not a database ".repeat(1000);
     await writeFile(file, garbage);
-    await rm(`${file}-wal`, { force: true });
     await bridge.start();
 
     await well.publish("a", "order");

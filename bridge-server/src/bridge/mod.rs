@@ -195,7 +195,8 @@ async fn open_storage(config: &Config, registry: &mut Registry) -> anyhow::Resul
         }
         None => {
             let dir = DataDir::lock(&config.data_dir)?;
-            let (outbox, store) = (tabwire_webhooks::Storage::Folder(dir.path().into()), Store::in_folder(dir.path()));
+            let outbox = tabwire_webhooks::Storage::Folder(dir.path().into(), dir.in_place.clone());
+            let store = Store::in_folder(dir.path());
             (Storage::Folder(dir), outbox, store)
         }
     };

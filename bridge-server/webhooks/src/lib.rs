@@ -38,6 +38,7 @@ use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 use tabwire_common::{
     clock::Clock,
+    disk::InPlace,
     redis::Redis,
     refusal::{Cause, Refusal},
 };
@@ -63,7 +64,7 @@ const CLOSE_DEADLINE: Duration = Duration::from_millis(1800);
 /// Where endpoints, devices and deliveries are kept.
 pub enum Storage {
     /// A folder that exists and that no other process uses.
-    Folder(PathBuf),
+    Folder(PathBuf, InPlace),
     Redis(Redis),
 }
 
@@ -82,7 +83,7 @@ impl Webhooks {
     /// Upgrades a folder of an earlier format. Redis need not be reachable yet.
     pub fn start(config: Config, storage: Storage, registry: &mut Registry) -> Result<Self, Error> {
         let engine = match storage {
-            Storage::Folder(path) => Engine::Sqlite(Folder::open(&path)?),
+            Storage::Folder(path, in_place) => Engine::Sqlite(Folder::open(&path, in_place)?),
             Storage::Redis(redis) => Engine::Redis(redis),
         };
         let config = LiveConfig::from(config);
@@ -161,7 +162,11 @@ impl AppWebhooks {
     pub async fn close(&self) {
         self.app.stopping.cancel();
         let tasks = std::mem::take(&mut *self.tasks.lock());
-        if tokio::time::timeout(CLOSE_DEADLINE, tasks.join_all()).await.is_err() {
+        let closing = async {
+            tasks.join_all().await;
+            self.app.outbox.close().await;
+        };
+        if tokio::time::timeout(CLOSE_DEADLINE, closing).await.is_err() {
             tracing::warn!(app = self.app.id, "stopped before the webhook outbox had answered");
         }
         self.app.forget_metrics();

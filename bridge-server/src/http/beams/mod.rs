@@ -33,6 +33,7 @@ pub fn router(bridge: Arc<Bridge>) -> Router<Arc<Bridge>> {
         // Beams' SDKs differ on this one.
         .route("/customer_api/v1/instances/{id}/users/{user}", delete(publishes::delete_user))
         .route("/user_api/v1/instances/{id}/users/{user}", delete(publishes::delete_user))
+        .method_not_allowed_fallback(super::routes::wrong_method)
         .route_layer(from_fn_with_state(bridge.clone(), guard_servers));
 
     let browsers = Router::new()

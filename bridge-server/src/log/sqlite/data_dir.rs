@@ -4,11 +4,10 @@ use std::{
     fs::{self, File, TryLockError},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
 use anyhow::{Context, bail};
-use tokio::sync::Semaphore;
+use tabwire_common::disk::{InPlace, Threads};
 
 /// An app has one write and one read under way at most, so it cannot keep all of these.
 const WRITERS: usize = 6;
@@ -21,12 +20,9 @@ pub struct DataDir {
     pub(super) boot: String,
     pub(super) writers: Threads,
     pub(super) readers: Threads,
+    pub in_place: InPlace,
     _lock: File,
 }
-
-/// A share of tokio's blocking threads. Callers are served in the order of their coming.
-#[derive(Clone)]
-pub struct Threads(Arc<Semaphore>);
 
 impl DataDir {
     pub fn lock(path: &Path) -> anyhow::Result<Self> {
@@ -47,31 +43,12 @@ impl DataDir {
             boot,
             writers: Threads::new(WRITERS),
             readers: Threads::new(READERS),
+            in_place: InPlace::default(),
             _lock: lock,
         })
     }
 
     pub fn path(&self) -> &Path {
         &self.path
-    }
-}
-
-impl Threads {
-    fn new(count: usize) -> Self {
-        Self(Arc::new(Semaphore::new(count)))
-    }
-
-    pub async fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
-        let thread = self.0.clone().acquire_owned().await;
-        let task = tokio::task::spawn_blocking(move || {
-            let _thread = thread;
-            work()
-        });
-        match task.await.map_err(tokio::task::JoinError::try_into_panic) {
-            Ok(value) => value,
-            Err(Ok(panic)) => std::panic::resume_unwind(panic),
-            // The runtime is shutting down, and this task goes with it.
-            Err(Err(_)) => std::future::pending().await,
-        }
     }
 }

@@ -21,9 +21,9 @@ use std::{
 use anyhow::Context;
 use async_trait::async_trait;
 pub use data_dir::DataDir;
-use data_dir::Threads;
 use parking_lot::Mutex;
 use store::Store;
+use tabwire_common::disk::Threads;
 use tabwire_protocol::channel::ChannelName;
 use tokio::sync::Notify;
 

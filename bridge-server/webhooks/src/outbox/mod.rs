@@ -48,6 +48,9 @@ pub trait Outbox: Devices + Send + Sync {
     /// Waits until a shared store has refused anyone a write for lack of room.
     fn full(&self) -> BoxFuture<'_, ()>;
 
+    /// Puts on the disk what this node has written, so that a stopped node's files can be copied one by one.
+    fn close(&self) -> BoxFuture<'_, ()>;
+
     /// Takes or renews the right to deliver. False while another node has it.
     fn hold_lease(&self) -> Reply<'_, bool>;
 

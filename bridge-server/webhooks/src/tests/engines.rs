@@ -79,7 +79,7 @@ impl Engine {
     }
 
     pub fn files(&self) -> &Folder {
-        self.files.get_or_init(|| Folder::open(self.folder()).unwrap())
+        self.files.get_or_init(|| Folder::open(self.folder(), Default::default()).unwrap())
     }
 
     fn url(&self) -> String {

@@ -92,7 +92,7 @@ async fn check(engine: &Engine) {
 #[tokio::test]
 async fn sqlite_format_1_is_upgraded_even_after_an_upgrade_was_cut_short() {
     let folder = folder_with("outbox-1.sqlite", SHARED_FILE);
-    Folder::open(folder.path()).unwrap();
+    Folder::open(folder.path(), Default::default()).unwrap();
     fs::copy(fixture("outbox-1.sqlite"), folder.path().join(SHARED_FILE)).unwrap();
     check(&Engine::sqlite_in(folder)).await;
 }

@@ -169,6 +169,10 @@ impl Outbox for RedisOutbox {
         Box::pin(self.keyspace.full())
     }
 
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+
     fn hold_lease(&self) -> Reply<'_, bool> {
         self.call("hold_lease", json!({ "node": self.node }))
     }

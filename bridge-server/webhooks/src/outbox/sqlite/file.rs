@@ -7,11 +7,12 @@ use std::{
         Arc, Weak,
         atomic::{AtomicU64, Ordering},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use rusqlite::Connection;
-use tokio::sync::{Mutex, Semaphore};
+use tabwire_common::disk::{InPlace, Threads};
+use tokio::sync::Mutex;
 
 use super::sql::Sql;
 use crate::error::{Error, Result};
@@ -19,12 +20,14 @@ use crate::error::{Error, Result};
 pub const FORMAT: u32 = 2;
 /// A file is closed after one to two of these without use.
 const IDLE_TIME: Duration = Duration::from_secs(30);
+/// The length of the write-ahead log at which it is moved into the database.
+const CHECKPOINT_PAGES: i64 = 1000;
 
 pub struct File {
     path: PathBuf,
     slot: Arc<Mutex<Slot>>,
-    /// Bounds the threads that all apps' files take together.
-    threads: Arc<Semaphore>,
+    threads: Threads,
+    in_place: InPlace,
     /// The number of events in the journal.
     pub journaled: AtomicU64,
 }
@@ -37,8 +40,8 @@ struct Slot {
 }
 
 impl File {
-    pub fn new(path: PathBuf, threads: Arc<Semaphore>) -> Self {
-        Self { path, slot: Arc::default(), threads, journaled: AtomicU64::new(0) }
+    pub fn new(path: PathBuf, threads: Threads, in_place: InPlace) -> Self {
+        Self { path, slot: Arc::default(), threads, in_place, journaled: AtomicU64::new(0) }
     }
 
     /// Runs `work` alone and off the runtime, once the file exists.
@@ -57,27 +60,45 @@ impl File {
         self.visit(false, work).await
     }
 
+    /// Makes a small write on the caller's thread, if the file is open and free. False if it was not made.
+    pub fn try_write_in_place(&self, write: impl FnOnce(Sql) -> Result<()>) -> bool {
+        let Ok(slot) = self.slot.try_lock() else { return false };
+        self.in_place.try_run(Instant::now, || write(Sql(slot.connection.as_ref()?)).ok()).is_some()
+    }
+
+    /// Leaves everything in the database file itself. A later call opens it again.
+    pub async fn close(&self) {
+        let mut slot = self.slot.clone().lock_owned().await;
+        self.threads.run(move || slot.connection = None).await;
+    }
+
     async fn visit<T: Send + 'static>(
         self: Arc<Self>,
         create: bool,
         work: impl FnOnce(Sql) -> Result<T> + Send + 'static,
     ) -> Result<Option<T>> {
         let mut slot = self.slot.clone().lock_owned().await;
-        let thread = self.threads.clone().acquire_owned().await;
-        let blocking = tokio::task::spawn_blocking(move || {
-            let _thread = thread;
+        let threads = self.threads.clone();
+        let visit = move || {
             let connection = match slot.connection.take() {
                 Some(connection) => connection,
                 None if create || self.path.try_exists().unwrap_or(true) => self.open()?,
                 None => return Ok(None),
             };
+            let changes_before = connection.total_changes();
             let result = work(Sql(&connection));
+            // The work's outcome stands either way, and the next write tries again.
+            if result.is_err() {
+                checkpoint_from(&connection, 1).ok();
+            } else if connection.total_changes() > changes_before {
+                checkpoint_from(&connection, CHECKPOINT_PAGES).ok();
+            }
             if create || connection.total_changes() > 0 {
                 self.keep_open(&mut slot, connection);
             }
             result.map(Some)
-        });
-        blocking.await.map_err(|_| Error::NoAnswer)?
+        };
+        threads.run(visit).await
     }
 
     fn open(&self) -> Result<Connection> {
@@ -97,18 +118,26 @@ impl File {
     }
 }
 
-async fn close_when_idle(slot: Weak<Mutex<Slot>>, threads: Arc<Semaphore>) {
+async fn close_when_idle(slot: Weak<Mutex<Slot>>, threads: Threads) {
     loop {
         tokio::time::sleep(IDLE_TIME).await;
         let Some(slot) = slot.upgrade() else { return };
         let mut slot = slot.lock_owned().await;
         if !std::mem::take(&mut slot.was_used) {
-            let _thread = threads.acquire().await;
             // Closing writes a checkpoint.
-            tokio::task::spawn_blocking(move || *slot = Slot::default()).await.ok();
-            return;
+            return threads.run(move || *slot = Slot::default()).await;
         }
     }
+}
+
+/// Empties the write-ahead log if it has at least this many pages. On a full disk, that lets writes use its room again.
+fn checkpoint_from(connection: &Connection, pages: i64) -> Result<()> {
+    let (_, length): (i64, i64) = Sql(connection).row("PRAGMA wal_checkpoint(NOOP)", [])?;
+    if length >= pages {
+        // The first write after a checkpoint flushes the disk too, so it is made here and not in place.
+        connection.execute_batch(&format!("PRAGMA wal_checkpoint(PASSIVE); PRAGMA user_version = {FORMAT};"))?;
+    }
+    Ok(())
 }
 
 /// Opens an app's file, with its tables.
@@ -123,7 +152,7 @@ pub fn connect(path: &Path) -> Result<Connection> {
     // A commit reaches the kernel before it returns, which outlasts the process, and the disk at the next checkpoint.
     connection.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;
-         PRAGMA journal_size_limit = 8388608; PRAGMA temp_store = MEMORY;",
+         PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = 8388608; PRAGMA temp_store = MEMORY;",
     )?;
     if is_new {
         let schema = include_str!("schema.sql");

@@ -7,7 +7,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tabwire_common::disk::{InPlace, Threads};
 
 use super::{
     SqliteOutbox,
@@ -23,15 +23,16 @@ const THREADS: usize = 4;
 
 pub struct Folder {
     path: PathBuf,
-    threads: Arc<Semaphore>,
+    threads: Threads,
+    in_place: InPlace,
     /// A file takes one connection, and a request may still use that of an app which is removed and added again.
     files: Mutex<HashMap<String, Weak<File>>>,
 }
 
 impl Folder {
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Path, in_place: InPlace) -> Result<Self> {
         upgrade(path).map_err(|error| error.opening(&path.join(FORMAT_FILE)))?;
-        Ok(Self { path: path.to_owned(), threads: Arc::new(Semaphore::new(THREADS)), files: Mutex::default() })
+        Ok(Self { path: path.to_owned(), threads: Threads::new(THREADS), in_place, files: Mutex::default() })
     }
 
     pub fn outbox(&self, app: &str, config: LiveConfig) -> SqliteOutbox {
@@ -43,7 +44,7 @@ impl Folder {
         if let Some(file) = files.get(app).and_then(Weak::upgrade) {
             return file;
         }
-        let file = Arc::new(File::new(path_of(&self.path, app), self.threads.clone()));
+        let file = Arc::new(File::new(path_of(&self.path, app), self.threads.clone(), self.in_place.clone()));
         files.retain(|_, file| file.strong_count() > 0);
         files.insert(app.to_owned(), Arc::downgrade(&file));
         file

@@ -2,7 +2,7 @@
 //! copies for the endpoints are made later and in bulk.
 
 use rusqlite::params;
-use tabwire_common::{clock::Time, json};
+use tabwire_common::clock::Time;
 
 use super::{queue, sql::Sql};
 use crate::{
@@ -15,8 +15,9 @@ use crate::{
 /// About how many entries one transaction makes. The app's publishes wait for it.
 const ENTRIES_AT_ONCE: usize = 500;
 
-pub fn append(sql: Sql, events: &[Published]) -> Result<()> {
-    sql.run("INSERT INTO journal (size, events) VALUES (?, ?)", params![events.len() as i64, json::write(&events)])?;
+/// `events` is the JSON of `size` [`Published`] events.
+pub fn append(sql: Sql, size: u64, events: &str) -> Result<()> {
+    sql.run("INSERT INTO journal (size, events) VALUES (?, ?)", params![size as i64, events])?;
     Ok(())
 }
 

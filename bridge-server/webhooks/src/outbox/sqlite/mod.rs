@@ -20,6 +20,9 @@ use super::{
 };
 use crate::{config::LiveConfig, endpoint::Endpoint, error::Result, health::Health, notice::Published};
 
+/// A larger row of the journal is written off the runtime.
+const MAX_IN_PLACE_BYTES: usize = 64 * 1024;
+
 pub struct SqliteOutbox {
     file: Arc<File>,
     config: LiveConfig,
@@ -68,6 +71,10 @@ impl Outbox for SqliteOutbox {
 
     fn full(&self) -> BoxFuture<'_, ()> {
         Box::pin(std::future::pending())
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(self.file.close())
     }
 
     fn hold_lease(&self) -> Reply<'_, bool> {
@@ -128,11 +135,20 @@ impl Outbox for SqliteOutbox {
 
     fn record<'a>(&'a self, events: Vec<Published>, _: &'a [Endpoint], _: Time) -> Reply<'a, Vec<String>> {
         let file = self.file.clone();
-        Box::pin(self.file.clone().run(move |sql| {
-            journal::append(sql, &events)?;
-            file.journaled.fetch_add(events.len() as u64, Ordering::Relaxed);
+        let size = events.len() as u64;
+        let row = json::write(&events);
+        let is_small = row.len() <= MAX_IN_PLACE_BYTES;
+        let append = move |sql: Sql| -> Result<()> {
+            journal::append(sql, size, &row)?;
+            file.journaled.fetch_add(size, Ordering::Relaxed);
+            Ok(())
+        };
+        Box::pin(async move {
+            if !(is_small && self.file.try_write_in_place(&append)) {
+                self.file.clone().run(append).await?;
+            }
             Ok(Vec::new())
-        }))
+        })
     }
 
     fn journaled(&self) -> u64 {

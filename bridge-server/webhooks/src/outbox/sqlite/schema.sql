@@ -24,7 +24,8 @@ CREATE TABLE queues (
 CREATE TABLE deliveries (
     queue     TEXT NOT NULL REFERENCES queues ON DELETE CASCADE,
     id        TEXT NOT NULL,
-    state     TEXT NOT NULL CHECK (state IN ('pending', 'delivered', 'failed')),
+    -- IN would build a temporary table for every row that is written.
+    state     TEXT NOT NULL CHECK (state = 'pending' OR state = 'delivered' OR state = 'failed'),
     time      INTEGER NOT NULL, -- when it is due, or when it finished
     attempts  INTEGER NOT NULL,
     size      INTEGER NOT NULL, -- how many events
