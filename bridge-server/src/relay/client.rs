@@ -310,3 +310,86 @@ impl Client {
 fn frame(event: &str, data: Value) -> String {
     json!({ "event": event, "data": data }).to_string()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arc_swap::ArcSwap;
+
+    use super::*;
+    use crate::{auth::Signer, config::AppConfig};
+
+    const UNNAMED_ERROR: &str = r#"{"event":"pusher:error","data":{"message":"no"}}"#;
+
+    /// A client that has been greeted, and has asked for `private-0` and so on.
+    fn asking_for(count: usize, now: Instant) -> Client {
+        let mut client = Client::new(Arc::new(ArcSwap::from_pointee(Signer::of(&AppConfig::default()))), None, now);
+        client.receive(r#"{"event":"pusher:connection_established","data":{"socket_id":"1.1"}}"#, now);
+        for number in 0..count {
+            client.obey(Command::Subscribe(format!("private-{number}").parse().unwrap(), None), now);
+        }
+        client
+    }
+
+    fn confirm(client: &mut Client, number: usize, now: Instant) {
+        let event = "pusher_internal:subscription_succeeded";
+        client.receive(&json!({ "event": event, "channel": format!("private-{number}") }).to_string(), now);
+    }
+
+    fn outcomes(client: &mut Client) -> Vec<String> {
+        let outcome = |report| match report {
+            Report::Channel(channel, News::Subscribed) => Some(format!("{channel} yes")),
+            Report::Channel(channel, News::Refused(reason)) => Some(format!("{channel} {reason}")),
+            _ => None,
+        };
+        client.reports.drain(..).filter_map(outcome).collect()
+    }
+
+    #[test]
+    fn requests_go_out_side_by_side_up_to_a_limit() {
+        let now = Instant::now();
+        let mut client = asking_for(MAX_OPEN_REQUESTS + 10, now);
+        assert_eq!(client.frames.len(), MAX_OPEN_REQUESTS);
+        confirm(&mut client, 5, now);
+        assert_eq!(client.frames.len(), MAX_OPEN_REQUESTS + 1);
+    }
+
+    #[test]
+    fn an_error_with_no_channel_is_for_the_request_that_is_left() {
+        let now = Instant::now();
+        let mut client = asking_for(3, now);
+        client.receive(UNNAMED_ERROR, now);
+        confirm(&mut client, 2, now);
+        confirm(&mut client, 0, now);
+        assert_eq!(outcomes(&mut client), ["private-2 yes", "private-0 yes", "private-1 no"]);
+
+        client.frames.clear();
+        client.tick(now + RETRY_TIME).unwrap();
+        assert!(matches!(&client.frames[..], [first, second]
+            if first.contains("pusher:unsubscribe") && second.contains("pusher:subscribe")));
+    }
+
+    #[test]
+    fn an_error_about_something_else_delays_no_subscription() {
+        let now = Instant::now();
+        let mut client = asking_for(1, now);
+        client.receive(UNNAMED_ERROR, now);
+        confirm(&mut client, 0, now);
+        assert_eq!(outcomes(&mut client), ["private-0 no", "private-0 yes"]);
+        client.tick(now + RETRY_TIME).unwrap();
+        assert_eq!(client.frames.len(), 1);
+    }
+
+    #[test]
+    fn a_request_that_was_withdrawn_and_repeated_is_confirmed_twice() {
+        let now = Instant::now();
+        let mut client = asking_for(1, now);
+        let channel: ChannelName = "private-0".parse().unwrap();
+        client.obey(Command::Unsubscribe(channel.clone()), now);
+        client.obey(Command::Subscribe(channel, None), now);
+        confirm(&mut client, 0, now);
+        confirm(&mut client, 0, now);
+        assert_eq!(outcomes(&mut client), ["private-0 yes", "private-0 yes"]);
+    }
+}

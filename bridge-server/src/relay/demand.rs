@@ -118,3 +118,71 @@ impl Demand {
         Some(Order::Unsubscribe(subscription))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Claim, NodeId};
+
+    const MINUTE: Duration = Duration::from_secs(60);
+
+    struct Rig(Demand, Census);
+
+    impl Rig {
+        fn new(limit: usize) -> Self {
+            Self(Demand::new(MINUTE, limit), Census::default())
+        }
+
+        fn set(&mut self, key: Key, count: usize, now: Instant) -> String {
+            self.1.apply(Claim { node: NodeId(1), key: key.clone(), count, info: None });
+            describe(self.0.review(Subscription::of(&key).unwrap(), &self.1, now))
+        }
+    }
+
+    fn describe(order: Option<Order>) -> String {
+        match order {
+            Some(Order::Subscribe(subscription, _)) => format!("+{}", subscription.channel),
+            Some(Order::Unsubscribe(subscription)) => format!("-{}", subscription.channel),
+            None => String::new(),
+        }
+    }
+
+    fn channel(name: &str) -> Key {
+        Key::Channel(name.parse().unwrap())
+    }
+
+    #[test]
+    fn a_channel_lingers_from_the_time_that_its_last_viewer_left() {
+        let (mut rig, start) = (Rig::new(10), Instant::now());
+        assert_eq!(rig.set(channel("a"), 1, start), "+a");
+        assert_eq!(rig.set(channel("a"), 0, start), "");
+        assert_eq!(rig.set(channel("a"), 1, start), "");
+        assert_eq!(describe(rig.0.expire(start + 2 * MINUTE)), "");
+        assert_eq!(rig.set(channel("a"), 0, start + 2 * MINUTE), "");
+        assert_eq!(describe(rig.0.expire(start + 2 * MINUTE)), "");
+        assert_eq!(describe(rig.0.expire(start + 3 * MINUTE)), "-a");
+    }
+
+    #[test]
+    fn at_the_limit_only_the_oldest_lingering_channel_makes_room() {
+        let (mut rig, start) = (Rig::new(2), Instant::now());
+        for (name, left) in [("b", start), ("a", start + MINUTE / 4)] {
+            rig.set(channel(name), 1, start);
+            rig.set(channel(name), 0, left);
+        }
+        rig.set(channel("c"), 1, start);
+        assert_eq!(describe(rig.0.expire(start + MINUTE / 2)), "-b");
+        assert_eq!(describe(rig.0.expire(start + MINUTE / 2)), "");
+    }
+
+    #[test]
+    fn a_member_is_subscribed_from_waiting_until_leaving() {
+        let (mut rig, now) = (Rig::new(10), Instant::now());
+        let room: ChannelName = "presence-room".parse().unwrap();
+        let (waiting, member) = (Key::Wanted(room.clone(), Some("ada".into())), Key::Member(room, "ada".into()));
+        assert_eq!(rig.set(waiting.clone(), 1, now), "+presence-room");
+        assert_eq!(rig.set(member.clone(), 1, now), "");
+        assert_eq!(rig.set(waiting, 0, now), "");
+        assert_eq!(rig.set(member, 0, now), "-presence-room");
+    }
+}
