@@ -1,13 +1,14 @@
 //! The query of a request to Pusher's HTTP API, read as each SDK may have signed it.
 
+use std::borrow::Cow;
+
 use percent_encoding::percent_decode_str;
 
 /// Percent-decoded pairs. Only `&` separates them, since `;` is legal in a channel name, and `+` is left alone.
-pub struct SignedQuery(Vec<(String, String)>);
+pub struct SignedQuery<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
 
-impl SignedQuery {
-    pub fn parse(query: &str) -> Self {
-        let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+impl<'a> SignedQuery<'a> {
+    pub fn parse(query: &'a str) -> Self {
         let pairs =
             query.split('&').filter(|pair| !pair.is_empty()).map(|pair| pair.split_once('=').unwrap_or((pair, "")));
         Self(pairs.map(|(key, value)| (decode(key), decode(value))).collect())
@@ -18,19 +19,31 @@ impl SignedQuery {
     }
 
     pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+        self.0.iter().map(|(key, value)| (&**key, &**value))
     }
 
     /// The signed form: sorted, unescaped and without the signature. Pusher's documentation lower-cases the keys;
     /// most of its SDKs do not.
     pub fn canonical(&self, lower_case: bool) -> String {
-        let mut pairs: Vec<(String, &str)> = (self.pairs())
+        let mut pairs: Vec<(Cow<str>, &str)> = (self.pairs())
             .filter(|(key, _)| !key.eq_ignore_ascii_case("auth_signature"))
-            .map(|(key, value)| (if lower_case { key.to_ascii_lowercase() } else { key.to_owned() }, value))
+            .map(|(key, value)| (if lower_case { lower(key) } else { key.into() }, value))
             .collect();
         pairs.sort_by(|a, b| a.0.cmp(&b.0));
-        pairs.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join("&")
+        let mut text = String::with_capacity(pairs.iter().map(|(key, value)| key.len() + value.len() + 2).sum());
+        text.extend(pairs.iter().flat_map(|(key, value)| [&**key, "=", *value, "&"]));
+        text.pop();
+        text
     }
+}
+
+/// Every publish comes this way, and hardly any has an escape or a capital, so these two copy only when they must.
+fn decode(text: &str) -> Cow<'_, str> {
+    if text.contains('%') { percent_decode_str(text).decode_utf8_lossy() } else { text.into() }
+}
+
+fn lower(text: &str) -> Cow<'_, str> {
+    if text.bytes().any(|byte| byte.is_ascii_uppercase()) { text.to_ascii_lowercase().into() } else { text.into() }
 }
 
 #[cfg(test)]
