@@ -19,6 +19,8 @@ pub const FORMAT: u32 = 2;
 pub const SCHEMA: &str = include_str!("schema.sql");
 /// Locks the file for this process once, so that a reader can run beside the writer and no commit takes a lock.
 const VFS: &str = "unix-excl";
+/// The length of the write-ahead log at which it is moved into the database.
+const CHECKPOINT_PAGES: i64 = 2000;
 /// Free pages are reused by the next publishes. Past this many, and half of the file, they go back to the disk.
 const SPARE_PAGES: u32 = 256;
 /// The most pages that one sweep gives back.
@@ -42,7 +44,8 @@ impl File {
         let file = Self::connect(path, OpenFlags::empty())?;
         // The page cache is small, because the system's is behind it and a node may have a thousand of these.
         file.0.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512")?;
-        file.0.execute_batch("PRAGMA journal_size_limit = 8388608")?;
+        // A checkpoint flushes the disk, so it must not come by surprise.
+        file.0.execute_batch("PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = 16777216")?;
         Ok(file)
     }
 
@@ -121,6 +124,15 @@ impl File {
     /// Moves the write-ahead log into the database, so that the next commit reuses its room.
     pub fn checkpoint(&self) -> Result<()> {
         Ok(self.0.execute_batch("PRAGMA wal_checkpoint(RESTART)")?)
+    }
+
+    /// A checkpoint that waits for no reader, once the write-ahead log is long.
+    pub fn checkpoint_if_long(&self) -> Result<()> {
+        let pages: i64 = self.0.query_one("PRAGMA wal_checkpoint(NOOP)", [], |row| row.get(1))?;
+        if pages >= CHECKPOINT_PAGES {
+            self.0.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
+        }
+        Ok(())
     }
 
     /// Succeeds if there is room for a commit of this size.

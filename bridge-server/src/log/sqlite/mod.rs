@@ -23,7 +23,7 @@ use async_trait::async_trait;
 pub use data_dir::DataDir;
 use parking_lot::Mutex;
 use store::Store;
-use tabwire_common::disk::Threads;
+use tabwire_common::disk::{InPlace, Threads};
 use tabwire_protocol::channel::ChannelName;
 use tokio::sync::Notify;
 
@@ -43,6 +43,7 @@ pub struct SqliteLog {
     reading: tokio::sync::Mutex<()>,
     writers: Threads,
     readers: Threads,
+    in_place: InPlace,
     /// Wakes the upkeep of an app that was idle.
     used: Notify,
 }
@@ -75,6 +76,7 @@ impl SqliteLog {
             reading: tokio::sync::Mutex::default(),
             writers: dir.writers.clone(),
             readers: dir.readers.clone(),
+            in_place: dir.in_place.clone(),
             used: Notify::new(),
         });
         tokio::spawn(log.clone().keep_up());
@@ -119,6 +121,16 @@ impl SqliteLog {
         result.map_err(unavailable)
     }
 
+    /// Gives the batch back, with its receipts.
+    async fn commit(&self, batch: Vec<Append>, first_stamp: u64) -> error::Result<(Vec<Append>, Vec<Receipt>)> {
+        let quickly = || self.store.append_quickly(&batch, first_stamp, self.clock.now());
+        if let Some(receipts) = self.in_place.try_run(Instant::now, quickly) {
+            return Ok((batch, receipts));
+        }
+        let append = move |store: &Store, now| store.append(&batch, first_stamp, now).map(|receipts| (batch, receipts));
+        self.on(&self.writers, append).await
+    }
+
     fn pass_on(&self, signal: Signal) {
         let mut tail = self.tail.lock();
         let stamp = tail.take_stamps(1);
@@ -135,8 +147,7 @@ impl Log for SqliteLog {
         }
         self.used.notify_one();
         let first_stamp = self.tail.lock().take_stamps(batch.len());
-        let commit = move |store: &Store, now| store.append(&batch, first_stamp, now).map(|receipts| (batch, receipts));
-        let (batch, receipts) = self.on(&self.writers, commit).await.map_err(unavailable)?;
+        let (batch, receipts) = self.commit(batch, first_stamp).await.map_err(unavailable)?;
         let new = batch.into_iter().zip(&receipts).filter(|(_, receipt)| !receipt.is_repeat);
         let records = new.map(|(item, r)| Record { stamp: r.stamp, entry: Entry::Stored(r.cursor.seq, item.stored) });
         self.tail.lock().apply(records.collect());

@@ -59,7 +59,8 @@ impl Scene {
 
     fn append(&self, batch: &[Append]) -> Vec<Receipt> {
         let stamp = (self.now + self.skew).as_micros() as u64 + self.store.head().seq;
-        self.store.append(batch, stamp, self.now).unwrap()
+        let quickly = self.store.append_quickly(batch, stamp, self.now);
+        quickly.unwrap_or_else(|| self.store.append(batch, stamp, self.now).unwrap())
     }
 
     fn publish(&self, channels: &[&str]) {
@@ -284,6 +285,26 @@ fn new_channel_names_do_not_grow_the_file() {
     assert!(fs::metadata(scene.file("sqlite")).unwrap().len() < 1 << 20);
     assert!(scene.read(&names[0]).0 >= 1, "a folded channel still has its gap");
     assert_eq!(scene.read(&names[19_999]).1, [20_000]);
+}
+
+#[test]
+fn most_commits_are_quick_and_those_never_checkpoint() {
+    let scene = Scene::new(ROOMY);
+    let batch = [Event::new(name("a"), "e", "x".repeat(4000)).into()];
+    let size = |extension| fs::metadata(scene.file(extension)).unwrap().len();
+    let mut quick = 0;
+    for stamp in 0..3000 {
+        let before = size("sqlite");
+        if scene.store.append_quickly(&batch, stamp, scene.now).is_some() {
+            assert_eq!(size("sqlite"), before);
+            quick += 1;
+        } else {
+            scene.store.append(&batch, stamp, scene.now).unwrap();
+        }
+    }
+    assert!(quick > 2900, "{quick} were quick");
+    assert!(size("sqlite-wal") < 12 << 20 && size("sqlite") > 4 << 20);
+    assert_eq!(scene.restart().read("a").1.len(), 3000);
 }
 
 #[test]
