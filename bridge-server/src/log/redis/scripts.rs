@@ -187,6 +187,7 @@ impl Scripts {
             epoch: u32,
             node: NodeId,
             place: Place,
+            appends: usize,
             retention: &'a Bounds,
             #[serde(skip_serializing_if = "Option::is_none")]
             upkeep: Option<UpkeepRequest>,
@@ -196,7 +197,8 @@ impl Scripts {
 
         let Exchange { place, appends, signals, upkeep } = exchange;
         let (epoch, settings) = (self.epoch, &self.settings);
-        let request = Request { epoch, node: settings.node, place, retention: &settings.bounds, upkeep };
+        let request =
+            Request { epoch, node: settings.node, place, appends: appends.len(), retention: &settings.bounds, upkeep };
         let script = if appends.is_empty() { &EXCHANGE } else { &EXCHANGE_WITH_APPENDS };
         let mut call = call(script, settings, &request);
         appends.iter().for_each(|append| add_append(&mut call, append));
@@ -271,5 +273,5 @@ fn add_signal(call: &mut ScriptInvocation, signal: &Signal) {
         Signal::Terminate(_) => ("termination", String::new(), json::write(signal)),
         _ => ("signal", String::new(), json::write(signal)),
     };
-    call.arg((kind, name, "", "", json));
+    call.arg((kind, name, json));
 }

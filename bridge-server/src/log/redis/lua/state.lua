@@ -59,9 +59,12 @@ local CENSUS = {
 }
 local ENTRY_OVERHEAD = 32
 
--- Adds an entry of `count` records, which take a stamp each. Returns the first stamp. A signal has seq 0.
+local function next_stamp() return math.max(state.stamp + 1, now_us) end
+
+-- Adds an entry of `count` records, which take a stamp each. Returns the first stamp. `seq` is that of the first
+-- record, or 0 for signals.
 local function log(stream, seq, json, count)
-  local stamp = math.max(state.stamp + 1, now_us)
+  local stamp = next_stamp()
   state.stamp = stamp + count - 1
   state[stream.position] = state[stream.position] + 1
   state[stream.bytes] = state[stream.bytes] + #json + ENTRY_OVERHEAD

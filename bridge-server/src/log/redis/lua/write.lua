@@ -1,18 +1,45 @@
--- Writes the items in ARGV[2...], of five arguments each: kind, name, size, idempotency key, JSON.
---   event, cached, gap: the name is the channel     claim, withdrawal: the name is the claim's key
---   signal, termination: only the JSON matters
+-- Writes what is in ARGV[2...]: first `request.appends` appends, and then signals.
+--   An append is: its kind (event, cached or gap), channel, size, idempotency key, JSON.
+--   A signal is: its kind (claim, withdrawal, termination or signal), the key if it is a claim, JSON.
 
+local APPEND_ARGUMENTS, SIGNAL_ARGUMENTS = 5, 3
 local TERMINATIONS, TERMINATION_MS = 10000, 3600 * 1000
+-- Events share an entry of the tail up to this size, since an entry costs Redis more than a small event does.
+local ENTRY_BYTES = 8192
+
+-- The latest events, which have their seqs and are not on the tail yet.
+local unlogged, unlogged_bytes = {}, 0
+
+local function json_array(items) return '[' .. table.concat(items, ',') .. ']' end
+
+local function log_events()
+  local count = #unlogged
+  if count == 0 then return end
+  log(TAIL, state.seq - count + 1, count == 1 and unlogged[1] or json_array(unlogged), count)
+  unlogged, unlogged_bytes = {}, 0
+end
+
+-- Gives an event the next seq. Returns its stamp.
+local function number_event(json)
+  local stamp = next_stamp() + #unlogged
+  state.seq = state.seq + 1
+  unlogged[#unlogged + 1] = json
+  unlogged_bytes = unlogged_bytes + #json
+  if unlogged_bytes >= ENTRY_BYTES or state.format < FORMAT then log_events() end
+  return stamp
+end
 
 local function store_event(channel, size, json, stored_at)
   local events = key('events:' .. channel)
   redis.call('XADD', events, whole(state.seq) .. '-0', 'stamp', stored_at, 'size', size, 'json', json)
   state.bytes = state.bytes + size
-  if redis.call('ZADD', key('oldest'), 'NX', stored_at, channel) == 1 then
-    redis.call('ZREM', key('idle'), channel)
-    redis.call('HSETNX', key('trimmed'), channel, whole(state.floor))
+  local count = redis.call('XLEN', events)
+  if count == 1 then
+    redis.call('ZADD', key('oldest'), 'NX', stored_at, channel)
+    local is_new = redis.call('HSETNX', key('trimmed'), channel, whole(state.floor)) == 1
+    if not is_new then redis.call('ZREM', key('idle'), channel) end
   end
-  for _ = retention.events + 1, redis.call('XLEN', events) do trim(channel) end
+  for _ = retention.events + 1, count do trim(channel) end
 end
 
 local function cache_event(channel, size, json, stored_at)
@@ -33,17 +60,16 @@ local function append(kind, channel, size, idempotency_key, json, stored_at)
   local first = idempotency_key ~= '' and redis.call('HGET', key('keys'), idempotency_key)
   if first then
     local seq, stamp = string.match(first, '(%d+) (%d+)')
-    return { seq, stamp, 1 }
+    return seq, stamp, 1
   end
-  state.seq = state.seq + 1
-  local stamp = log(TAIL, state.seq, json, 1)
+  local stamp = number_event(json)
   if kind == 'gap' then store_gap(channel, stored_at) else store_event(channel, size, json, stored_at) end
   if kind == 'cached' then cache_event(channel, size, json, stored_at) end
   if idempotency_key ~= '' then
     redis.call('HSET', key('keys'), idempotency_key, whole(state.seq) .. ' ' .. whole(stamp))
     redis.call('ZADD', key('key_ages'), stored_at, idempotency_key)
   end
-  return { state.seq, stamp, 0 }
+  return state.seq, stamp, 0
 end
 
 -- Keeps this node's claims for the snapshot that other nodes start from. Returns whether this one is news.
@@ -59,7 +85,7 @@ local function log_claims(claims)
   if #claims == 0 then return end
   renew_lease()
   if state.format == FORMAT then
-    log(CENSUS, 0, '[' .. table.concat(claims, ',') .. ']', #claims)
+    log(CENSUS, 0, json_array(claims), #claims)
   else
     for _, claim in ipairs(claims) do log(TAIL, 0, '{"claim":' .. claim .. '}', 1) end
   end
@@ -72,28 +98,45 @@ local function remember_termination(stamp, json)
   redis.call('PEXPIRE', key('terminations'), TERMINATION_MS)
 end
 
--- Returns a receipt for each item that takes a place in the history.
+-- Writes the items that take a place in the history. Returns three values for each, as `append` does.
+local function write_appends(last)
+  local receipts, count = {}, 0
+  for index = 2, last, APPEND_ARGUMENTS do
+    local kind, channel, size, idempotency_key, json = unpack(ARGV, index, index + APPEND_ARGUMENTS - 1)
+    -- A microsecond apart, so that the oldest of one batch goes first.
+    local seq, stamp, is_repeat = append(kind, channel, size, idempotency_key, json, whole(now_us + count))
+    receipts[3 * count + 1], receipts[3 * count + 2], receipts[3 * count + 3] = seq, stamp, is_repeat
+    count = count + 1
+  end
+  log_events()
+  if count > 0 then enforce_bounds() end
+  return receipts
+end
+
+local function write_signals(first)
+  local claims = {}
+  for index = first, #ARGV, SIGNAL_ARGUMENTS do
+    local kind, claim_key, json = unpack(ARGV, index, index + SIGNAL_ARGUMENTS - 1)
+    if kind == 'claim' or kind == 'withdrawal' then
+      if record_claim(kind, claim_key, json) then claims[#claims + 1] = json end
+    else
+      log_claims(claims)
+      claims = {}
+      local stamp = log(TAIL, 0, json, 1)
+      if kind == 'termination' then remember_termination(stamp, json) end
+    end
+  end
+  log_claims(claims)
+end
+
+-- Returns the receipts.
 local function write()
   if #ARGV == 1 then return {} end
   for _, stream in ipairs({ TAIL, CENSUS }) do
     if state[stream.bytes] >= retention.tail_bytes then trim_stream(stream) end
   end
-  local receipts, claims = {}, {}
-  for index = 2, #ARGV, 5 do
-    local kind, name, size, idempotency_key, json = unpack(ARGV, index, index + 4)
-    if kind == 'claim' or kind == 'withdrawal' then
-      if record_claim(kind, name, json) then claims[#claims + 1] = json end
-    elseif kind == 'signal' or kind == 'termination' then
-      log_claims(claims)
-      claims = {}
-      local stamp = log(TAIL, 0, json, 1)
-      if kind == 'termination' then remember_termination(stamp, json) end
-    else
-      -- A microsecond apart, so that the oldest of one batch goes first.
-      receipts[#receipts + 1] = append(kind, name, size, idempotency_key, json, whole(now_us + #receipts))
-    end
-  end
-  log_claims(claims)
-  if #receipts > 0 then enforce_bounds() end
+  local last_of_appends = 1 + request.appends * APPEND_ARGUMENTS
+  local receipts = write_appends(last_of_appends)
+  write_signals(last_of_appends + 1)
   return receipts
 end
