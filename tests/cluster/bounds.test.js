@@ -1,5 +1,7 @@
 // What a cluster keeps in Redis, and sends through it, stays bounded and apart.
 import assert from "node:assert/strict";
+import { readdir } from "node:fs/promises";
+import { availableParallelism } from "node:os";
 import { describe, test } from "node:test";
 import { startRedis } from "../support/redis.js";
 import { listen } from "../support/sse.js";
@@ -27,12 +29,13 @@ describe("in Redis", { concurrency: 3 }, () => {
     for (const name of (await redis.command("KEYS", "*")).split("\n")) assert.match(name, /^(live|staging):\{/);
   });
 
-  test("500 idle apps share a few connections, and send next to nothing", async (t) => {
-    const config = { apps: apps(500) };
+  test("1,000 idle apps share a few threads and connections, and send next to nothing", async (t) => {
+    const config = { apps: apps(1000) };
     const { redis, nodes } = await startCluster(t, 1, config);
     const last = asApp(nodes[0], config.apps.at(-1));
     await fence(last, "a", await listen(t, last, ["a"]));
     assert.ok((await statistic(redis, "connected_clients")) <= 5);
+    assert.ok((await readdir(`/proc/${nodes[0].pid}/task`)).length <= availableParallelism() + 8);
     await until(async () => {
       const before = await statistic(redis, "total_commands_processed");
       await sleep(2000);

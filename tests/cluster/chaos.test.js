@@ -21,6 +21,7 @@ describe("the promise holds when", { concurrency: 2 }, () => {
       t.diagnostic(JSON.stringify(counts));
       assert.deepEqual(breaches, []);
       assert.ok(counts.acknowledged > 5 && counts.resumes >= 6, "the faults met real traffic");
+      if (!scenario.sparesNodes) assert.ok(counts.retried > 0, "a publisher had to retry");
       assert.equal(counts.gaps > 0, scenario.gaps !== "none");
     });
   }

@@ -8,9 +8,10 @@ import { listen } from "../support/sse.js";
 import { until } from "../support/wait.js";
 import { fence, range } from "../bridge/helpers.js";
 import { ADA, sseJoined } from "../pusher/helpers.js";
+import { beams, notice, PushService, SUBJECT } from "../push/service.js";
 import { Receiver } from "../webhooks/receiver.js";
 import { startSentinels, startShards, synchronised } from "./deployments.js";
-import { apps, asApp, follow, publishOnceBack, startNode } from "./helpers.js";
+import { apps, asApp, follow, publishOnceBack, readiness, startNode } from "./helpers.js";
 
 const WEBHOOKS = { webhooks: { allow_private_targets: true } };
 
@@ -80,6 +81,30 @@ describe("a failover", { concurrency: 4 }, () => {
       states.map((keys) => keys.match(/\d/g).toSorted().join()),
       ["3", "1,2", "4"],
     );
+  });
+
+  test("of one shard leaves every app its own webhooks and pushes", async (t) => {
+    const [redis, service] = await Promise.all([startShards(t), PushService.start(t)]);
+    const config = { ...redis.config, apps: apps(4).map((app) => ({ ...app, push: { subject: SUBJECT } })) };
+    const nodes = await startNodes(t, 2, config);
+    async function enrol(app) {
+      const [first, second] = nodes.map((node) => asApp(node, app));
+      const receiver = await Receiver.of(t, first, { events: ["e"] });
+      return { node: second, receiver, device: await service.register(first, { interests: ["news"] }) };
+    }
+    const tenants = await Promise.all(config.apps.map(enrol));
+    await replicated(redis);
+    await redis.crashOver();
+
+    for (const { node, receiver, device } of tenants) {
+      await readiness(node);
+      await publishOnceBack(node, node.app.id);
+      await beams(node).publishToInterests(["news"], notice(node.app.id));
+      await Promise.all([receiver.heard(1), device.received(1)]);
+    }
+    for (const { node, receiver, device } of tenants) {
+      assert.deepEqual([receiver.events.map(({ data }) => data), device.titles], [[node.app.id], [node.app.id]]);
+    }
   });
 
   for (const [name, depose] of Object.entries({

@@ -42,10 +42,13 @@ test("while Redis is away the node lives but is not ready; a durable Redis comes
   const { upTo } = await follow(t, node);
   const { cursor } = await listen(t, node);
   await node.publish("a", "e", "before");
+  const newcomer = await startNode(t, redis.url);
   await redis.kill();
   assert.match((await readiness(node, 503)).text, /redis/i);
   assert.match(await refused(node.api("POST", "events", EVENT), 503, "unavailable"), /redis/i);
-  const resuming = await listen(t, node, ["a"], { cursor });
+  // The node that saw the event replays it from memory. The other would have to ask Redis.
+  assert.equal((await (await listen(t, node, ["a"], { cursor })).next("e")).data, "before");
+  const resuming = await listen(t, newcomer, ["a"], { cursor });
   await resuming.end();
   assert.deepEqual([resuming.cursor, resuming.retry > 0], [cursor, true]);
   assert.equal((await fetch(`${node.url}/healthz`)).status, 200);

@@ -1,10 +1,11 @@
 // What a chaos run does to a cluster. Each fault ends with every process running again.
-import { until } from "../../support/wait.js";
+import { sleep, until } from "../../support/wait.js";
 import { OTHER_APP, range } from "../../bridge/helpers.js";
 import { asApp, readiness } from "../helpers.js";
 import { EVERYONE } from "./traffic.js";
 
 export const LONG_WAIT = { timeout: 300_000, interval: 200 };
+const ABSENCE_MS = 2000;
 
 export async function killNode({ node, pause }) {
   await node.kill();
@@ -95,12 +96,30 @@ export async function returnAfterBurst(run) {
 }
 
 /** The manual's upgrade: restart one node at a time with the new binary, and wait until it is ready. */
-export async function upgradeEachNode({ nodes, upgrade, pause }) {
-  for (const node of nodes) {
-    await node.stop();
-    await upgrade();
-    await node.start();
-    await readiness(node);
-    await pause();
-  }
+export function upgradeEachNode(run) {
+  return withAbsentees(run, async () => {
+    await run.upgrade();
+    for (const node of run.nodes) await restart([node], run.pause);
+  });
+}
+
+export function upgradeAllNodes(run) {
+  return withAbsentees(run, async () => {
+    await run.upgrade();
+    await restart(run.nodes, run.pause);
+  });
+}
+
+async function restart(nodes, pause) {
+  await Promise.all(nodes.map((node) => node.stop()));
+  await Promise.all(nodes.map((node) => node.start()));
+  for (const node of nodes) await readiness(node);
+  await pause();
+}
+
+/** Keeps a third of the crowd away from well before `change` until after it, so that they read what was stored before. */
+async function withAbsentees({ crowd }, change) {
+  const changed = sleep(ABSENCE_MS).then(change);
+  for (const victim of crowd.victims.filter((_, n) => n % 3 === 0)) victim.cut(changed);
+  await changed;
 }

@@ -3,16 +3,15 @@ import { randomInt } from "node:crypto";
 import { parseArgs } from "node:util";
 import { withScope } from "../../support/scope.js";
 import { chaos } from "./run.js";
-import { SCENARIOS, UPGRADE } from "./scenarios.js";
+import { SCENARIOS, UPGRADES } from "./scenarios.js";
 
 const FLAGS = ["seconds", "seed", "only", "streams", "upgrade-from"];
 const { values } = parseArgs({ options: Object.fromEntries(FLAGS.map((flag) => [flag, { type: "string" }])) });
 const { only = "", streams, "upgrade-from": from } = values;
 
-const scenarios = Object.entries(from ? { "a rolling upgrade": UPGRADE } : SCENARIOS).filter(([name]) =>
-  name.includes(only),
-);
-if (scenarios.length === 0) throw new Error(`No scenario has "${only}" in its name: ${Object.keys(SCENARIOS)}`);
+const offered = from ? UPGRADES : SCENARIOS;
+const scenarios = Object.entries(offered).filter(([name]) => name.includes(only));
+if (scenarios.length === 0) throw new Error(`No scenario has "${only}" in its name: ${Object.keys(offered)}`);
 const seed = Number(values.seed ?? randomInt(1e6));
 const seconds = (values.seconds ?? 180) / scenarios.filter(([, { lasts }]) => lasts).length;
 

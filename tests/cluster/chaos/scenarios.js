@@ -51,5 +51,13 @@ export const SCENARIOS = Object.fromEntries([
   ...complete(STORMS, { sparesNodes: true }),
 ]);
 
-/** Needs the binary to upgrade from. Publishers do not retry, since release 0.1 has no idempotency keys. */
-export const UPGRADE = { ...USUAL, streams: 500, retries: false, faults: [faults.upgradeEachNode] };
+/** These need the binary to upgrade from. Publishers do not retry, since release 0.1 has no idempotency keys. */
+export const UPGRADES = Object.fromEntries(
+  complete(
+    {
+      "nodes are upgraded one by one": { faults: [faults.upgradeEachNode] },
+      "nodes are upgraded all at once": { faults: [faults.upgradeAllNodes] },
+    },
+    { streams: 500, retries: false },
+  ),
+);
