@@ -1,11 +1,22 @@
 // Generated from www/src by `npm run bundle`.
 (() => {
   // www/src/page/time.js
+  var FIRST_PAUSE_MS = 1e3;
+  var LONGEST_PAUSE_MS = 3e4;
   function sleep(milliseconds) {
     return new Promise((resolve) => setTimeout(resolve, milliseconds));
   }
   function nextEvent(target, type) {
     return new Promise((resolve) => target.addEventListener(type, resolve, { once: true }));
+  }
+  async function sleepUnlessOnline(milliseconds) {
+    const done = new AbortController();
+    const online = new Promise((resolve) => window.addEventListener("online", resolve, { signal: done.signal }));
+    await Promise.race([sleep(milliseconds), online]);
+    done.abort();
+  }
+  function backOff(failures) {
+    return Math.min(FIRST_PAUSE_MS * 2 ** failures, LONGEST_PAUSE_MS) * (0.5 + Math.random() / 2);
   }
 
   // www/src/page/url.js
@@ -289,6 +300,16 @@
         await this.#verdict;
       }
       return false;
+    }
+    /**
+     * Whether the streams of a bridge's app take a connection each, as they do if it has no link or a rule says so.
+     * @param {string} appUrl
+     */
+    async cannotShare(appUrl) {
+      const { keys } = await this.ask({ tabwire: "status" });
+      const streamUrl = new URL(`${appUrl}/sse`).href;
+      const modes = keys.filter(({ url: url2 }) => url2.startsWith(streamUrl)).map(({ mode }) => mode);
+      return modes.length > 0 && !modes.includes("link") && !modes.includes("exact");
     }
     async enable() {
       await this.ask({ tabwire: "enable" });
@@ -593,8 +614,6 @@
   };
 
   // www/src/page/bridge/connection.js
-  var FIRST_PAUSE_MS = 1e3;
-  var LONGEST_PAUSE_MS = 3e4;
   var SIGN_IN = "#server-to-user-";
   var TERMINATED = 4009;
   var Connection = class extends EventTarget {
@@ -697,7 +716,7 @@
           this.#cursors.interrupt();
           this.#enter("reconnecting");
         }
-        await pauseUnlessOnline(pause(failures));
+        await sleepUnlessOnline(backOff(failures));
       }
     }
     /**
@@ -808,7 +827,7 @@
           this.#drop(name);
           return subscription.reject(error);
         }
-        await sleep(pause(failures));
+        await sleep(backOff(failures));
       }
     }
     /**
@@ -851,15 +870,6 @@
     } catch {
       return {};
     }
-  }
-  function pause(failures) {
-    return Math.min(FIRST_PAUSE_MS * 2 ** failures, LONGEST_PAUSE_MS) * (0.5 + Math.random() / 2);
-  }
-  async function pauseUnlessOnline(milliseconds) {
-    const done = new AbortController();
-    const online = new Promise((resolve) => window.addEventListener("online", resolve, { signal: done.signal }));
-    await Promise.race([sleep(milliseconds), online]);
-    done.abort();
   }
 
   // www/src/page/handlers.js
@@ -1293,10 +1303,10 @@
   // www/src/page/pusher/host.js
   var REJOIN_MS = 3e4;
   var Host = class {
-    /** @type {"unknown" | "bridge" | "other"} */
-    kind = "unknown";
-    /** Whether the last attempt had its stream refused, though a WebSocket got through. */
-    hasRefusedStream = false;
+    /** Whether a stream has shown that the server is a bridge. */
+    isBridge = false;
+    /** Whether the latest socket to be greeted rode the link. */
+    wasOnLink = false;
     /** @type {Map<string, { cursor: string, rejoinBy?: number }[]>} */
     #cursors = /* @__PURE__ */ new Map();
     /**
@@ -1310,8 +1320,13 @@
       if (formerIds) this.#clients.push(formerIds);
       return formerIds ?? [];
     }
-    /** @param {string[]} formerIds What `nextClient` gave. */
-    connected(formerIds) {
+    /**
+     * @param {string[]} formerIds What `nextClient` gave.
+     * @param {boolean} isOnLink
+     */
+    connected(formerIds, isOnLink) {
+      this.isBridge ||= isOnLink;
+      this.wasOnLink = isOnLink;
       this.#clients = this.#clients.filter((client) => client !== formerIds);
       for (const left of [...this.#cursors.values()].flat()) left.rejoinBy ??= Date.now() + REJOIN_MS;
     }
@@ -1398,17 +1413,17 @@
     /**
      * Takes what the bridge sent, and gives the frames for the client.
      * @param {string} text
-     * @param {boolean} canReplay A WebSocket cannot, so there a channel that comes back is told of a gap.
+     * @param {boolean} isOnLink A WebSocket has no replay, so there a channel that comes back is told of a gap.
      * @returns {string[]}
      */
-    incoming(text, canReplay) {
+    incoming(text, isOnLink) {
       const frame = parseFrame(text);
       const { event, channel, cursor } = frame;
       if (event === "pusher_internal:subscription_succeeded" && channel && this.#wanted.has(channel)) {
-        const hasGap = !canReplay && this.#cursors.resumeFrom(channel) !== void 0;
+        const hasGap = !isOnLink && this.#cursors.resumeFrom(channel) !== void 0;
         if (hasGap) this.#cursors.forget(channel);
         this.#cursors.confirm(channel, cursor);
-        return hasGap ? [text, gapFrame(channel)] : [text];
+        return hasGap && this.#host.isBridge ? [text, gapFrame(channel)] : [text];
       }
       if (cursor) this.#cursors.advance(cursor, channel);
       if (event === "tabwire:cursor") return [];
@@ -1416,13 +1431,13 @@
       if (event === "pusher:pong") this.#awaitsPong = false;
       if (event === "pusher:connection_established" && !this.#socketId) {
         this.#socketId = dataOf(frame).socket_id;
-        this.#host.connected(this.formerIds);
+        this.#host.connected(this.formerIds, isOnLink);
       }
       return [text];
     }
     /** @param {boolean} isDeliberate Whether the client closed the socket, or the bridge told it to stay away. */
     end(isDeliberate) {
-      if (!this.#socketId || isDeliberate && !this.#awaitsPong || this.#host.kind === "other") return;
+      if (!this.#socketId || isDeliberate && !this.#awaitsPong) return;
       this.#host.interrupted(withFormerId(this.formerIds, this.#socketId), this.#cursors.entries());
     }
   };
@@ -1435,6 +1450,7 @@
   var ABNORMAL = { code: 1006, reason: "", wasClean: false };
   var StreamTransport = class {
     #appUrl;
+    #gateway;
     #token = "";
     #abort = new AbortController();
     /** @type {string[]} */
@@ -1446,15 +1462,18 @@
     ending = ABNORMAL;
     /**
      * @param {string} appUrl
+     * @param {import("../worker/gateway.js").Gateway} gateway
      * @param {(frame: string) => void} onFrame
      */
-    constructor(appUrl, onFrame) {
+    constructor(appUrl, gateway2, onFrame) {
       this.#appUrl = appUrl;
+      this.#gateway = gateway2;
       this.#onFrame = onFrame;
     }
     /**
-     * Resolves when the stream is over, with whether a bridge greeted it.
+     * Reads the stream to its end.
      * @param {string[]} formerIds
+     * @returns {Promise<Outcome>}
      */
     async run(formerIds) {
       const timer = setTimeout(() => this.#abort.abort(), GREETING_MS);
@@ -1463,16 +1482,23 @@
         for await (const { data: text } of blocks) {
           if (text === void 0) continue;
           const frame = parseFrame(text);
-          this.#token ||= frame.token ?? "";
-          if (frame.event === "tabwire:close") this.ending = { ...dataOf(frame), wasClean: true };
-          if (frame.event === "tabwire:close" || !this.#token) break;
-          clearTimeout(timer);
+          if (!this.#token) {
+            if (!frame.token) break;
+            clearTimeout(timer);
+            if (await this.#gateway.cannotShare(this.#appUrl)) return "unshared";
+            this.#token = frame.token;
+          }
+          if (frame.event === "tabwire:close") {
+            this.ending = { ...dataOf(frame), wasClean: true };
+            break;
+          }
           this.#onFrame(text);
         }
       } catch {
+      } finally {
+        this.#abort.abort();
       }
-      this.#abort.abort();
-      return this.#token !== "";
+      return this.#token ? "over" : "refused";
     }
     /** @param {string} frame */
     send(frame) {
@@ -1522,6 +1548,7 @@
   var OPEN2 = 1;
   var CLOSING = 2;
   var CLOSED2 = 3;
+  var RETRY_MS = 5e3;
   var FINAL_CODES = { first: 4001, last: 4099 };
   var PusherSocket = class extends EventTarget {
     #route;
@@ -1548,12 +1575,15 @@
     get readyState() {
       return this.#readyState;
     }
+    get #isOnLink() {
+      return this.#transport instanceof StreamTransport;
+    }
     /** @param {string} text */
     send(text) {
       if (this.#readyState === CONNECTING2) throw new DOMException("The socket is still connecting", "InvalidStateError");
       if (this.#readyState !== OPEN2) return;
       const withCursor = this.#replay.outgoing(text);
-      this.#transport?.send(this.#transport instanceof StreamTransport ? String(withCursor) : text);
+      this.#transport?.send(this.#isOnLink ? withCursor : text);
     }
     /**
      * @param {number} [code]
@@ -1569,55 +1599,61 @@
       );
     }
     async #connect() {
+      const { wasOnLink } = this.#route.host;
+      const deadline = performance.now() + (wasOnLink ? RETRY_MS : 0);
+      for (let failures = 0; ; failures++) {
+        const outcome = await this.#useStream();
+        if (outcome === "over") return;
+        if (outcome === "unshared") return this.#useWebSocket();
+        if (performance.now() >= deadline) return this.#useWebSocket({ mayReturn: wasOnLink });
+        await sleep(backOff(failures));
+      }
+    }
+    /**
+     * Carries the socket on a stream, for as long as that lasts.
+     * @returns {Promise<import("./stream-transport.js").Outcome>}
+     */
+    async #useStream() {
       const { appUrl, host, gateway: gateway2 } = this.#route;
       const isServing = await gateway2.isServing();
-      if (this.#readyState !== CONNECTING2) return;
-      if (!isServing) return this.#useWebSocket(false);
-      const stream = new StreamTransport(appUrl, (frame) => {
-        host.kind = "bridge";
-        host.hasRefusedStream = false;
-        this.#receive(frame, true);
-      });
+      if (this.#readyState !== CONNECTING2) return "over";
+      if (!isServing) return "unshared";
+      const stream = new StreamTransport(appUrl, gateway2, (frame) => this.#receive(frame));
       this.#transport = stream;
-      if (await stream.run(this.#replay.formerIds)) this.#end(stream.ending);
-      else if (this.#readyState === CONNECTING2) this.#useWebSocket(true);
+      const outcome = await stream.run(this.#replay.formerIds);
+      if (outcome === "unshared") host.isBridge = true;
+      if (outcome === "over") this.#end(stream.ending);
+      return outcome;
     }
-    /** @param {boolean} wasStreamRefused */
-    #useWebSocket(wasStreamRefused) {
-      const { host, openWebSocket } = this.#route;
+    /** With `mayReturn`, a greeting shows that the bridge is back, and the stream gets one more chance to replay. */
+    #useWebSocket({ mayReturn = false } = {}) {
+      if (this.#readyState !== CONNECTING2) return;
       let socket;
       try {
-        socket = openWebSocket();
+        socket = this.#route.openWebSocket();
       } catch {
         this.dispatchEvent(new Event("error"));
         return this.#end(ABNORMAL);
       }
       this.#transport = socket;
-      socket.addEventListener("error", () => this.#readyState < CLOSING && this.dispatchEvent(new Event("error")));
-      socket.addEventListener("close", (event) => this.#end(event));
-      socket.addEventListener("message", ({ data }) => {
+      socket.onerror = () => this.#readyState < CLOSING && this.dispatchEvent(new Event("error"));
+      socket.onclose = (event) => this.#end(event);
+      socket.onmessage = async ({ data }) => {
         const isGreeting = this.#readyState === CONNECTING2 && parseFrame(data).event === "pusher:connection_established";
-        if (isGreeting && wasStreamRefused && host.kind === "bridge" && !host.hasRefusedStream) {
-          host.hasRefusedStream = true;
-          socket.close();
-          return this.#end(ABNORMAL);
-        }
-        if (isGreeting && wasStreamRefused && host.kind === "unknown") host.kind = "other";
-        this.#receive(data, false);
-      });
+        if (!isGreeting || !mayReturn) return this.#receive(data);
+        Object.assign(socket, { onerror: null, onclose: null, onmessage: null }).close();
+        if (await this.#useStream() !== "over") this.#useWebSocket();
+      };
     }
-    /**
-     * @param {string} frame
-     * @param {boolean} canReplay
-     */
-    #receive(frame, canReplay) {
+    /** @param {string} frame */
+    #receive(frame) {
       if (this.#readyState === CONNECTING2) {
         this.#readyState = OPEN2;
         this.dispatchEvent(new Event("open"));
       }
       if (this.#readyState !== OPEN2) return;
       const { origin } = new URL(this.url);
-      for (const data of this.#replay.incoming(frame, canReplay)) {
+      for (const data of this.#replay.incoming(frame, this.#isOnLink)) {
         if (this.#readyState === OPEN2) this.dispatchEvent(new MessageEvent("message", { data, origin }));
       }
     }
@@ -1650,9 +1686,9 @@
     const match = /^ws(s?:\/\/([^/?#:@]+|\[[^\]]+\])(?::\d+)?((?:\/[^?#]*)?\/app\/[^/?#]+))\?protocol=7(&|$)/.exec(url2);
     if (!match) return openWebSocket();
     const [, address, hostname, path] = match;
+    if (hostname.endsWith(".pusher.com")) return openWebSocket();
     const host = hosts.get(hostname + path) ?? new Host();
     hosts.set(hostname + path, host);
-    if (host.kind === "other" || hostname.endsWith(".pusher.com")) return openWebSocket();
     Object.setPrototypeOf(PusherSocket.prototype, WebSocket.prototype);
     return new PusherSocket({ url: url2, appUrl: `http${address}`, host, gateway: gateway2, openWebSocket });
   }

@@ -1,5 +1,5 @@
 // `connect()`: a stream to a bridge, whose channels can change, and which misses nothing over a reconnect.
-import { nextEvent, sleep } from "../time.js";
+import { backOff, nextEvent, sleep, sleepUnlessOnline } from "../time.js";
 import { resolveUrl } from "../url.js";
 import { pageGateway } from "../worker/gateway.js";
 import { Cursors } from "./cursors.js";
@@ -9,9 +9,6 @@ import { notify } from "./listeners.js";
 import { Subscription } from "./subscription.js";
 
 /** @typedef {{ socket_id: string, token: string }} Session What a stream's greeting gives. */
-
-const FIRST_PAUSE_MS = 1000;
-const LONGEST_PAUSE_MS = 30_000;
 
 /** The name under which the sign-in is kept among the channels. */
 const SIGN_IN = "#server-to-user-";
@@ -138,7 +135,7 @@ export class Connection extends EventTarget {
         this.#cursors.interrupt();
         this.#enter("reconnecting");
       }
-      await pauseUnlessOnline(pause(failures));
+      await sleepUnlessOnline(backOff(failures));
     }
   }
 
@@ -260,7 +257,7 @@ export class Connection extends EventTarget {
         this.#drop(name);
         return subscription.reject(error);
       }
-      await sleep(pause(failures));
+      await sleep(backOff(failures));
     }
   }
 
@@ -315,20 +312,4 @@ function protocolData({ data }) {
   } catch {
     return {};
   }
-}
-
-/**
- * A back-off with jitter, so that a restarted bridge does not meet all its clients at once.
- * @param {number} failures
- */
-function pause(failures) {
-  return Math.min(FIRST_PAUSE_MS * 2 ** failures, LONGEST_PAUSE_MS) * (0.5 + Math.random() / 2);
-}
-
-/** @param {number} milliseconds */
-async function pauseUnlessOnline(milliseconds) {
-  const done = new AbortController();
-  const online = new Promise((resolve) => window.addEventListener("online", resolve, { signal: done.signal }));
-  await Promise.race([sleep(milliseconds), online]);
-  done.abort();
 }

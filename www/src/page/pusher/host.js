@@ -13,10 +13,10 @@ const REJOIN_MS = 30_000;
  * cursors and ids here, and the next sockets take them in order.
  */
 export class Host {
-  /** @type {"unknown" | "bridge" | "other"} */
-  kind = "unknown";
-  /** Whether the last attempt had its stream refused, though a WebSocket got through. */
-  hasRefusedStream = false;
+  /** Whether a stream has shown that the server is a bridge. */
+  isBridge = false;
+  /** Whether the latest socket to be greeted rode the link. */
+  wasOnLink = false;
   /** @type {Map<string, { cursor: string, rejoinBy?: number }[]>} */
   #cursors = new Map();
   /**
@@ -32,8 +32,13 @@ export class Host {
     return formerIds ?? [];
   }
 
-  /** @param {string[]} formerIds What `nextClient` gave. */
-  connected(formerIds) {
+  /**
+   * @param {string[]} formerIds What `nextClient` gave.
+   * @param {boolean} isOnLink
+   */
+  connected(formerIds, isOnLink) {
+    this.isBridge ||= isOnLink;
+    this.wasOnLink = isOnLink;
     this.#clients = this.#clients.filter((client) => client !== formerIds);
     for (const left of [...this.#cursors.values()].flat()) left.rejoinBy ??= Date.now() + REJOIN_MS;
   }

@@ -34,10 +34,10 @@ export function openSocket(gateway, url, openWebSocket) {
   const match = /^ws(s?:\/\/([^/?#:@]+|\[[^\]]+\])(?::\d+)?((?:\/[^?#]*)?\/app\/[^/?#]+))\?protocol=7(&|$)/.exec(url);
   if (!match) return openWebSocket();
   const [, address, hostname, path] = match;
+  if (hostname.endsWith(".pusher.com")) return openWebSocket();
   // pusher-js may try ws: and wss: for one app, each on its port.
   const host = hosts.get(hostname + path) ?? new Host();
   hosts.set(hostname + path, host);
-  if (host.kind === "other" || hostname.endsWith(".pusher.com")) return openWebSocket();
 
   // For `instanceof`, the constants and the string tag.
   Object.setPrototypeOf(PusherSocket.prototype, WebSocket.prototype);

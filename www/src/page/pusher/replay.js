@@ -47,17 +47,17 @@ export class Replay {
   /**
    * Takes what the bridge sent, and gives the frames for the client.
    * @param {string} text
-   * @param {boolean} canReplay A WebSocket cannot, so there a channel that comes back is told of a gap.
+   * @param {boolean} isOnLink A WebSocket has no replay, so there a channel that comes back is told of a gap.
    * @returns {string[]}
    */
-  incoming(text, canReplay) {
+  incoming(text, isOnLink) {
     const frame = parseFrame(text);
     const { event, channel, cursor } = frame;
     if (event === "pusher_internal:subscription_succeeded" && channel && this.#wanted.has(channel)) {
-      const hasGap = !canReplay && this.#cursors.resumeFrom(channel) !== undefined;
+      const hasGap = !isOnLink && this.#cursors.resumeFrom(channel) !== undefined;
       if (hasGap) this.#cursors.forget(channel);
       this.#cursors.confirm(channel, cursor);
-      return hasGap ? [text, gapFrame(channel)] : [text];
+      return hasGap && this.#host.isBridge ? [text, gapFrame(channel)] : [text];
     }
     if (cursor) this.#cursors.advance(cursor, channel);
     if (event === "tabwire:cursor") return [];
@@ -65,7 +65,7 @@ export class Replay {
     if (event === "pusher:pong") this.#awaitsPong = false;
     if (event === "pusher:connection_established" && !this.#socketId) {
       this.#socketId = dataOf(frame).socket_id;
-      this.#host.connected(this.formerIds);
+      this.#host.connected(this.formerIds, isOnLink);
     }
     return [text];
   }
@@ -73,7 +73,7 @@ export class Replay {
   /** @param {boolean} isDeliberate Whether the client closed the socket, or the bridge told it to stay away. */
   end(isDeliberate) {
     // pusher-js also closes a socket that has left its ping unanswered.
-    if (!this.#socketId || (isDeliberate && !this.#awaitsPong) || this.#host.kind === "other") return;
+    if (!this.#socketId || (isDeliberate && !this.#awaitsPong)) return;
     this.#host.interrupted(withFormerId(this.formerIds, this.#socketId), this.#cursors.entries());
   }
 }

@@ -1,5 +1,6 @@
 // What pusher-js gets for a `WebSocket`. It rides the link where it can, and holds a real WebSocket where it cannot.
 import { defineHandlers } from "../handlers.js";
+import { backOff, sleep } from "../time.js";
 import { parseFrame } from "./frames.js";
 import { Replay } from "./replay.js";
 import { ABNORMAL, StreamTransport } from "./stream-transport.js";
@@ -8,6 +9,9 @@ const CONNECTING = 0;
 const OPEN = 1;
 const CLOSING = 2;
 const CLOSED = 3;
+
+/** pusher-js waits 15 s after a failed attempt. A bridge restarts in less, so one attempt lasts this long. */
+const RETRY_MS = 5000;
 
 /** After a close with one of these codes, pusher-js stays away. */
 const FINAL_CODES = { first: 4001, last: 4099 };
@@ -50,12 +54,16 @@ export class PusherSocket extends EventTarget {
     return this.#readyState;
   }
 
+  get #isOnLink() {
+    return this.#transport instanceof StreamTransport;
+  }
+
   /** @param {string} text */
   send(text) {
     if (this.#readyState === CONNECTING) throw new DOMException("The socket is still connecting", "InvalidStateError");
     if (this.#readyState !== OPEN) return;
     const withCursor = this.#replay.outgoing(text);
-    this.#transport?.send(this.#transport instanceof StreamTransport ? String(withCursor) : text);
+    this.#transport?.send(this.#isOnLink ? withCursor : text);
   }
 
   /**
@@ -73,60 +81,65 @@ export class PusherSocket extends EventTarget {
   }
 
   async #connect() {
-    const { appUrl, host, gateway } = this.#route;
-    // With no gateway, each tab's stream would take one of the six connections. A WebSocket takes none.
-    const isServing = await gateway.isServing();
-    if (this.#readyState !== CONNECTING) return;
-    if (!isServing) return this.#useWebSocket(false);
-
-    const stream = new StreamTransport(appUrl, (frame) => {
-      host.kind = "bridge";
-      host.hasRefusedStream = false;
-      this.#receive(frame, true);
-    });
-    this.#transport = stream;
-    if (await stream.run(this.#replay.formerIds)) this.#end(stream.ending);
-    else if (this.#readyState === CONNECTING) this.#useWebSocket(true);
+    const { wasOnLink } = this.#route.host;
+    const deadline = performance.now() + (wasOnLink ? RETRY_MS : 0);
+    for (let failures = 0; ; failures++) {
+      const outcome = await this.#useStream();
+      if (outcome === "over") return;
+      if (outcome === "unshared") return this.#useWebSocket();
+      if (performance.now() >= deadline) return this.#useWebSocket({ mayReturn: wasOnLink });
+      await sleep(backOff(failures));
+    }
   }
 
-  /** @param {boolean} wasStreamRefused */
-  #useWebSocket(wasStreamRefused) {
-    const { host, openWebSocket } = this.#route;
+  /**
+   * Carries the socket on a stream, for as long as that lasts.
+   * @returns {Promise<import("./stream-transport.js").Outcome>}
+   */
+  async #useStream() {
+    const { appUrl, host, gateway } = this.#route;
+    const isServing = await gateway.isServing();
+    if (this.#readyState !== CONNECTING) return "over";
+    if (!isServing) return "unshared";
+
+    const stream = new StreamTransport(appUrl, gateway, (frame) => this.#receive(frame));
+    this.#transport = stream;
+    const outcome = await stream.run(this.#replay.formerIds);
+    if (outcome === "unshared") host.isBridge = true;
+    if (outcome === "over") this.#end(stream.ending);
+    return outcome;
+  }
+
+  /** With `mayReturn`, a greeting shows that the bridge is back, and the stream gets one more chance to replay. */
+  #useWebSocket({ mayReturn = false } = {}) {
+    if (this.#readyState !== CONNECTING) return;
     let socket;
     try {
-      socket = openWebSocket();
+      socket = this.#route.openWebSocket();
     } catch {
       this.dispatchEvent(new Event("error"));
       return this.#end(ABNORMAL);
     }
     this.#transport = socket;
-    socket.addEventListener("error", () => this.#readyState < CLOSING && this.dispatchEvent(new Event("error")));
-    socket.addEventListener("close", (event) => this.#end(event));
-    socket.addEventListener("message", ({ data }) => {
+    socket.onerror = () => this.#readyState < CLOSING && this.dispatchEvent(new Event("error"));
+    socket.onclose = (event) => this.#end(event);
+    socket.onmessage = async ({ data }) => {
       const isGreeting = this.#readyState === CONNECTING && parseFrame(data).event === "pusher:connection_established";
-      if (isGreeting && wasStreamRefused && host.kind === "bridge" && !host.hasRefusedStream) {
-        // The bridge may have come back between the two attempts. One more is worth it, for the replay.
-        host.hasRefusedStream = true;
-        socket.close();
-        return this.#end(ABNORMAL);
-      }
-      if (isGreeting && wasStreamRefused && host.kind === "unknown") host.kind = "other";
-      this.#receive(data, false);
-    });
+      if (!isGreeting || !mayReturn) return this.#receive(data);
+      Object.assign(socket, { onerror: null, onclose: null, onmessage: null }).close();
+      if ((await this.#useStream()) !== "over") this.#useWebSocket();
+    };
   }
 
-  /**
-   * @param {string} frame
-   * @param {boolean} canReplay
-   */
-  #receive(frame, canReplay) {
+  /** @param {string} frame */
+  #receive(frame) {
     if (this.#readyState === CONNECTING) {
       this.#readyState = OPEN;
       this.dispatchEvent(new Event("open"));
     }
     if (this.#readyState !== OPEN) return;
     const { origin } = new URL(this.url);
-    for (const data of this.#replay.incoming(frame, canReplay)) {
+    for (const data of this.#replay.incoming(frame, this.#isOnLink)) {
       if (this.#readyState === OPEN) this.dispatchEvent(new MessageEvent("message", { data, origin }));
     }
   }

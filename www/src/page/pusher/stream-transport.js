@@ -12,8 +12,15 @@ const TEXT_PER_POST = 10_000;
 const TOO_LARGE = 1009;
 export const ABNORMAL = { code: 1006, reason: "", wasClean: false };
 
+/**
+ * `over`: it was in use, and has ended. `refused`: no bridge greeted it. `unshared`: it was given up, because it would
+ * have taken one of the origin's six connections, where a WebSocket takes none.
+ * @typedef {"over" | "refused" | "unshared"} Outcome
+ */
+
 export class StreamTransport {
   #appUrl;
+  #gateway;
   #token = "";
   #abort = new AbortController();
   /** @type {string[]} */
@@ -27,16 +34,19 @@ export class StreamTransport {
 
   /**
    * @param {string} appUrl
+   * @param {import("../worker/gateway.js").Gateway} gateway
    * @param {(frame: string) => void} onFrame
    */
-  constructor(appUrl, onFrame) {
+  constructor(appUrl, gateway, onFrame) {
     this.#appUrl = appUrl;
+    this.#gateway = gateway;
     this.#onFrame = onFrame;
   }
 
   /**
-   * Resolves when the stream is over, with whether a bridge greeted it.
+   * Reads the stream to its end.
    * @param {string[]} formerIds
+   * @returns {Promise<Outcome>}
    */
   async run(formerIds) {
     const timer = setTimeout(() => this.#abort.abort(), GREETING_MS);
@@ -45,17 +55,24 @@ export class StreamTransport {
       for await (const { data: text } of blocks) {
         if (text === undefined) continue;
         const frame = parseFrame(text);
-        this.#token ||= frame.token ?? "";
-        if (frame.event === "tabwire:close") this.ending = { ...dataOf(frame), wasClean: true };
-        if (frame.event === "tabwire:close" || !this.#token) break;
-        clearTimeout(timer);
+        if (!this.#token) {
+          if (!frame.token) break;
+          clearTimeout(timer);
+          if (await this.#gateway.cannotShare(this.#appUrl)) return "unshared";
+          this.#token = frame.token;
+        }
+        if (frame.event === "tabwire:close") {
+          this.ending = { ...dataOf(frame), wasClean: true };
+          break;
+        }
         this.#onFrame(text);
       }
     } catch {
-      // It was refused. A WebSocket will tell why, in the codes that pusher-js knows.
+      // A WebSocket will tell why, in the codes that pusher-js knows.
+    } finally {
+      this.#abort.abort();
     }
-    this.#abort.abort();
-    return this.#token !== "";
+    return this.#token ? "over" : "refused";
   }
 
   /** @param {string} frame */

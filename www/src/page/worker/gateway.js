@@ -105,6 +105,18 @@ export class Gateway extends EventTarget {
     return false;
   }
 
+  /**
+   * Whether the streams of a bridge's app take a connection each, as they do if it has no link or a rule says so.
+   * @param {string} appUrl
+   */
+  async cannotShare(appUrl) {
+    /** @type {Tabwire.Status} */
+    const { keys } = await this.ask({ tabwire: "status" });
+    const streamUrl = new URL(`${appUrl}/sse`).href;
+    const modes = keys.filter(({ url }) => url.startsWith(streamUrl)).map(({ mode }) => mode);
+    return modes.length > 0 && !modes.includes("link") && !modes.includes("exact");
+  }
+
   async enable() {
     await this.ask({ tabwire: "enable" });
     // oxlint-disable-next-line unicorn/require-post-message-target-origin -- a BroadcastChannel takes none
