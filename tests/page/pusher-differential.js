@@ -29,6 +29,12 @@ async function drain() {
   }
 }
 
+/** Runs in the page. Gives each client's new reports as JSON. */
+function takeLogs() {
+  const take = ({ log }) => Object.entries(log).flatMap(([name, lines]) => (lines.length ? [[name, lines.splice(0)]] : []));
+  return JSON.stringify(clients.map((one) => Object.fromEntries(take(one))));
+}
+
 /** One bridge, and a tab that holds its clients. */
 class World {
   #fences = 0;
@@ -55,7 +61,7 @@ class World {
     );
   }
 
-  /** Gives what each client has reported, once all that was set off has arrived. */
+  /** Gives what each client has reported since the last call, once all that was set off has arrived. */
   async report() {
     await this.tab.evaluate(drain);
     const connected = () =>
@@ -66,7 +72,8 @@ class World {
     await this.site.bridge.publish("fence", "fence", ++this.#fences);
     const hasPassed = (n) => clients.every((one) => one.connection.state !== "connected" || one.fence === n);
     await until(() => this.tab.evaluate(hasPassed, this.#fences), "the fence", { interval: 5 });
-    return this.tab.evaluate(() => clients.map(({ log }) => log));
+    const logs = await this.tab.evaluate(takeLogs);
+    return JSON.parse(logs.replaceAll(/\d+\.\d+/g, "SOCKET_ID"));
   }
 }
 
@@ -116,7 +123,8 @@ export async function compareWithWebSocket(t, browser) {
     const [name, take] = randomStep(random, step);
     story.push(name);
     const [native, linked] = await Promise.all(worlds.map((world) => take(world).then(() => world.report())));
-    assert.deepEqual({ seed, story, reports: linked }, { seed, story, reports: native });
+    const sides = `on the link: ${JSON.stringify(linked)}\non WebSockets: ${JSON.stringify(native)}`;
+    assert.deepEqual(linked, native, `Seed ${seed}:\n${story.join("\n")}\n${sides}`);
   }
   assert.equal((await worlds[1].site.bridge.stats()).connections.websocket, 0);
 }

@@ -12,8 +12,8 @@ import { compareWithWebSocket } from "./pusher-differential.js";
 const CHANNELS = ["news", "private-orders", "private-encrypted-notes", "presence-room"];
 
 /** Opens a tab whose client `pusher` has joined the channels. */
-async function join(browser, site, channels, { user = "ann", url = `${site.url}/pusher` } = {}) {
-  const tab = await browser.open(url);
+async function join(browser, site, channels, { user = "ann" } = {}) {
+  const tab = await browser.open(`${site.url}/pusher`);
   await tab.evaluate((name) => void (window.pusher = client(name)), user);
   await tab.evaluate((names) => names.forEach((name) => pusher.join(name)), channels);
   await tab.until((names) => names.every((name) => pusher.channel(name).subscribed), channels);
@@ -142,13 +142,12 @@ inEachBrowser("pusher-js on the link", (browser) => {
   test("rides the link on a page that `tabwire proxy --pusher` serves", async (t) => {
     const site = await startBridgeSite(t);
     const proxy = await startTabwireProxy(t, site.url, { args: ["--pusher"] });
-    const tab = await join(browser, site, ["news"], { url: `${proxy.url}/native` });
+    const tab = await browser.open(`${proxy.url}/native`);
     await tab.evaluate(() => tabwire.ready);
-    await tab.reload();
     await tab.evaluate(() => void (window.pusher = client("ann")).join("news"));
     await tab.until(() => pusher.channel("news").subscribed);
     await site.outage(() => site.sdk.trigger("news", "said", { n: 1 }));
     await becomes(tab, heardOn("news"), [1]);
-    await until(async () => (await site.bridge.stats()).connections.link === 1, "a link");
+    await site.onOneLink(1);
   });
 });

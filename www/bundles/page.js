@@ -1435,9 +1435,13 @@
       }
       return [text];
     }
-    /** @param {boolean} isDeliberate Whether the client closed the socket, or the bridge told it to stay away. */
-    end(isDeliberate) {
-      if (!this.#socketId || isDeliberate && !this.#awaitsPong) return;
+    /** The client has closed the socket. It means to stay away, unless it has given up waiting for a pong. */
+    closed() {
+      if (this.#awaitsPong) this.broke();
+    }
+    /** The socket has ended, and the client will open another. */
+    broke() {
+      if (!this.#socketId) return;
       this.#host.interrupted(withFormerId(this.formerIds, this.#socketId), this.#cursors.entries());
     }
   };
@@ -1593,7 +1597,7 @@
       if (this.#readyState >= CLOSING) return;
       const ending = this.#readyState === OPEN2 ? { code: code ?? 1005, reason, wasClean: true } : ABNORMAL;
       this.#readyState = CLOSING;
-      this.#replay.end(true);
+      this.#replay.closed();
       void Promise.resolve(this.#transport?.close(code, reason)).then(
         () => setTimeout(() => this.#announceClose(ending))
       );
@@ -1660,7 +1664,7 @@
     /** @param {{ code: number, reason: string, wasClean: boolean }} ending */
     #end(ending) {
       if (this.#readyState >= CLOSING) return;
-      this.#replay.end(ending.code >= FINAL_CODES.first && ending.code <= FINAL_CODES.last);
+      if (ending.code < FINAL_CODES.first || ending.code > FINAL_CODES.last) this.#replay.broke();
       this.#announceClose(ending);
     }
     /** @param {{ code: number, reason: string, wasClean: boolean }} ending */

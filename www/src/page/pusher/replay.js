@@ -70,10 +70,14 @@ export class Replay {
     return [text];
   }
 
-  /** @param {boolean} isDeliberate Whether the client closed the socket, or the bridge told it to stay away. */
-  end(isDeliberate) {
-    // pusher-js also closes a socket that has left its ping unanswered.
-    if (!this.#socketId || (isDeliberate && !this.#awaitsPong)) return;
+  /** The client has closed the socket. It means to stay away, unless it has given up waiting for a pong. */
+  closed() {
+    if (this.#awaitsPong) this.broke();
+  }
+
+  /** The socket has ended, and the client will open another. */
+  broke() {
+    if (!this.#socketId) return;
     this.#host.interrupted(withFormerId(this.formerIds, this.#socketId), this.#cursors.entries());
   }
 }

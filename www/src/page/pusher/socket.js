@@ -74,7 +74,7 @@ export class PusherSocket extends EventTarget {
     if (this.#readyState >= CLOSING) return;
     const ending = this.#readyState === OPEN ? { code: code ?? 1005, reason, wasClean: true } : ABNORMAL;
     this.#readyState = CLOSING;
-    this.#replay.end(true);
+    this.#replay.closed();
     void Promise.resolve(this.#transport?.close(code, reason)).then(() =>
       setTimeout(() => this.#announceClose(ending)),
     );
@@ -147,7 +147,7 @@ export class PusherSocket extends EventTarget {
   /** @param {{ code: number, reason: string, wasClean: boolean }} ending */
   #end(ending) {
     if (this.#readyState >= CLOSING) return;
-    this.#replay.end(ending.code >= FINAL_CODES.first && ending.code <= FINAL_CODES.last);
+    if (ending.code < FINAL_CODES.first || ending.code > FINAL_CODES.last) this.#replay.broke();
     this.#announceClose(ending);
   }
 
