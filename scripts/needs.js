@@ -1,7 +1,7 @@
 // What a command may need before it can run. Each step does nothing if its result is there already.
-import { existsSync, readFileSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import path from "node:path";
-import { ENGINES, findProgram, PYTHON, ROOT, TARGET, TOOLS } from "./programs.js";
+import { ENGINES, findProgram, program, PYTHON, ROOT, TARGET, TOOLS } from "./programs.js";
 import { ask, Failure, run } from "./run.js";
 import { installPrograms, SYSTEM_PROGRAMS } from "./system.js";
 
@@ -10,7 +10,8 @@ const WASM_PACK = "0.15.1";
 const PYTHON_PACKAGES = ["gradio==6.34.0", "pusher==3.3.4"];
 
 /** @typedef {"npm" | "python" | "linters" | "wasm-pack" | "debug" | "release"} Step */
-/** @typedef {Step | "chromium" | "chromedriver" | "firefox" | "webkit" | "nginx" | "redis" | "openssl"} Need */
+/** @typedef {"curl" | "nginx" | "openssl" | "ps" | "redis"} Tool */
+/** @typedef {Step | "chromium" | "chromedriver" | "firefox" | "webkit" | Tool} Need */
 
 /**
  * Provides the needs. Downloads wait on the network and builds on the processor, so they run side by side.
@@ -27,6 +28,7 @@ export async function provide(list) {
     if (needs.has("npm")) await npmPackages();
     await installPrograms(programs);
     if (needs.has("python")) await pythonPackages();
+    if (needs.has("chromedriver")) await writeCapabilities();
   }
   async function builds() {
     if (needs.has("linters")) await rustLinters();
@@ -70,6 +72,14 @@ async function pythonPackages() {
   await run([PYTHON, "-m", "pip", "install", "--quiet", "--no-compile", ...PYTHON_PACKAGES], { held: true });
 }
 
+/** Tells wasm-pack's test runner which browser to start, and how. */
+async function writeCapabilities() {
+  // It imports npm's packages, which may have only just been installed.
+  const { QUIET_FLAGS } = await import("../tests/support/browser/chromium.js");
+  const capabilities = { "goog:chromeOptions": { binary: program("chromium"), args: QUIET_FLAGS } };
+  writeFileSync(path.join(ROOT, "gateway-wasm/webdriver.json"), JSON.stringify(capabilities));
+}
+
 async function wasmTarget() {
   const libraries = ask(["rustc", "--print", "target-libdir", "--target", WASM_TARGET]);
   if (!libraries || !existsSync(libraries)) await run(["rustup", "target", "add", WASM_TARGET]);
@@ -92,6 +102,9 @@ async function wasmPack() {
   if (ask(["wasm-bindgen", "--version"])?.split(" ")[1] !== version) {
     await cargo([...install, "--force", "--path", "scripts/wasm-bindgen"]);
   }
+  // With an empty stamp beside it, wasm-pack does not look online for a newer version of itself.
+  mkdirSync(path.join(TOOLS, "bin"), { recursive: true });
+  writeFileSync(path.join(TOOLS, "bin/wasm-pack.stamp"), "");
   if (!ask(["wasm-pack", "--version"])) await cargo([...install, `wasm-pack@${WASM_PACK}`]);
   rmSync(scratch, { recursive: true, force: true });
 }

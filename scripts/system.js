@@ -37,6 +37,8 @@ const PACKAGES = {
   "redis-server": { apt: "redis-server", file: "bin/redis-server", brew: "redis", dnf: "redis" },
   "redis-cli": { apt: "redis-tools", file: "bin/redis-cli", brew: "redis", dnf: "redis" },
   openssl: { apt: "openssl", file: "bin/openssl", brew: "openssl", dnf: "openssl" },
+  curl: { apt: "curl", file: "bin/curl", brew: "curl", dnf: "curl" },
+  ps: { apt: "procps", file: "bin/ps", dnf: "procps-ng" },
   python3: { apt: "python3-venv", brew: "python", dnf: "python3" },
 };
 

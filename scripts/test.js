@@ -1,8 +1,8 @@
 // `npm test`: every linter and every test. `npm test -- link compat` runs those areas; `npm run setup` only installs.
-import { mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { readdirSync } from "node:fs";
 import path from "node:path";
 import { binary, provide, writeDist } from "./needs.js";
-import { program, ROOT, TOOLS } from "./programs.js";
+import { ROOT } from "./programs.js";
 import { Failure, main, run } from "./run.js";
 
 /** @typedef {import("./needs.js").Need} Need */
@@ -44,7 +44,10 @@ const SOURCE_AREAS = {
     needs: ["debug", "redis"],
     checks: [command("cargo test", "cargo test --locked --workspace --no-fail-fast")],
   },
-  wasm: { needs: ["wasm-pack", "chromium", "chromedriver"], checks: [["wasm-pack test", wasmPackTest]] },
+  wasm: {
+    needs: ["npm", "wasm-pack", "chromium", "chromedriver"],
+    checks: [command("wasm-pack test", "wasm-pack test --headless --chrome gateway-wasm")],
+  },
 };
 
 /** Every folder of tests/ that holds a `*.test.js` is an area of black-box tests. */
@@ -55,37 +58,27 @@ const BLACK_BOX_AREAS = readdirSync(path.join(ROOT, "tests")).filter((folder) =>
  * @type {Record<string, Need[]>}
  */
 const AREA_NEEDS = {
-  bridge: ["nginx", "openssl", "chromium"],
-  cluster: ["redis", "openssl"],
+  bridge: ["chromium", "nginx", "openssl", "ps"],
+  cluster: ["openssl", "redis"],
   compat: [...BROWSERS, "nginx"],
-  console: [...BROWSERS, "nginx", "openssl", "redis"],
-  examples: [...BROWSERS, "nginx"],
+  console: [...BROWSERS, "curl", "nginx", "openssl", "redis"],
+  examples: ["chromium", "nginx"],
   gateway: [...BROWSERS, "openssl"],
+  history: ["openssl", "redis"],
   link: [...BROWSERS, "nginx"],
+  manual: ["chromium", "curl"],
   package: ["chromium"],
   page: BROWSERS,
+  production: ["chromium", "nginx", "openssl", "redis"],
   proxy: [...BROWSERS, "nginx", "openssl", "python"],
-  push: ["chromium", "firefox", "redis"],
-  pusher: ["python", "chromium", "nginx"],
-  relay: ["redis", "openssl"],
-  webhooks: ["redis", "python", "openssl"],
+  push: [...BROWSERS, "openssl", "python", "redis"],
+  pusher: ["chromium", "nginx", "openssl", "python"],
+  relay: ["openssl", "redis"],
+  webhooks: ["openssl", "python", "redis"],
 };
 
 /** It installs and builds the project again from its package, which takes too long for every run. */
 const ON_REQUEST = ["package"];
-
-async function wasmPackTest() {
-  const { QUIET_FLAGS } = await import("../tests/support/browser/chromium.js");
-  const capabilities = path.join(TOOLS, "webdriver.json");
-  mkdirSync(TOOLS, { recursive: true });
-  writeFileSync(
-    capabilities,
-    JSON.stringify({ "goog:chromeOptions": { binary: program("chromium"), args: QUIET_FLAGS } }),
-  );
-  await run(["wasm-pack", "test", "--headless", "--chrome", "--mode", "no-install", "gateway-wasm"], {
-    env: { WASM_BINDGEN_TEST_WEBDRIVER_JSON: capabilities, WASM_BINDGEN_TEST_TIMEOUT: "180" },
-  });
-}
 
 /** @param {string} area */
 function testFiles(area) {

@@ -86,6 +86,13 @@ function randomStep({ below, chance, pick }, step) {
     const socket_id = isExcluding && (await world.socketId(who));
     await world.site.sdk.trigger(channel, "said", data, socket_id ? { socket_id } : {});
   }
+  // One by one, since the order in which they join a presence channel shows.
+  async function connectAll(world) {
+    for (const index of USERS.keys()) {
+      await world.act(index, (one) => one.connect());
+      await world.tab.evaluate(drain);
+    }
+  }
   const actions = {
     join,
     joinAll: (world) => world.act(who, (one, names) => names.forEach((name) => one.join(name)), CHANNELS),
@@ -104,7 +111,7 @@ function randomStep({ below, chance, pick }, step) {
     sendToUser: (world) => world.site.sdk.sendToUser(USERS[who], "said", data),
     toggle: (world) =>
       world.act(who, (one) => (one.connection.state === "connected" ? one.disconnect() : one.connect())),
-    connectAll: (world) => world.tab.evaluate(() => clients.forEach((one) => one.connect())),
+    connectAll,
     terminate: (world) => world.site.sdk.terminateUserConnections(USERS[who]),
   };
   const name = pick(Object.keys(actions));
