@@ -71,7 +71,7 @@ const AREA_NEEDS = {
   page: BROWSERS,
   production: ["chromium", "nginx", "openssl", "redis"],
   proxy: [...BROWSERS, "nginx", "openssl", "python"],
-  push: [...BROWSERS, "openssl", "python", "redis"],
+  push: ["chromium", "firefox", "redis"],
   pusher: ["chromium", "nginx", "openssl", "python"],
   relay: ["openssl", "redis"],
   webhooks: ["openssl", "python", "redis"],

@@ -5,6 +5,7 @@ import { test } from "node:test";
 import { inEachBrowser } from "../gateway/site.js";
 import { startRelay } from "../relay/helpers.js";
 import { startBridge, startTabwireProxy } from "../support/bridge.js";
+import { BROWSERS } from "../support/browser.js";
 import { until } from "../support/wait.js";
 import { becomes, startBridgeSite } from "./bridge-site.js";
 import { compareWithWebSocket } from "./pusher-differential.js";
@@ -26,7 +27,12 @@ const heardOn = (name) =>
 
 const websockets = async ({ bridge }) => (await bridge.stats()).connections.websocket;
 
-inEachBrowser("pusher-js on the link", (browser) => {
+/** Firefox would run a hidden tab's timers once a second, and each step of a comparison waits for several. */
+const UNTHROTTLED = { prefs: { "dom.min_background_timeout_value": 0, "dom.timeout.enable_budget_timer_throttling": false } };
+
+inEachBrowser("pusher-js on the link", defineTests, BROWSERS, UNTHROTTLED);
+
+function defineTests(browser) {
   test("reports the same as over a WebSocket, for random actions", (t) => compareWithWebSocket(t, browser));
 
   test("gets what it missed on every kind of channel, but not what left it out, with WebSockets blocked", async (t) => {
@@ -150,4 +156,4 @@ inEachBrowser("pusher-js on the link", (browser) => {
     await becomes(tab, heardOn("news"), [1]);
     await site.onOneLink(1);
   });
-});
+}

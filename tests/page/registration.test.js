@@ -113,6 +113,19 @@ inEachBrowser("the page script and the site's workers", (browser) => {
     assert.deepEqual(workers, [null, null, "/own.js"]);
   });
 
+  test("a page that loads while the worker is being fetched gets the gateway too", async (t) => {
+    const site = await startSite(t);
+    const serve = site.routes["/sw.js"];
+    const asked = new Promise((resolve) => (site.routes["/sw.js"] = (...exchange) => resolve(exchange)));
+    const tabs = [await browser.open(`${site.url}/scripted`)];
+    const exchange = await asked;
+    tabs.push(await browser.open(`${site.url}/scripted`));
+    await tabs[1].evaluate(async () => void (await fetch("/ping")));
+    site.routes["/sw.js"] = serve;
+    serve(...exchange);
+    for (const tab of tabs) assert.equal(await tab.evaluate(() => tabwire.ready), true);
+  });
+
   test("data-worker replaces a gateway that has another URL", async (t) => {
     const site = await startSite(t);
     site.routes["/named.js"] = script(`importScripts("/sw.js");`);

@@ -146,6 +146,7 @@
   // www/src/page/worker/registration.js
   var REGISTRATIONS_PER_TAB = 3;
   var REGISTRATIONS_KEY = "tabwire:registrations";
+  var OTHER_PAGE_MS = 5e3;
   async function takeControl(container, choice, controlled, onUnexpectedClaim) {
     if (!container.controller && new URL(document.URL).username) {
       throw new Error("a worker cannot take control of a page whose address holds a user name");
@@ -156,7 +157,10 @@
       await appsTurn;
       registration = await pageRegistration(container);
     }
-    if (!registration || await isSuperseded(registration, choice)) {
+    if (registration && !newestWorker(registration)) {
+      await Promise.race([nextEvent(registration, "updatefound"), sleep(OTHER_PAGE_MS)]);
+    }
+    if (!registration || !newestWorker(registration) || await isSuperseded(registration, choice)) {
       registration = await register(container, choice);
       await activation(registration);
     }

@@ -1,5 +1,5 @@
 // Brings the page under a worker: the one that its scope has, or else ours. It never replaces the app's.
-import { nextEvent } from "../time.js";
+import { nextEvent, sleep } from "../time.js";
 import { resolveUrl } from "../url.js";
 import { letAppRegisterFirst } from "./app-turn.js";
 import { ask, expectGateway } from "./messages.js";
@@ -14,6 +14,9 @@ import { ask, expectGateway } from "./messages.js";
 /** An app that removes or replaces our worker, and reloads each time, must not be kept in that loop. */
 const REGISTRATIONS_PER_TAB = 3;
 const REGISTRATIONS_KEY = "tabwire:registrations";
+
+/** How long another page's registration may take to show its worker, before it counts as abandoned. */
+const OTHER_PAGE_MS = 5000;
 
 /**
  * Resolves once a worker controls the page, and rejects with the reason why none will.
@@ -32,7 +35,11 @@ export async function takeControl(container, choice, controlled, onUnexpectedCla
     await appsTurn;
     registration = await pageRegistration(container);
   }
-  if (!registration || (await isSuperseded(registration, choice))) {
+  // Firefox shows a registration with no worker while another page's request for one is under way.
+  if (registration && !newestWorker(registration)) {
+    await Promise.race([nextEvent(registration, "updatefound"), sleep(OTHER_PAGE_MS)]);
+  }
+  if (!registration || !newestWorker(registration) || (await isSuperseded(registration, choice))) {
     registration = await register(container, choice);
     await activation(registration);
   }
