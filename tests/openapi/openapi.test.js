@@ -112,6 +112,8 @@ test("every operation succeeds with a request and an answer that fit its schemas
   await call("listChannels", { query: { filter_by_prefix: "presence-", info } });
   await call("getChannel", { query: { info } });
   await call("getChannel", { segments: { channel: "cache-rates" }, query: { info: "cache" } });
+  await call("getCachedEvent", { segments: { channel: "cache-rates" } });
+  await call("listBusiestChannels", { query: { prefix: "cache-", order: "events" } });
   await call("listMembers");
   await call("lookUp", { query: { q: "7" } });
   await call("unsubscribe", { body: { token, channel } });

@@ -53,14 +53,15 @@ pub async fn run(load: impl Fn() -> Result<Config, ConfigError>, with_demo: bool
     let url = server.url()?;
     tracing::info!(url, version = VERSION, apps = bridge.apps().len(), "started");
     println!("tabwire listening on {url}");
-    if with_demo {
+    let plain_app = if with_demo { Some(demo::PlainApp::start().await?) } else { None };
+    if let Some(plain_app) = &plain_app {
         let app = bridge.first_app()?;
         let prefix = if proxy.is_some() { OWN_PREFIX } else { "" };
-        println!("{}", demo::welcome(&app, &format!("{url}{prefix}")));
+        println!("{}", demo::welcome(&app, &format!("{url}{prefix}"), plain_app));
         tokio::spawn(demo::publish_forever(app));
     }
 
-    let mut serving = tokio::spawn(server.serve(Front::new(bridge.clone(), proxy.clone(), with_demo), stop));
+    let mut serving = tokio::spawn(server.serve(Front::new(bridge.clone(), proxy.clone(), plain_app), stop));
     let reloads = async {
         while hang_up.recv().await.is_some() {
             let reloaded = async { reload(load()?, &bridge, proxy.as_deref(), certificate.as_deref()).await }.await;

@@ -14,6 +14,7 @@ use tower::ServiceExt;
 use super::{routes::router, status, takeover};
 use crate::{
     bridge::Bridge,
+    demo::PlainApp,
     diagnosis::{AppRefusals, Subject},
     refusal::{Cause, Refusal},
     transport::refused_stream,
@@ -35,8 +36,8 @@ pub struct Front {
 }
 
 impl Front {
-    pub fn new(bridge: Arc<Bridge>, proxy: Option<Arc<Proxy>>, with_demo: bool) -> Arc<Self> {
-        Arc::new(Self { router: router(bridge.clone(), with_demo), bridge, proxy })
+    pub fn new(bridge: Arc<Bridge>, proxy: Option<Arc<Proxy>>, demo: Option<PlainApp>) -> Arc<Self> {
+        Arc::new(Self { router: router(bridge.clone(), demo), bridge, proxy })
     }
 
     pub(super) fn destination(&self, path: &str) -> Destination {

@@ -3,7 +3,7 @@
 mod admin;
 pub mod api;
 mod api_guard;
-mod assets;
+pub mod assets;
 mod beams;
 mod body;
 mod front;

@@ -3,16 +3,21 @@
 use std::sync::Arc;
 
 use axum::{
-    Router,
+    Extension, Router,
     extract::DefaultBodyLimit,
     middleware::{from_fn, from_fn_with_state},
     routing::{any, get, post},
 };
 
 use super::{admin, api, api_guard, assets, beams, operations, streams, visit, websocket};
-use crate::{app::Action, bridge::Bridge, refusal::Cause};
+use crate::{
+    app::Action,
+    bridge::Bridge,
+    demo::{self, PlainApp},
+    refusal::Cause,
+};
 
-pub fn router(bridge: Arc<Bridge>, with_demo: bool) -> Router {
+pub fn router(bridge: Arc<Bridge>, demo: Option<PlainApp>) -> Router {
     let browsers = Router::new()
         .route("/app/{key}/sse", get(streams::open))
         .route("/app/{key}/subscribe", streams::action(Action::Subscribe))
@@ -40,6 +45,8 @@ pub fn router(bridge: Arc<Bridge>, with_demo: bool) -> Router {
         .route("/apps/{id}/connections", get(api::users::connections))
         .route("/apps/{id}/stats", get(api::console::stats))
         .route("/apps/{id}/lookup", get(api::lookup::find))
+        .route("/apps/{id}/busiest", get(api::activity::busiest))
+        .route("/apps/{id}/channels/{channel}/cached", get(api::activity::cached))
         .route("/apps/{id}/tail", get(api::console::tail))
         .route("/apps/{id}/authorize", post(api::console::authorize))
         .route("/apps/{id}/webhooks", any(api::webhooks::manage))
@@ -74,12 +81,12 @@ pub fn router(bridge: Arc<Bridge>, with_demo: bool) -> Router {
         // The command line cannot know whether a node is a proxy, so this path works on every node.
         .nest(super::OWN_PREFIX, operators.clone())
         .merge(operators);
-    if with_demo {
+    if let Some(plain_app) = demo {
         router = router
             .route("/", get(assets::to_demo))
             .route("/demo", get(assets::to_demo))
             .route("/demo/", get(assets::file))
-            .route("/demo/app.json", get(crate::demo::app))
+            .route("/demo/app.json", get(demo::app).layer(Extension(plain_app)))
             .route("/demo/{*file}", get(assets::file));
     }
     router

@@ -1,5 +1,6 @@
 //! Pusher's HTTP API, and the few routes that the console and the command line add to it.
 
+pub mod activity;
 pub mod channels;
 pub mod console;
 pub mod events;
