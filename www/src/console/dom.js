@@ -33,32 +33,35 @@ export function fill(element, ...children) {
 }
 
 /**
- * Gives a function that shows a list of items in `parent`. A row stays in place for as long as its item is unchanged,
- * and the keyboard's focus follows a row that is drawn again.
+ * Gives a function that shows a list of items in `parent`. Each key keeps one element, which is updated in place, so
+ * that a refresh takes away neither the keyboard's focus nor a button that is being pressed.
  * @template Item
  * @param {Element} parent
  * @param {(item: Item) => string} keyOf
- * @param {(item: Item) => HTMLElement} draw
+ * @param {(item: Item) => HTMLElement} create
+ * @param {(element: HTMLElement, item: Item) => void} update called for a new item, and whenever it has changed
  * @returns {(items: Item[]) => void}
  */
-export function keyedList(parent, keyOf, draw) {
+export function keyedList(parent, keyOf, create, update) {
   /** @type {Map<string, { state: string, element: HTMLElement }>} */
   let rows = new Map();
+
+  /** @param {Item} item */
+  function rowOf(item) {
+    const row = rows.get(keyOf(item)) ?? { state: "", element: create(item) };
+    const state = JSON.stringify(item);
+    if (state !== row.state) update(row.element, item);
+    row.state = state;
+    return row;
+  }
+
   return (items) => {
-    const before = rows;
-    const focused = [...before].find(([, row]) => row.element.contains(document.activeElement))?.[0];
-    rows = new Map(
-      items.map((item) => {
-        const state = JSON.stringify(item);
-        const row = before.get(keyOf(item));
-        return [keyOf(item), row?.state === state ? row : { state, element: draw(item) }];
-      }),
-    );
-    for (const [key, row] of before) if (rows.get(key) !== row) row.element.remove();
+    const next = new Map(items.map((item) => [keyOf(item), rowOf(item)]));
+    for (const [key, { element }] of rows) if (!next.has(key)) element.remove();
+    rows = next;
     [...rows.values()].forEach(({ element }, index) => {
       if (parent.children[index] !== element) parent.insertBefore(element, parent.children[index] ?? null);
     });
-    if (focused !== undefined) rows.get(focused)?.element.querySelector("button")?.focus({ preventScroll: true });
   };
 }
 

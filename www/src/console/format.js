@@ -9,7 +9,7 @@ export const clock = new Intl.DateTimeFormat("en", CLOCK).format;
 export const preciseClock = new Intl.DateTimeFormat("en", { ...CLOCK, fractionalSecondDigits: 3 }).format;
 const DATE_TIME = new Intl.DateTimeFormat("en", { ...CLOCK, month: "short", day: "numeric" });
 
-/** @param {string} time RFC 3339 */
+/** @param {string | number} time RFC 3339, or Unix milliseconds */
 export function dateTime(time) {
   return DATE_TIME.format(new Date(time));
 }
@@ -33,15 +33,4 @@ export function age(milliseconds) {
 /** @param {unknown} error */
 export function reason(error) {
   return error instanceof Error ? error.message : String(error);
-}
-
-/**
- * The items of a list typed with commas between them.
- * @param {string} text
- */
-export function commaList(text) {
-  return text
-    .split(",")
-    .map((item) => item.trim())
-    .filter(Boolean);
 }

@@ -1,40 +1,46 @@
 // The console's frame: its navigation, and the one loop that keeps the visible panel fresh.
-import { ApiError } from "./api.js";
+import { announce, button, ignoreRepeatedPresses, outcome } from "./actions.js";
+import { isRefused } from "./api.js";
 import { fill, h } from "./dom.js";
-import { reason } from "./format.js";
+import { Health } from "./health.js";
 import { eventsPanel } from "./panels/events.js";
+import { findPanel } from "./panels/find.js";
+import { fleetPanel } from "./panels/fleet.js";
 import { gatewayPanel } from "./panels/gateway.js";
 import { overviewPanel } from "./panels/overview.js";
+import { pushPanel } from "./panels/push.js";
 import { testerPanel } from "./panels/tester.js";
 import { webhooksPanel } from "./panels/webhooks.js";
-import { brand, signIn, signOut } from "./session.js";
-import { badge, button, Notice } from "./widgets.js";
+import { brand, signIn, signOut, signOutRevoked } from "./session.js";
 
 /** @import { Stats } from "./api.js" */
+/** @import { AppSession } from "./session.js" */
 
 /**
- * @typedef {object} Panel
+ * @typedef {object} Panel its address is `#title`, or `#title/subject`
  * @property {string} title
  * @property {string} summary
  * @property {HTMLElement} element
+ * @property {(subject: string) => void} [open] called on arrival
  * @property {(stats: Stats) => void} [observe] given every reading, whichever panel is shown
- * @property {() => Promise<void> | void} [refresh] called on arrival, then after every reading while it is shown
+ * @property {() => Promise<void>} [refresh] called after every reading while it is shown
  */
 
 const POLL_MS = 1000;
 
-const { api, stats } = await signIn();
+ignoreRepeatedPresses();
+const app = await signIn();
 
-/** @type {Panel[]} */
-const panels = [overviewPanel(api), eventsPanel(api), testerPanel(api, stats.key), webhooksPanel(api), gatewayPanel()];
+const panels = [...(app ? appPanels(app) : []), fleetPanel(), gatewayPanel()];
 const fragmentOf = (/** @type {Panel} */ panel) => `#${panel.title.toLowerCase()}`;
-const shown = () => panels.find((panel) => fragmentOf(panel) === location.hash) ?? panels[0];
+const shown = () => panels.find((panel) => fragmentOf(panel) === location.hash.split("/")[0]) ?? panels[0];
 
 const links = panels.map((panel) => h("a", { href: fragmentOf(panel) }, panel.title));
 const title = h("h1", { tabindex: -1 });
 const summary = h("p", { class: "muted" });
-const health = h("span", {}, badge("Live", "good"));
-const trouble = new Notice();
+const content = h("div", {}, ...panels.map((panel) => panel.element));
+const health = new Health(content);
+const account = h("span", {}, app ? `App ${app.id}` : "Admin");
 
 document.body.replaceChildren(
   h(
@@ -45,28 +51,38 @@ document.body.replaceChildren(
       { class: "sidebar" },
       brand(),
       h("nav", { "aria-label": "Panels" }, ...links),
-      h("div", { class: "account row" }, h("span", {}, `App ${api.app}`), button("Sign out", signOut, "small")),
+      h("div", { class: "account row" }, account, button("Sign out", signOut, "small")),
     ),
     h(
       "main",
       { class: "stack" },
-      h("div", { class: "heading" }, title, health, summary),
-      trouble.element,
-      ...panels.map((panel) => panel.element),
+      h("div", { class: "heading" }, title, health.badge, summary),
+      h("div", { class: "floating" }, health.banner.element, outcome.element),
+      content,
     ),
   ),
 );
 
 addEventListener("hashchange", () => {
-  navigate();
-  title.focus();
+  if (navigate()) title.focus();
+  read();
 });
-for (const panel of panels) panel.observe?.(stats);
+document.addEventListener("visibilitychange", read);
 navigate();
-setTimeout(poll, POLL_MS);
+poll();
 
+/**
+ * @param {AppSession} session
+ * @returns {Panel[]}
+ */
+function appPanels({ api }) {
+  return [overviewPanel, eventsPanel, findPanel, testerPanel, webhooksPanel, pushPanel].map((panel) => panel(api));
+}
+
+/** Shows the panel that the address names, and tells whether that is a change. */
 function navigate() {
   const current = shown();
+  const changed = title.textContent !== current.title;
   panels.forEach((panel, index) => {
     panel.element.hidden = panel !== current;
     links[index].ariaCurrent = panel === current ? "page" : null;
@@ -74,32 +90,30 @@ function navigate() {
   fill(title, current.title);
   fill(summary, current.summary);
   document.title = `${current.title} · Tabwire console`;
-  refresh();
-}
-
-async function refresh() {
-  try {
-    await shown().refresh?.();
-    trouble.say("");
-  } catch (error) {
-    trouble.say(reason(error), "bad");
-  }
+  announce("");
+  current.open?.(new URLSearchParams(`s=${location.hash.split("/")[1] ?? ""}`).get("s") ?? "");
+  return changed;
 }
 
 async function poll() {
-  if (!document.hidden) await read();
+  await read();
   setTimeout(poll, POLL_MS);
 }
 
 async function read() {
+  if (document.hidden) return;
   try {
-    const reading = await api.stats();
-    for (const panel of panels) panel.observe?.(reading);
-    fill(health, badge("Live", "good"));
-    await refresh();
+    if (app) observe(await app.api.get("stats"));
+    await shown().refresh?.();
+    health.succeeded();
   } catch (error) {
-    if (error instanceof ApiError && error.status === 401) return signOut();
-    fill(health, badge("Offline", "bad"));
-    trouble.say(`${reason(error)} What is shown may be out of date; the console keeps trying.`, "bad");
+    if (isRefused(error, 401)) return signOutRevoked();
+    health.failed(error);
   }
+}
+
+/** @param {Stats} stats */
+function observe(stats) {
+  health.warn(stats.warnings ?? []);
+  for (const panel of panels) panel.observe?.(stats);
 }

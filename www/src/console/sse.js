@@ -1,6 +1,8 @@
 // Reads the bridge's own streams, whose lines end in LF alone. An EventSource can neither send a token nor show the
 // raw text.
 
+export const GREETING = "pusher:connection_established";
+
 /**
  * Gives each block of a response as it was sent, less the blank line that ends it.
  * @param {Response} response

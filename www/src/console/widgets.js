@@ -1,6 +1,6 @@
 // The parts that panels are made of.
-import { fill, h, keyedList } from "./dom.js";
-import { reason } from "./format.js";
+import { fill, h } from "./dom.js";
+import { dateTime } from "./format.js";
 
 /** @import { Attributes, Child } from "./dom.js" */
 /** @typedef {"neutral" | "accent" | "good" | "warn" | "bad"} Tone */
@@ -24,18 +24,17 @@ export function badge(text, tone = "neutral") {
   return h("span", { class: "badge", "data-tone": tone }, text);
 }
 
-/**
- * @param {string} label
- * @param {(event: Event) => unknown} click
- * @param {string} [kind]
- */
-export function button(label, click, kind) {
-  return h("button", { type: "button", class: kind, click }, label);
-}
-
 /** @param {Attributes} [attributes] */
 export function input(attributes) {
   return h("input", { autocomplete: "off", autocapitalize: "off", spellcheck: "false", ...attributes });
+}
+
+/**
+ * @param {Attributes} [attributes]
+ * @param {string} [text]
+ */
+export function textArea(attributes, text) {
+  return h("textarea", { class: "mono", rows: 2, autocapitalize: "off", spellcheck: "false", ...attributes }, text);
 }
 
 /** @param {Record<string, string>} options labels by value */
@@ -56,19 +55,6 @@ export function field(label, control, hint) {
 }
 
 /**
- * @param {() => unknown} submit
- * @param {...Child} children
- */
-export function form(submit, ...children) {
-  const element = h("form", { class: "stack padded" }, ...children);
-  element.addEventListener("submit", (event) => {
-    event.preventDefault();
-    submit();
-  });
-  return element;
-}
-
-/**
  * Terms and their values, for a `<dl class="facts">`. A term with no value is left out.
  * @param {Record<string, Child>} entries
  */
@@ -77,69 +63,62 @@ export function facts(entries) {
 }
 
 /**
- * A table with one row for each item, and `empty` in its place while there is none.
- * @template Item
- * @param {Record<string, (item: Item) => Child>} columns cells by heading
- * @param {(item: Item) => string} keyOf
- * @param {string} empty
+ * A large number with a line below it, for a `<dl class="figures">`.
+ * @param {Child} name
  */
-export function table(columns, keyOf, empty) {
-  const body = h("tbody");
-  const headings = Object.keys(columns).map((heading) => h("th", { scope: "col" }, heading));
-  const grid = h("table", { hidden: true }, h("thead", {}, h("tr", {}, ...headings)), body);
-  const placeholder = h("p", { class: "empty", hidden: true }, empty);
-  const showRows = keyedList(body, keyOf, (item) =>
-    h("tr", {}, ...Object.entries(columns).map(([label, cell]) => h("td", { "data-label": label }, cell(item)))),
-  );
+export function figure(name) {
+  const value = h("dd", { class: "value" }, "–");
+  const note = h("dd", { class: "muted" });
   return {
-    element: h("div", {}, grid, placeholder),
-    /** @param {Item[]} items */
-    show(items) {
-      grid.hidden = items.length === 0;
-      placeholder.hidden = items.length > 0;
-      showRows(items);
+    element: h("div", { class: "card figure" }, h("dt", {}, name), value, note),
+    /**
+     * @param {string} text
+     * @param {string} remark
+     * @param {Tone} [tone]
+     */
+    show(text, remark, tone) {
+      fill(value, text);
+      fill(note, remark);
+      note.title = remark;
+      if (tone) value.dataset.tone = tone;
+      else delete value.dataset.tone;
     },
   };
 }
 
 /**
- * A row of a `<ul class="choices">`.
- * @param {boolean} chosen
- * @param {() => unknown} click
- * @param {...Child} children
+ * A value with a smaller line below it.
+ * @param {Child} value
+ * @param {Child} note
  */
-export function choice(chosen, click, ...children) {
-  return h("li", {}, h("button", { type: "button", "aria-pressed": String(chosen), click }, ...children));
+export function noted(value, note) {
+  return h("div", {}, value, note && h("small", {}, note));
 }
 
-/** Tells the outcome of what the user did, to screen readers too. */
+/**
+ * Names set apart from the commas between them, since a name may hold a comma.
+ * @param {string[]} list
+ */
+export function names(list) {
+  const parts = list.flatMap((name) => [", ", h("code", { class: "name" }, name)]);
+  return list.length > 0 && h("span", {}, ...parts.slice(1));
+}
+
+/** @param {string | number} time RFC 3339, or Unix milliseconds */
+export function timeOf(time) {
+  return h("time", { datetime: new Date(time).toISOString() }, dateTime(time));
+}
+
+/** A line of text that screen readers announce. It takes no room while it is empty. */
 export class Notice {
   element = h("p", { class: "notice", role: "status", "data-tone": "neutral" });
-  #busy = false;
 
   /**
-   * @param {string} text empty to hide the notice
+   * @param {string} text
    * @param {Tone} [tone]
    */
   say(text, tone = "neutral") {
     this.element.dataset.tone = tone;
     fill(this.element, text);
-  }
-
-  /**
-   * Runs an action and shows the text that it returns, or why it failed. A second click while it runs does nothing.
-   * @param {() => Promise<string | void>} action
-   */
-  async report(action) {
-    if (this.#busy) return;
-    this.#busy = true;
-    this.say("");
-    try {
-      this.say((await action()) ?? "", "good");
-    } catch (error) {
-      this.say(reason(error), "bad");
-    } finally {
-      this.#busy = false;
-    }
   }
 }

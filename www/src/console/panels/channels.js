@@ -1,126 +1,114 @@
-// The overview's list of occupied channels, and the members of the chosen one.
-import { fill, h, keyedList } from "../dom.js";
-import { count, number, reason } from "../format.js";
-import { badge, card, choice, facts, input } from "../widgets.js";
+// The overview's list of the busiest channels, and the state of the chosen one.
+import { isCached, kindOf } from "../channel.js";
+import { fill, h } from "../dom.js";
+import { age, count, number, reason } from "../format.js";
+import { choices } from "../lists.js";
+import { badge, card, facts, input, select } from "../widgets.js";
+import { findLink } from "./find.js";
 
 /** @import { Api } from "../api.js" */
+/** @typedef {{ name: string, subscribers: number, events: number }} Channel `events` are those of the last 30 to 60 s */
+/** @typedef {{ name: string, data: string, age_seconds: number }} CachedEvent */
 
-const ROWS = 200;
-/** The API lists all channels at once, which is too much to ask each second of a large app. */
-const LISTABLE = 5000;
-const CACHED = /^(private-encrypted-|private-|presence-)?cache-/;
-
-/** @param {string} channel */
-export function kindOf(channel) {
-  if (channel.startsWith("#")) return "user";
-  if (channel.startsWith("private-encrypted-")) return "encrypted";
-  if (channel.startsWith("private-")) return "private";
-  return channel.startsWith("presence-") ? "presence" : "public";
-}
+const MEMBERS = 200;
 
 /** @param {Api} api */
 export function channelCards(api) {
   const prefix = input({ type: "search", placeholder: "Name starts with…", "aria-label": "Channel prefix" });
+  const order = select({ subscribers: "Most subscribers", events: "Most events" });
+  order.ariaLabel = "Order";
   const total = h("span", { class: "muted" });
-  const list = h("ul", { class: "choices" });
-  const remark = h("p", { class: "empty", hidden: true });
   const heading = h("span", {}, "Channel");
   const details = h("div", {}, h("p", { class: "empty" }, "Choose a channel to see its subscribers and members."));
-  /** @type {string[]} */
-  let names = [];
+  const list = choices((/** @type {Channel & { chosen: boolean }} */ { name }) => name, rowOf, choose);
+  /** @type {Channel[]} */
+  let busiest = [];
+  let listed = "";
   let chosen = "";
-  let occupied = 0;
 
-  /** @type {(rows: { name: string, pressed: boolean }[]) => void} */
-  const showRows = keyedList(
-    list,
-    (row) => row.name,
-    ({ name, pressed }) => {
-      const kind = kindOf(name);
-      return choice(
-        pressed,
-        () => choose(name),
-        h("code", {}, name),
-        badge(kind, kind === "public" ? "neutral" : "accent"),
-      );
-    },
-  );
-  const drawList = () => showRows(names.slice(0, ROWS).map((name) => ({ name, pressed: name === chosen })));
+  const query = () => ({ prefix: prefix.value.trim(), order: order.value });
+
+  function drawList() {
+    const rows = busiest.map((channel) => ({ ...channel, chosen: channel.name === chosen }));
+    const empty = prefix.value.trim() ? "No channel in use starts with that." : "No channel is in use.";
+    list.show(rows, { query: listed, empty });
+  }
 
   /** @param {string} name */
   function choose(name) {
     chosen = name;
     drawList();
     fill(heading, name);
-    fill(details);
+    fill(details, h("p", { class: "empty" }, "Loading…"));
     loadDetails();
   }
 
-  /** @param {string} text */
-  function setRemark(text) {
-    fill(remark, text);
-    remark.hidden = !text;
-  }
-
   async function loadList() {
-    const wanted = prefix.value.trim();
-    const listable = wanted !== "" || occupied <= LISTABLE;
-    const query = wanted && `?${new URLSearchParams({ filter_by_prefix: wanted })}`;
-    const { channels } = listable ? await api.call("GET", `channels${query}`) : { channels: {} };
-    if (wanted !== prefix.value.trim()) return;
-    names = Object.keys(channels).toSorted();
+    const wanted = query();
+    const answer = await api.get("busiest", wanted);
+    if (JSON.stringify(wanted) !== JSON.stringify(query())) return;
+    busiest = answer.channels;
+    listed = JSON.stringify(wanted);
     drawList();
-    fill(total, `${number(listable ? names.length : occupied)} ${wanted ? "matching" : "occupied"}`);
-    if (!listable) setRemark("There are too many to list. Type the start of a name.");
-    else if (names.length > ROWS) setRemark(`The first ${ROWS} are shown. Type the start of a name to see others.`);
-    else if (names.length > 0) setRemark("");
-    else setRemark(wanted ? "No occupied channel starts with that." : "No channel has a subscriber.");
+    const part = answer.total > busiest.length && `The busiest ${busiest.length} of `;
+    fill(total, part, `${number(answer.total)} ${wanted.prefix ? "matching" : "in use"}`);
   }
 
   async function loadDetails() {
     const name = chosen;
     const route = `channels/${encodeURIComponent(name)}`;
-    const info = CACHED.test(name) ? "subscription_count,cache" : "subscription_count";
     const content = await Promise.all([
-      api.call("GET", `${route}?info=${info}`),
-      kindOf(name) === "presence" ? api.call("GET", `${route}/users`) : undefined,
+      api.get(route, { info: "subscription_count" }),
+      isCached(name) ? api.get(`${route}/cached`) : undefined,
+      kindOf(name) === "presence" ? api.get(`${route}/users`) : undefined,
     ]).then(
-      ([state, roster]) => describe(state, roster?.users),
+      ([state, cached, roster]) => describe(name, state, cached?.event, roster?.users),
       (error) => h("p", { class: "empty" }, reason(error)),
     );
     if (name === chosen) fill(details, content);
   }
 
+  const channels = card("Busiest channels", total, h("div", { class: "toolbar row" }, prefix, order), list.element);
   return {
-    element: h(
-      "div",
-      { class: "halves" },
-      card("Channels", total, h("div", { class: "toolbar row" }, prefix), list, remark),
-      card(heading, null, details),
-    ),
-    /** @param {number} channels how many are occupied */
-    expect(channels) {
-      occupied = channels;
-    },
+    element: h("div", { class: "halves" }, channels, card(heading, null, details)),
     async refresh() {
       await Promise.all([loadList(), chosen && loadDetails()]);
     },
   };
 }
 
+/** @param {Channel} channel */
+function rowOf({ name, subscribers, events }) {
+  const kind = kindOf(name);
+  return [
+    h("code", {}, name),
+    kind !== "public" && badge(kind, "accent"),
+    h(
+      "span",
+      { class: "counts short" },
+      count(subscribers, "subscriber"),
+      h("small", {}, count(events, "recent event")),
+    ),
+  ];
+}
+
 /**
- * @param {{ occupied: boolean, subscription_count?: number, cache?: { data: string } | null }} state
+ * @param {string} name
+ * @param {{ occupied: boolean, subscription_count?: number }} state
+ * @param {CachedEvent | null} [cache]
  * @param {{ id: string }[]} [members]
  */
-function describe(state, members) {
+function describe(name, { occupied, subscription_count: subscribers = 0 }, cache, members) {
   const entries = facts({
-    State: state.occupied ? badge("Occupied", "good") : badge("Vacant"),
-    Subscribers: number(state.subscription_count ?? 0),
-    "Cached event": state.cache ? h("code", {}, state.cache.data) : state.cache === null && "None",
+    State: occupied ? badge("Occupied", "good") : badge("Vacant"),
+    Subscribers: number(subscribers),
+    Connections: findLink(name, "Show them, with any refusals"),
+    "Cached event": cache ? `${cache.name}, ${age(cache.age_seconds * 1000)} old` : cache === null && "None",
+    "Its data": cache && h("code", {}, cache.data),
   });
   const roster = members && [
-    h("h3", {}, count(members.length, "member"), members.length > ROWS && `, of whom ${ROWS} are shown`),
-    h("ul", { class: "members row" }, ...members.slice(0, ROWS).map(({ id }) => h("li", {}, badge(id, "accent")))),
+    h("h3", {}, count(members.length, "member"), members.length > MEMBERS && `, of whom ${MEMBERS} are shown`),
+    h("ul", { class: "members row" }, ...members.slice(0, MEMBERS).map(({ id }) => h("li", {}, findLink(id)))),
   ];
   return h("div", { class: "stack padded" }, h("dl", { class: "facts" }, ...entries), ...(roster ?? []));
 }

@@ -1,8 +1,12 @@
+// A log of delivery attempts, newest first. Webhook endpoints and Web Push have one each.
+import { toggle } from "../actions.js";
 import { h } from "../dom.js";
-import { count, dateTime, number } from "../format.js";
-import { badge, button, card, Notice, table } from "../widgets.js";
+import { dateTime, number } from "../format.js";
+import { paged, table } from "../lists.js";
+import { badge, card, noted, timeOf } from "../widgets.js";
 
 /** @import { Api } from "../api.js" */
+/** @import { Child } from "../dom.js" */
 /** @import { Tone } from "../widgets.js" */
 
 /**
@@ -10,6 +14,8 @@ import { badge, button, card, Notice, table } from "../widgets.js";
  * @property {string} id the delivery's, which all its attempts share
  * @property {string} type
  * @property {number} events
+ * @property {string} [device] of a push
+ * @property {string} [user] of a push
  * @property {number} attempt
  * @property {string} time
  * @property {"delivered" | "retrying" | "failed"} outcome
@@ -26,71 +32,52 @@ const PAGE = 20;
 const OUTCOMES = { delivered: ["Delivered", "good"], retrying: ["Retrying", "warn"], failed: ["Failed", "bad"] };
 
 /**
- * An endpoint's attempts, newest first, a page at a time.
  * @param {Api} api
- * @param {string} route the endpoint's
+ * @param {string} route of the log
+ * @param {{ subject: (attempt: Attempt) => Child, action?: (attempt: Attempt) => Child }} cells
  */
-export function deliveryLog(api, route) {
-  const notice = new Notice();
-  /** @type {string[]} The cursor of each page after the first, up to the one shown. */
-  const trail = [];
-  /** @type {string | null} */
-  let next = null;
-
+export function deliveryLog(api, route, { subject, action }) {
   const rows = table(
     {
-      Time: (/** @type {Attempt} */ { time }) => h("time", { datetime: time }, dateTime(time)),
-      Event: ({ type, events, id }) =>
-        noted(h("code", {}, type, events > 1 && ` and ${count(events - 1, "other")}`), id),
+      Time: (/** @type {Attempt} */ { time }) => timeOf(time),
+      Delivery: (attempt) => noted(subject(attempt), attempt.id),
       Outcome: ({ outcome, attempt, next_attempt_at: due }) =>
         noted(badge(...OUTCOMES[outcome]), `Attempt ${attempt}${due ? `, next ${dateTime(due)}` : ""}`),
       Reply: ({ status, error, response }) => noted(status ?? "None", response || error),
       Duration: ({ duration_ms: duration }) => h("span", { class: "short" }, `${number(duration)} ms`),
-      Action: ({ id, type }) =>
-        type !== "endpoint.ping" && button("Redeliver", () => notice.report(() => redeliver(id)), "small"),
+      ...(action && { Action: action }),
     },
-    ({ id, attempt, time }) => `${id} ${attempt} ${time}`,
-    "Nothing has been sent to this endpoint yet.",
+    ({ id, device, attempt, time }) => `${id} ${device} ${attempt} ${time}`,
   );
+  const pause = toggle("Pause");
+  const failedOnly = toggle("Failed only", () => log.refresh());
+  const log = paged(rows, {
+    filter: () => ({ outcome: failedOnly.isOn() ? "failed" : "" }),
+    async load(filter, before) {
+      let page = await api.get(route, { ...filter, before, limit: PAGE });
+      // The bridge searches only part of the log for each request.
+      while (page.deliveries.length === 0 && page.next) {
+        page = await api.get(route, { ...filter, before: page.next, limit: PAGE });
+      }
+      return { items: page.deliveries, next: page.next };
+    },
+    empty: () => (failedOnly.isOn() ? "No attempt in the log has failed." : "Nothing has been sent yet."),
+  });
 
-  const newer = button("Newer", () => turn(() => trail.pop()), "small");
-  const older = button("Older", () => turn(() => next && trail.push(next)), "small");
-  const pager = h("div", { class: "pager row", hidden: true }, newer, older);
-
-  /** @param {() => unknown} move */
-  function turn(move) {
-    notice.report(() => {
-      move();
-      return refresh();
-    });
-  }
-
-  /** @param {string} id */
-  async function redeliver(id) {
-    await api.call("POST", `${route}/deliveries/${encodeURIComponent(id)}/redeliver`);
-    return `Queued ${id}.`;
-  }
-
-  async function refresh() {
-    const before = trail.at(-1);
-    const query = new URLSearchParams({ limit: String(PAGE), ...(before && { before }) });
-    const page = await api.call("GET", `${route}/deliveries?${query}`);
-    if (before !== trail.at(-1)) return;
-    next = page.next;
-    rows.show(page.deliveries);
-    // A button that is truly disabled would drop the keyboard's focus.
-    newer.ariaDisabled = String(!before);
-    older.ariaDisabled = String(!next);
-    pager.hidden = !before && !next;
-  }
-
-  return { element: card("Deliveries", notice.element, rows.element, pager), refresh };
+  return {
+    element: card("Deliveries", h("div", { class: "row" }, failedOnly.element, pause.element), log.element),
+    async refresh() {
+      if (!pause.isOn()) await log.refresh();
+    },
+  };
 }
 
 /**
- * @param {import("../dom.js").Child} value
- * @param {string | null} note
+ * Reports a test delivery in words, as an error if it failed.
+ * @param {string} name
+ * @param {Attempt} attempt
  */
-function noted(value, note) {
-  return h("div", {}, value, note && h("small", {}, note));
+export function reportTest(name, { outcome, status, error, duration_ms: duration }) {
+  if (outcome !== "delivered") throw new Error(`The ${name} failed: ${status ? `status ${status}` : error}.`);
+  return `The ${name} was delivered: status ${status} in ${number(duration)} ms.`;
 }

@@ -1,35 +1,57 @@
 // The dialogs that change a webhook endpoint.
-import { openDialog } from "../dialog.js";
+import { FieldError } from "../actions.js";
+import { Unanswered } from "../api.js";
+import { openDialog, showSecret } from "../dialog.js";
 import { h } from "../dom.js";
-import { commaList } from "../format.js";
-import { field, input, select } from "../widgets.js";
+import { field, input, select, textArea } from "../widgets.js";
 
 /** @import { Api } from "../api.js" */
 /** @import { Endpoint } from "./webhooks.js" */
+
+const LOST_ADDITION =
+  "Cancel, and look at the list. If the endpoint is there, its secret was lost: rotate it to get another.";
+const LOST_ROTATION =
+  "If it was, the new secret is lost, and “Old secret” shows how long the receiver’s present one lasts. " +
+  "Rotating again gives a secret that you can copy, but stops the receiver’s present one at once.";
 
 /**
  * @param {Api} api
  * @param {(endpoint: Endpoint) => void} created
  */
-export function createEndpoint(api, created) {
+export async function createEndpoint(api, created) {
   const format = select({ envelope: "Envelope (Standard Webhooks)", pusher: "Pusher" });
   const { fields, read } = settings();
+  let secret = "";
+
   async function action() {
-    const { secret, ...endpoint } = await api.call("POST", "webhooks", { ...read(), format: format.value });
+    const definition = { ...read(), format: format.value };
+    const endpoint = await api.call("POST", "webhooks", definition).catch(explainLoss(LOST_ADDITION));
+    secret = endpoint.secret;
     created(endpoint);
-    showSecret(secret);
+    return "The endpoint is added.";
   }
-  return openDialog({ title: "Add an endpoint", confirm: "Add", action }, ...fields, field("Format", format));
+
+  await openDialog({ title: "Add an endpoint", confirm: "Add", action }, ...fields, field("Format", format));
+  if (secret) await showSigningSecret(secret);
 }
 
 /**
+ * Sends only the fields that were changed, so that it undoes nobody else's edit.
  * @param {Api} api
  * @param {string} route
  * @param {Endpoint} endpoint
  */
 export function editEndpoint(api, route, endpoint) {
   const { fields, read } = settings(endpoint);
-  const action = () => api.call("PATCH", route, read());
+  const before = new Map(Object.entries(read()).map(([name, value]) => [name, JSON.stringify(value)]));
+
+  async function action() {
+    const changes = Object.entries(read()).filter(([name, value]) => JSON.stringify(value) !== before.get(name));
+    if (changes.length === 0) return "Nothing was changed.";
+    await api.call("PATCH", route, Object.fromEntries(changes));
+    return `Saved the endpoint’s ${new Intl.ListFormat("en").format(changes.map(([name]) => name))}.`;
+  }
+
   return openDialog({ title: "Edit the endpoint", confirm: "Save", action }, ...fields);
 }
 
@@ -37,56 +59,111 @@ export function editEndpoint(api, route, endpoint) {
  * @param {Api} api
  * @param {string} route
  */
-export function rotateSecret(api, route) {
+export async function rotateSecret(api, route) {
   const overlap = select({ 0: "Stops at once", 3600: "Lasts an hour", 86400: "Lasts a day", 604800: "Lasts a week" });
   overlap.value = "86400";
+  let secret = "";
+
   async function action() {
-    const { secret } = await api.call("POST", `${route}/rotate`, { overlap_seconds: Number(overlap.value) });
-    showSecret(secret);
+    const request = { overlap_seconds: Number(overlap.value) };
+    ({ secret } = await api.call("POST", `${route}/rotate`, request).catch(explainLoss(LOST_ROTATION)));
+    return "The secret is rotated.";
   }
+
   const choice = field("The old secret", overlap, "While it lasts, deliveries are signed with both.");
-  return openDialog({ title: "Rotate the secret", confirm: "Rotate", action }, choice);
+  await openDialog({ title: "Rotate the secret", confirm: "Rotate", action }, choice);
+  if (secret) await showSigningSecret(secret);
 }
 
 /**
  * @param {Api} api
  * @param {string} route
  * @param {Endpoint} endpoint
+ * @returns {Promise<boolean>} whether it was deleted
  */
-export function deleteEndpoint(api, route, { url }) {
-  return openDialog(
-    { title: "Delete this endpoint?", confirm: "Delete endpoint", action: () => api.call("DELETE", route) },
+export async function deleteEndpoint(api, route, { url }) {
+  let deleted = false;
+
+  async function action() {
+    await api.call("DELETE", route);
+    deleted = true;
+    return `Deleted the endpoint ${url}.`;
+  }
+
+  await openDialog(
+    { title: "Delete this endpoint?", confirm: "Delete endpoint", action },
     h("p", {}, "Nothing more is sent to ", h("code", {}, url), ". Its backlog and its log are deleted too."),
   );
+  return deleted;
 }
 
 /** @param {string} secret */
-function showSecret(secret) {
-  const value = input({ class: "mono", readonly: true, value: secret, focus: () => value.select() });
-  openDialog(
-    { title: "Copy the signing secret", confirm: "Done" },
-    field("Secret", value, "Your receiver verifies deliveries with it. It is not shown again."),
-  );
+function showSigningSecret(secret) {
+  const hint = "Your receiver verifies deliveries with it. It is not shown again.";
+  return showSecret({ title: "Copy the signing secret", secret, hint });
+}
+
+/**
+ * The answer is the only copy of a new secret, so its loss needs more than the usual words.
+ * @param {string} advice
+ */
+function explainLoss(advice) {
+  return (/** @type {unknown} */ error) => {
+    throw error instanceof Unanswered ? new Error(`${error.message} ${advice}`) : error;
+  };
 }
 
 /** @param {Endpoint} [endpoint] */
 function settings(endpoint) {
   const url = input({ type: "url", required: true, placeholder: "https://example.com/hooks", value: endpoint?.url });
   const description = input({ value: endpoint?.description });
-  const events = input({ value: endpoint?.events.join(", ") });
-  const channels = input({ value: endpoint?.channels.join(", ") });
-  return {
-    fields: [
-      field("URL", url),
-      field("Description", description),
-      field("Events", events, "Such as member_added, user.*. Empty for all channel events."),
-      field("Channels", channels, "Such as orders, private-*. Empty for all channels."),
-    ],
-    read: () => ({
+  const events = textArea({}, endpoint?.events.join("\n"));
+  const channels = textArea({}, endpoint?.channels.join("\n"));
+  const headers = textArea({ placeholder: endpoint?.header_names.map((name) => `${name}: (kept)`).join("\n") });
+  const noHeaders = input({ type: "checkbox", change: () => (headers.disabled = noHeaders.checked) });
+
+  function read() {
+    if (!/^https?:\/\//i.test(url.value)) throw new FieldError(url, "The URL must start with https:// or http://.");
+    return {
       url: url.value,
       description: description.value,
-      events: commaList(events.value),
-      channels: commaList(channels.value),
-    }),
-  };
+      events: linesOf(events),
+      channels: linesOf(channels),
+      headers: noHeaders.checked ? {} : headersOf(headers),
+    };
+  }
+
+  const fields = [
+    field("URL", url),
+    field("Description", description),
+    field("Events", events, "One a line, such as member_added or user.*. Empty for all channel events."),
+    field("Channels", channels, "One a line, such as orders or private-*. Empty for all channels."),
+    field("Headers", headers, "Name: value, one a line. They are never shown again, and replace any earlier ones."),
+    Boolean(endpoint?.header_names.length) && h("label", { class: "row" }, noHeaders, "Remove its headers"),
+  ];
+  return { fields, read };
+}
+
+/**
+ * @param {HTMLTextAreaElement} control
+ * @returns {Record<string, string> | undefined} nothing if none is given
+ */
+function headersOf(control) {
+  const pairs = linesOf(control).map((line, index) => {
+    const [, name, value] = /^([^\s:]+):\s*(.*)$/.exec(line) ?? [];
+    if (!name) throw new FieldError(control, `Line ${index + 1} of the headers must have the form Name: value.`);
+    return [name, value];
+  });
+  return pairs.length > 0 ? Object.fromEntries(pairs) : undefined;
+}
+
+/**
+ * A name may hold a comma, so lists have one name a line.
+ * @param {HTMLTextAreaElement} control
+ */
+function linesOf(control) {
+  return control.value
+    .split("\n")
+    .map((line) => line.trim())
+    .filter(Boolean);
 }

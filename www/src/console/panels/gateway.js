@@ -1,7 +1,10 @@
+import { actionButton, setAvailable } from "../actions.js";
 import { BRIDGE } from "../api.js";
 import { fill, h } from "../dom.js";
-import { age, number } from "../format.js";
-import { badge, button, card, facts, Notice, table } from "../widgets.js";
+import { age, count, number } from "../format.js";
+import { connectionsOf, streamsOf } from "../gateway-status.js";
+import { table } from "../lists.js";
+import { badge, card, facts, noted } from "../widgets.js";
 
 /** @import { Tone } from "../widgets.js" */
 
@@ -13,11 +16,13 @@ const STATES = {
   unavailable: ["Not running", "neutral"],
 };
 
+/** A worker installed from a bridge under a prefix would serve that prefix alone, and none of the site's pages. */
+const IS_AT_ROOT = BRIDGE.pathname === "/";
+
 /** @returns {import("../main.js").Panel} */
 export function gatewayPanel() {
   const state = h("span");
   const summary = h("dl", { class: "facts" });
-  const notice = new Notice();
   /** @type {Promise<unknown> | undefined} */
   let loaded;
   let disabled = false;
@@ -25,57 +30,81 @@ export function gatewayPanel() {
   const streams = table(
     {
       Stream: (/** @type {Tabwire.KeyStatus & { row: number }} */ key) =>
-        h("div", {}, h("code", {}, key.url), h("small", {}, sentWith(key))),
+        noted(h("code", {}, key.method !== "GET" && key.method && `${key.method} `, key.url), sentWith(key)),
       Mode: ({ mode }) => badge(mode, "accent"),
-      "Tab streams": ({ tabs }) => number(tabs),
-      Upstreams: ({ upstreams }) => number(upstreams),
+      "Tab streams": ({ mode, tabs }) => (mode === "direct" ? "Unknown" : number(tabs)),
+      Upstreams: ({ mode, upstreams }) => (mode === "direct" ? "Unknown" : number(upstreams)),
       Age: ({ ageSeconds }) => h("span", { class: "short" }, age(ageSeconds * 1000)),
-      Sharing: ({ notShared }) =>
-        notShared ? h("div", {}, badge("Not shared", "warn"), h("small", {}, notShared)) : badge("Shared", "good"),
+      Sharing: sharingOf,
     },
     (key) => String(key.row),
-    "No stream goes through the gateway.",
   );
 
-  /** @type {(label: string, run: () => Promise<string | void>) => HTMLButtonElement} */
-  const action = (label, run) => button(label, () => notice.report(() => run().finally(refresh)));
-  const toggle = action("Disable", () => (disabled ? tabwire.enable() : tabwire.disable()));
-  const reset = action("Reconnect all streams", () => tabwire.reset().then(() => "Every stream is reconnecting."));
-  const install = action("Install in this browser", async () => {
+  async function switchOver() {
+    const wasDisabled = disabled;
+    await (wasDisabled ? tabwire.enable() : tabwire.disable());
+    await refresh();
+    return `The gateway is ${wasDisabled ? "enabled" : "disabled"} in this browser.`;
+  }
+
+  async function reconnect() {
+    await tabwire.reset();
+    return "Every stream is reconnecting.";
+  }
+
+  async function installWorker() {
     await navigator.serviceWorker.register(new URL("sw.js", BRIDGE));
-    await navigator.serviceWorker.ready;
-    location.reload();
-  });
-  toggle.hidden = reset.hidden = install.hidden = true;
+    return "The gateway is installed in this browser.";
+  }
+
+  const onOff = actionButton("Disable", switchOver, "fixed");
+  const reset = actionButton("Reconnect all streams", reconnect);
+  const install = actionButton("Install in this browser", installWorker);
+  for (const control of [onOff, reset, install]) setAvailable(control, false);
+  install.hidden = !IS_AT_ROOT;
 
   async function refresh() {
+    const registration = await navigator.serviceWorker?.getRegistration();
+    if (registration) await comeUnderControl(registration);
     await (loaded ??= loadPageScript());
     const status = await tabwire.status();
     const running = status.state !== "unavailable";
+    const scope = registration && new URL(registration.scope).pathname;
     disabled = status.state === "disabled";
-    fill(state, badge(...STATES[status.state]));
-    fill(summary, ...describe(status));
-    fill(toggle, disabled ? "Enable" : "Disable");
-    toggle.hidden = !running;
-    reset.hidden = !running || disabled;
-    install.hidden = running || !navigator.serviceWorker || Boolean(await navigator.serviceWorker.getRegistration());
+    const isPartial = status.state === "on" && scope !== "/";
+    fill(state, isPartial ? badge(`On under ${scope} only`, "warn") : badge(...STATES[status.state]));
+    fill(summary, ...describe(status, scope));
+    fill(onOff, disabled ? "Enable" : "Disable");
+    setAvailable(onOff, running);
+    setAvailable(reset, running && !disabled);
+    setAvailable(install, Boolean(navigator.serviceWorker) && !registration);
     // Two keys can differ in a redacted value alone, so only its place tells a row apart.
-    streams.show(status.keys.map((key, row) => ({ ...key, row })));
+    const rows = status.keys.map((key, row) => ({ ...key, row }));
+    streams.show(rows, { empty: "No stream goes through the gateway." });
   }
 
-  const body = h(
-    "div",
-    { class: "stack padded" },
-    summary,
-    h("div", { class: "row" }, toggle, reset, install),
-    notice.element,
-  );
+  const actions = h("div", { class: "toolbar row" }, onOff, reset, install);
+  const worker = card("Worker", state, actions, h("div", { class: "padded" }, summary));
   return {
     title: "Gateway",
-    summary: "The service worker in this browser, for all tabs of this origin.",
-    element: h("div", { class: "stack" }, card("Worker", state, body), card("Streams", null, streams.element)),
+    summary: "The service worker in this browser.",
+    element: h("div", { class: "stack" }, worker, card("Streams", null, streams.element)),
     refresh,
   };
+}
+
+/**
+ * A hard reload loads this page past the worker, which goes on serving other tabs. A gateway takes the page back when
+ * it is asked to; any other worker does not answer.
+ * @param {ServiceWorkerRegistration} registration
+ */
+async function comeUnderControl({ active }) {
+  if (navigator.serviceWorker.controller || !active) return;
+  await new Promise((resolve) => {
+    navigator.serviceWorker.addEventListener("controllerchange", resolve, { once: true });
+    setTimeout(resolve, 2000);
+    active.postMessage({ tabwire: "claim" }, [new MessageChannel().port2]);
+  });
 }
 
 /** With no worker named, the script registers none: on an origin shared with an app, that could replace the app's. */
@@ -86,16 +115,30 @@ function loadPageScript() {
   });
 }
 
-/** @param {Tabwire.Status} status */
-function describe({ state, reason, version, upstreams, keys }) {
+/**
+ * @param {Tabwire.Status} status
+ * @param {string} [scope] the path under which the worker controls pages
+ */
+function describe(status, scope) {
+  const { state, reason, version } = status;
   const running = state !== "unavailable";
+  const partial = `Only pages under ${scope}. To cover the site, serve sw.js from its root.`;
   return facts({
     Origin: h("code", {}, location.origin),
+    Covers: running && (scope === "/" ? "Every page of this origin" : partial),
     Reason: reason,
+    "To install it": !scope && !IS_AT_ROOT && "Open a page of your site that registers the gateway.",
     Version: version,
-    "Tab streams": running && number(keys.reduce((sum, key) => sum + key.tabs, 0)),
-    Upstreams: running && number(upstreams),
+    "Tab streams": running && number(streamsOf(status)),
+    Connections: running && number(connectionsOf(status)),
   });
+}
+
+/** @param {Tabwire.KeyStatus} key */
+function sharingOf({ mode, notShared, advice, guesses }) {
+  if (mode === "exact") return badge("Carried by the proxy", "good");
+  if (notShared) return noted(badge("Not shared", "warn"), [notShared, advice].filter(Boolean).join("; "));
+  return noted(badge("Shared", "good"), guesses > 0 && `${count(guesses, "merge")} without proof`);
 }
 
 /** @param {Tabwire.KeyStatus} key */

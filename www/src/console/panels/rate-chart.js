@@ -3,10 +3,13 @@ import { number } from "../format.js";
 import { card } from "../widgets.js";
 
 const SECONDS = 60;
+/** Readings further apart than this, as after an outage, say nothing about any one second between them. */
+const MAX_STEP_SECONDS = 5;
 
 /** Events per second over the last minute, worked out from readings of a running total. */
 export function rateChart() {
-  const rates = Array.from({ length: SECONDS }, () => 0);
+  /** @type {(number | undefined)[]} A second in which nothing was read has no rate. */
+  const rates = Array.from({ length: SECONDS }, () => undefined);
   const bars = rates.map(() => h("div"));
   const scale = h("div", { class: "scale", "aria-hidden": "true" });
   const caption = h("span", { class: "muted" });
@@ -15,16 +18,24 @@ export function rateChart() {
     { class: "bars", role: "img", "aria-label": "Events per second over the last minute" },
     ...bars,
   );
-  const span = h("div", { class: "span row" }, h("span", {}, "1 minute ago"), h("span", {}, "Now"));
+  const span = h(
+    "div",
+    { class: "span row" },
+    ...["1 minute ago", "Grey: not measured", "Now"].map((text) => h("span", {}, text)),
+  );
   /** @type {{ total: number, time: number } | undefined} */
   let last;
 
   function draw() {
-    const peak = Math.max(...rates);
+    const peak = Math.max(...rates.map((rate) => rate ?? 0));
     const top = roundUp(peak);
-    rates.forEach((rate, index) => (bars[index].style.height = `${(100 * rate) / top}%`));
-    fill(scale, ...[top, top / 2, 0].map((mark) => h("span", {}, number(mark))));
-    fill(caption, `Now ${number(rates[SECONDS - 1])} · peak ${number(peak)}`);
+    rates.forEach((rate, index) => {
+      bars[index].classList.toggle("unknown", rate === undefined);
+      bars[index].style.height = `${(100 * (rate ?? top)) / top}%`;
+    });
+    const now = rates.at(-1);
+    fill(scale, ...[top, top / 2, 0].map((tick) => h("span", {}, number(tick))));
+    fill(caption, `Now ${now === undefined ? "–" : number(now)} · peak ${number(peak)}`);
   }
 
   return {
@@ -34,11 +45,13 @@ export function rateChart() {
      * @param {number} time in milliseconds
      */
     record(total, time) {
+      // A change of panel takes a reading out of turn.
+      if (last && time - last.time < 1000) return;
       if (last) {
         const seconds = (time - last.time) / 1000;
         // The total starts again when the bridge loses its history.
-        const rate = Math.max(0, total - last.total) / seconds;
-        // After a pause, such as a spell in the background, only the average is known.
+        const known = total >= last.total && seconds <= MAX_STEP_SECONDS;
+        const rate = known ? (total - last.total) / seconds : undefined;
         const steps = Math.min(SECONDS, Math.max(1, Math.round(seconds)));
         rates.splice(0, steps);
         while (rates.length < SECONDS) rates.push(rate);
@@ -50,7 +63,7 @@ export function rateChart() {
 }
 
 /**
- * The next round number that can be halved for the middle mark.
+ * The next round number that can be halved for the middle tick.
  * @param {number} peak
  */
 function roundUp(peak) {

@@ -1,7 +1,9 @@
+import { button, form, setAvailable, submitButton } from "../actions.js";
+import { TIMEOUT_MS, Unanswered } from "../api.js";
+import { kindOf } from "../channel.js";
 import { fill, h } from "../dom.js";
 import { Log } from "../log.js";
-import { badge, button, card, field, form, input, Notice, select } from "../widgets.js";
-import { kindOf } from "./channels.js";
+import { badge, card, field, input, Notice, select, textArea } from "../widgets.js";
 import { connectSocket, connectStream } from "./transports.js";
 
 /** @import { Api } from "../api.js" */
@@ -11,14 +13,14 @@ import { connectSocket, connectStream } from "./transports.js";
 
 /**
  * @param {Api} api
- * @param {string} key the app's public key
  * @returns {import("../main.js").Panel}
  */
-export function testerPanel(api, key) {
+export function testerPanel(api) {
   const log = new Log("Frames", "Connect to see every frame, in both directions.");
   const transport = select({ sse: "SSE", envelope: "SSE, envelope format", websocket: "WebSocket" });
-  const toggle = h("button", { class: "primary" }, "Connect");
-  const state = h("span", { role: "status" }, badge("Not connected"));
+  const submit = submitButton("Connect");
+  const notice = new Notice();
+  const state = h("span", {}, badge("Not connected"));
   const requests = requestCard(api);
   /** @type {Client | undefined} */
   let client;
@@ -26,37 +28,61 @@ export function testerPanel(api, key) {
   /** @type {(label: string, tone: Tone) => (title: string, body?: string) => void} */
   const logAs = (label, tone) => (title, body) => log.add({ time: new Date(), label, tone, title, body });
 
-  /** @type {Observer} */
-  const observer = {
-    sent: logAs("↑ Sent", "accent"),
-    received: logAs("↓ Received", "good"),
-    greeted(socketId) {
-      fill(state, badge("Connected", "good"));
-      requests.use(client && { client, socketId });
-    },
-    closed(why) {
-      logAs("Closed", "neutral")(why);
-      use(undefined);
-    },
-  };
-
-  /** @param {Client | undefined} next */
-  function use(next) {
-    client = next;
-    requests.use(undefined);
-    transport.disabled = Boolean(next);
-    toggle.classList.toggle("primary", !next);
-    fill(toggle, next ? "Disconnect" : "Connect");
-    fill(state, badge(next ? "Connecting" : "Not connected"));
+  /** @param {Connection} [connection] */
+  function use(connection) {
+    client = connection?.client;
+    requests.use(connection);
+    transport.disabled = Boolean(connection);
+    submit.classList.toggle("primary", !connection);
+    fill(submit, connection ? "Disconnect" : "Connect");
+    fill(state, connection ? badge("Connected", "good") : badge("Not connected"));
   }
 
-  function connectOrClose() {
-    if (client) client.close();
-    else if (transport.value === "websocket") use(connectSocket(key, observer));
-    else use(connectStream(key, observer, transport.value === "envelope"));
+  /**
+   * @param {string} key the app's public key
+   * @returns {Promise<string>}
+   */
+  function connect(key) {
+    return new Promise((resolve, reject) => {
+      const late = setTimeout(() => {
+        reject(new Unanswered("GET"));
+        opening.close();
+      }, TIMEOUT_MS);
+
+      /** @type {Observer} */
+      const observer = {
+        sent: logAs("↑ Sent", "accent"),
+        received: logAs("↓ Received", "good"),
+        refused: logAs("↓ Refused", "bad"),
+        greeted(socketId) {
+          clearTimeout(late);
+          use({ client: opening, socketId });
+          resolve(`Connected as socket ${socketId}.`);
+        },
+        closed(why) {
+          clearTimeout(late);
+          logAs("Closed", "warn")(why);
+          reject(new Error(`Could not connect. ${why}`));
+          if (client !== opening) return;
+          use();
+          notice.say(`The connection closed. ${why}`, "bad");
+        },
+      };
+      const envelope = transport.value === "envelope";
+      const opening =
+        transport.value === "websocket" ? connectSocket(key, observer) : connectStream(key, observer, envelope);
+    });
   }
 
-  const connection = card("Connection", state, form(connectOrClose, field("Transport", transport), toggle));
+  async function connectOrClose() {
+    const open = client;
+    if (!open) return connect((await api.get("stats")).key);
+    use();
+    open.close();
+    return "Disconnected.";
+  }
+
+  const controls = form({ submit, action: connectOrClose, notice }, field("Transport", transport), submit);
   const clear = button("Clear", () => log.replace([]), "small");
   return {
     title: "Tester",
@@ -64,7 +90,7 @@ export function testerPanel(api, key) {
     element: h(
       "div",
       { class: "split" },
-      h("div", { class: "stack" }, connection, requests.element),
+      h("div", { class: "stack" }, card("Connection", state, controls), requests.element),
       card("Frames", clear, log.element),
     ),
   };
@@ -84,7 +110,8 @@ function requestCard(api) {
   const channel = input({ required: true, placeholder: "orders" });
   const user = input({ required: true, value: "console" });
   const event = input({ required: true, value: "client-typing" });
-  const data = h("textarea", { class: "mono", rows: 2, spellcheck: "false" }, "{}");
+  const data = textArea({}, "{}");
+  const submit = submitButton("Send");
   const notice = new Notice();
   /** @type {Connection | undefined} */
   let connection;
@@ -98,47 +125,55 @@ function requestCard(api) {
   ].map((part) => ({ ...part, element: field(part.label, part.control) }));
 
   function showNeeded() {
-    for (const { control, element, needed } of parts) element.hidden = control.disabled = !needed();
+    for (const { control, element, needed } of parts) {
+      element.hidden = !needed();
+      control.disabled = !needed();
+    }
   }
 
-  async function send() {
-    if (!connection) return;
-    const { client, socketId } = connection;
+  /** @param {Connection} open */
+  async function send({ client, socketId }) {
     const name = channel.value.trim();
     const signed = async (/** @type {object} */ request) => {
       const { auth } = await api.call("POST", "authorize", { socket_id: socketId, ...request });
       return { ...request, auth };
     };
-    if (action.value === "publish") return client.publish(name, event.value.trim(), data.value);
-    if (action.value === "unsubscribe") return client.request("unsubscribe", { channel: name });
-    if (action.value === "signin") {
-      return client.request("signin", await signed({ user_data: JSON.stringify({ id: user.value }) }));
+    switch (action.value) {
+      case "publish":
+        await client.publish(name, event.value.trim(), data.value);
+        return `Sent ${event.value.trim()} to ${name}.`;
+      case "unsubscribe":
+        await client.request("unsubscribe", { channel: name });
+        return `Unsubscribed from ${name}.`;
+      case "signin":
+        await client.request("signin", await signed({ user_data: JSON.stringify({ id: user.value }) }));
+        return `Signed in as ${user.value}.`;
+      default: {
+        const member = joinsPresence() ? JSON.stringify({ user_id: user.value }) : undefined;
+        const request = { channel: name, channel_data: member };
+        await client.request("subscribe", ["public", "user"].includes(kindOf(name)) ? request : await signed(request));
+        return `Subscribed to ${name}.`;
+      }
     }
-    const request = {
-      channel: name,
-      channel_data: joinsPresence() ? JSON.stringify({ user_id: user.value }) : undefined,
-    };
-    return client.request("subscribe", ["public", "user"].includes(kindOf(name)) ? request : await signed(request));
   }
 
   const controls = h(
     "fieldset",
-    { class: "stack", disabled: true, "aria-label": "Request", input: showNeeded },
+    { class: "stack", "aria-label": "Request", input: showNeeded },
     field("Action", action),
     ...parts.map((part) => part.element),
-    h("button", { class: "primary" }, "Send"),
   );
+
+  /** @param {Connection} [next] */
+  function use(next) {
+    connection = next;
+    controls.disabled = !next;
+    setAvailable(submit, Boolean(next));
+    notice.say("");
+  }
+
   showNeeded();
-  return {
-    element: card(
-      "Request",
-      null,
-      form(() => notice.report(send), controls, notice.element),
-    ),
-    /** @param {Connection | undefined} next */
-    use(next) {
-      connection = next;
-      controls.disabled = !next;
-    },
-  };
+  use();
+  const content = form({ submit, action: () => connection && send(connection), notice }, controls, submit);
+  return { element: card("Request", null, content), use };
 }

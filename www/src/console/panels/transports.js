@@ -1,24 +1,31 @@
 // The tester's two clients. Each reports every frame as it was on the wire, and takes the same requests.
-import { BRIDGE, socketUrl } from "../api.js";
+import { BRIDGE, failureOf, socketUrl, TIMEOUT_MS, Unanswered } from "../api.js";
 import { reason } from "../format.js";
-import { blocks, fieldOf } from "../sse.js";
+import { blocks, fieldOf, GREETING } from "../sse.js";
 
 /**
  * @typedef {object} Observer
  * @property {(title: string, text: string) => void} sent
  * @property {(title: string, text: string) => void} received
+ * @property {(title: string, text: string) => void} refused like `received`, for an error
  * @property {(socketId: string) => void} greeted
  * @property {(why: string) => void} closed called once
  */
 
 /**
- * @typedef {object} Client
- * @property {(action: "subscribe" | "unsubscribe" | "signin", data: object) => Promise<void> | void} request
- * @property {(channel: string, event: string, data: string) => Promise<void> | void} publish
+ * @typedef {object} Client its requests settle with the bridge's answer
+ * @property {(action: "subscribe" | "unsubscribe" | "signin", data: object) => Promise<void>} request
+ * @property {(channel: string, event: string, data: string) => Promise<void>} publish
  * @property {() => void} close
  */
 
-const GREETING = "pusher:connection_established";
+const ERRORS = ["pusher:error", "pusher:subscription_error"];
+
+/** @type {Record<string, string | undefined>} */
+const ACKNOWLEDGEMENTS = {
+  "pusher:subscribe": "pusher_internal:subscription_succeeded",
+  "pusher:signin": "pusher:signin_success",
+};
 
 /**
  * @param {string} key
@@ -27,14 +34,27 @@ const GREETING = "pusher:connection_established";
  */
 export function connectSocket(key, observer) {
   const socket = new WebSocket(socketUrl(key));
+  /** @type {{ event: string, resolve: () => void, reject: (error: Error) => void } | undefined} */
+  let awaited;
+
   observer.sent("Upgrade to WebSocket", socket.url);
   socket.addEventListener("message", ({ data: text }) => {
     const { event, data } = JSON.parse(text);
+    if (ERRORS.includes(event)) {
+      observer.refused(event, text);
+      awaited?.reject(new Error(`The bridge refused: ${messageOf(data)}.`));
+      return;
+    }
     observer.received(event, text);
+    if (event === awaited?.event) awaited?.resolve();
     if (event === GREETING) observer.greeted(JSON.parse(data).socket_id);
     if (event === "pusher:ping") send({ event: "pusher:pong", data: {} });
   });
-  socket.addEventListener("close", (close) => observer.closed(`Code ${close.code} ${close.reason}`.trim()));
+  socket.addEventListener("close", (close) => {
+    const why = `Code ${close.code} ${close.reason}`.trim();
+    awaited?.reject(new Error(`The connection closed. ${why}.`));
+    observer.closed(why);
+  });
 
   /** @param {{ event: string, channel?: string, data: unknown }} frame */
   function send(frame) {
@@ -43,9 +63,24 @@ export function connectSocket(key, observer) {
     observer.sent(frame.event, text);
   }
 
+  /**
+   * The protocol does not acknowledge every frame. A ping follows those, since any error comes before its pong.
+   * @param {Parameters<typeof send>[0]} frame
+   * @returns {Promise<void>}
+   */
+  function exchange(frame) {
+    const acknowledgement = ACKNOWLEDGEMENTS[frame.event];
+    send(frame);
+    if (!acknowledgement) send({ event: "pusher:ping", data: {} });
+    return new Promise((resolve, reject) => {
+      awaited = { event: acknowledgement ?? "pusher:pong", resolve, reject };
+      setTimeout(reject, TIMEOUT_MS, new Unanswered("POST"));
+    });
+  }
+
   return {
-    request: (action, data) => send({ event: `pusher:${action}`, data }),
-    publish: (channel, event, data) => send({ event, channel, data }),
+    request: (action, data) => exchange({ event: `pusher:${action}`, data }),
+    publish: (channel, event, data) => exchange({ event, channel, data }),
     close: () => socket.close(1000),
   };
 }
@@ -65,11 +100,11 @@ export function connectStream(key, observer, envelope) {
     const url = new URL(envelope ? "sse?format=envelope" : "sse", base);
     observer.sent("GET sse", url.href);
     const response = await fetch(url, { headers: { accept: "text/event-stream" }, signal: closing.signal });
-    observer.received(`Status ${response.status}`, response.ok ? "" : await response.text());
-    if (!response.ok) return "The stream was refused";
+    report("GET", response, response.ok ? "" : await response.text());
     for await (const block of blocks(response)) {
       const { event, data } = eventOf(block, envelope);
-      observer.received(event, block);
+      if (ERRORS.includes(event)) observer.refused(event, block);
+      else observer.received(event, block);
       if (event !== GREETING) continue;
       const greeting = JSON.parse(data);
       token = greeting.token;
@@ -86,8 +121,23 @@ export function connectStream(key, observer, envelope) {
     const body = JSON.stringify({ token, ...data });
     observer.sent(`POST ${route}`, body);
     const headers = { "content-type": "application/json" };
-    const response = await fetch(new URL(route, base), { method: "POST", headers, body });
-    observer.received(`Status ${response.status}`, await response.text());
+    const init = { method: "POST", headers, body, signal: AbortSignal.timeout(TIMEOUT_MS) };
+    const response = await fetch(new URL(route, base), init).catch(() => {
+      throw new Unanswered("POST");
+    });
+    report("POST", response, await response.text());
+  }
+
+  /**
+   * Logs an answer, and throws if it is no success.
+   * @param {string} method
+   * @param {Response} response
+   * @param {string} body
+   */
+  function report(method, { ok, status }, body) {
+    if (ok) return observer.received(`Status ${status}`, body);
+    observer.refused(`Status ${status}`, body);
+    throw failureOf(method, status, body);
   }
 
   read().then(observer.closed, (error) => observer.closed(closing.signal.aborted ? "By the tester" : reason(error)));
@@ -99,12 +149,21 @@ export function connectStream(key, observer, envelope) {
 }
 
 /**
+ * The words of an error frame. Its data is an object, or the JSON of one.
+ * @param {string | { message?: string, error?: string }} data
+ */
+function messageOf(data) {
+  const { message, error } = typeof data === "string" ? JSON.parse(data) : data;
+  return message ?? error;
+}
+
+/**
  * @param {string} block
  * @param {boolean} envelope
  * @returns {{ event: string, data: string }}
  */
 function eventOf(block, envelope) {
   const data = fieldOf(block, "data");
-  if (data === undefined) return { event: block.startsWith(":") ? "Heartbeat" : "No event", data: "" };
+  if (data === undefined) return { event: block.startsWith(":") ? "Comment" : "No event", data: "" };
   return envelope ? JSON.parse(data) : { event: fieldOf(block, "event") ?? "message", data };
 }
