@@ -1,85 +1,91 @@
-import { BRIDGE } from "../console/api.js";
-import { reason } from "../console/format.js";
-import { watchRequests, watchServer } from "./meters.js";
+import { ignoreRepeatedPresses, outcome } from "../console/actions.js";
+import { findApp } from "./app.js";
+import { offerCommand, takeLinkedToken } from "./command.js";
+import { placeControls } from "./controls.js";
+import { recall } from "./memory.js";
+import { byId, write } from "./page.js";
+import { watchRequests } from "./probe.js";
+import { watchServer } from "./server-count.js";
 import { openStreams } from "./streams.js";
 import { Tabs } from "./tabs.js";
-import { byId, draw, showMessage, write } from "./view.js";
+import { draw, drawMessages } from "./view.js";
+
+/** @import { App } from "./app.js" */
+/** @import { Message } from "./memory.js" */
+/** @import { Readings } from "./verdict.js" */
 
 const STATUS_MS = 1000;
+const MESSAGES = 50;
+const GAP = "Some messages may be missing here: the bridge no longer has all that this tab missed.";
 
-if (isSecureContext) start().catch((error) => write("verdict", `The demo could not start: ${reason(error)}`, "bad"));
+takeLinkedToken();
+addEventListener("hashchange", takeLinkedToken);
+ignoreRepeatedPresses();
+byId("reports").append(outcome.element);
+if (isSecureContext) start();
 else write("verdict", "Service workers need HTTPS or localhost. Open this page at such an address.", "bad");
 
 async function start() {
-  /** @type {{ id: string, key: string }} */
-  const app = await (await fetch("app.json")).json();
-  /** @type {Pick<import("./view.js").State, "server" | "probe" | "gateway" | "expectedTabs">} */
-  const readings = {};
-  const tabs = new Tabs(update);
-  const streams = openStreams(app.key, tabs.own.id, {
-    changed: update,
-    message(text, own) {
-      showMessage(text, own);
-      tabs.own.messages += 1;
-      update();
-    },
-  });
+  const memory = recall();
+  const tabs = new Tabs(memory.tab, update);
+  const drawControls = placeControls(tabs, readGateway);
+  /** @type {Omit<Readings, "tabs">} */
+  const readings = { limited: !isMultiplexed() };
+  /** @type {import("./streams.js").Stream[]} */
+  let streams = [];
 
-  /** @param {typeof readings} [latest] */
+  /** @param {Partial<Readings>} [latest] */
   function update(latest) {
     Object.assign(readings, latest);
     tabs.own.streams = streams.map((stream) => stream.open);
     tabs.announce();
-    if (tabs.all.length >= (readings.expectedTabs ?? 0)) readings.expectedTabs = 0;
-    if (!document.hidden) draw({ ...readings, tabs: tabs.all, ownId: tabs.own.id, streams });
+    if (document.hidden) return;
+    draw({ ...readings, tabs: tabs.all }, tabs.own.id, streams);
+    drawControls(readings.gateway);
   }
 
   async function readGateway() {
     if (!document.hidden) update({ gateway: await tabwire.status() });
   }
 
-  async function switchGateway() {
-    write("failure", "");
-    const switching = readings.gateway?.state === "disabled" ? tabwire.enable() : tabwire.disable();
-    await switching.catch((error) => write("failure", reason(error)));
-    await readGateway();
+  /**
+   * @param {Message["kind"]} kind
+   * @param {string} text
+   */
+  function receive(kind, text) {
+    // Each stream reports the same absence.
+    if (kind === "gap" && memory.messages[0]?.kind === "gap") return;
+    memory.messages = [{ time: Date.now(), kind, text }, ...memory.messages].slice(0, MESSAGES);
+    drawMessages(memory.messages);
+    tabs.own.messages += 1;
+    update();
   }
 
-  /** @param {number} wanted */
-  function openTabs(wanted) {
-    // These tabs get processes of their own, at the price of not being told when a pop-up is blocked.
-    for (let opened = 0; opened < wanted; opened++) open(location.href, "_blank", "noopener");
-    update({ expectedTabs: wanted > 1 ? tabs.all.length + wanted : 0 });
-  }
-
-  byId("gateway").onclick = switchGateway;
-  byId("open-one").onclick = () => openTabs(1);
-  byId("open-many").onclick = () => openTabs(10);
-  byId("close-others").onclick = () => {
-    tabs.closeOthers();
-    update({ expectedTabs: 0 });
-  };
-  offerCommand(app.id);
-
-  watchServer(app.key, (server) => update({ server }));
-  watchRequests((probe) => update({ probe }));
-  await tabwire.ready;
-  readGateway();
+  drawMessages(memory.messages);
+  watchRequests("../healthz", (probe) => update({ probe }));
+  tabwire.ready.then(readGateway);
   setInterval(readGateway, STATUS_MS);
   document.addEventListener("visibilitychange", readGateway);
+
+  const app = await findApp();
+  streams = openStreams(app.key, memory.tab, memory.cursors, {
+    changed: update,
+    message: (text, own) => receive(own ? "own" : "everyone", text),
+    gap: () => receive("gap", GAP),
+  });
+  watchServer(app.key, (server) => update({ server }));
+  offerCommand(app.id);
+  offerPlainApp(app);
 }
 
-/** @param {string} id the app's */
-function offerCommand(id) {
-  const command = [
-    `curl ${new URL(`apps/${encodeURIComponent(id)}/events`, BRIDGE)}`,
-    `-H "Authorization: Bearer $TOKEN"`,
-    `-d '{"channel":"demo","name":"message","data":"Hello"}'`,
-  ].join(" \\\n  ");
-  write("curl", command);
-  byId("copy").onclick = async () => {
-    await navigator.clipboard.writeText(command);
-    write("copy", "Copied");
-  };
-  byId("copy").onblur = () => write("copy", "Copy");
+function isMultiplexed() {
+  const loads = /** @type {PerformanceResourceTiming[]} */ (performance.getEntries());
+  return loads.some(({ nextHopProtocol }) => nextHopProtocol === "h2" || nextHopProtocol === "h3");
+}
+
+/** @param {App} app */
+function offerPlainApp({ plain_app: { direct, proxied } }) {
+  byId("plain-direct").setAttribute("href", direct);
+  byId("plain-proxied").setAttribute("href", proxied);
+  write("plain-command", `tabwire proxy ${direct}`);
 }

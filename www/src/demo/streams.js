@@ -1,39 +1,74 @@
 // The part that stands for your app: plain EventSources, which know nothing of the gateway.
+import { findApp, RETRY_MS } from "./app.js";
 
 /** @typedef {{ url: string, purpose: string, open: boolean }} Stream */
 
 /**
+ * @typedef {object} Listener
+ * @property {() => void} changed
+ * @property {(text: string, own: boolean) => void} message
+ * @property {() => void} gap some messages may have been missed
+ */
+
+/**
  * @param {string} key the app's public key
  * @param {string} tab this tab's id
- * @param {{ changed: () => void, message: (text: string, own: boolean) => void }} listener
+ * @param {Record<string, string>} cursors where each channel was left off, kept up to date
+ * @param {Listener} listener
  * @returns {Stream[]} kept up to date
  */
-export function openStreams(key, tab, listener) {
+export function openStreams(key, tab, cursors, listener) {
   /**
    * @param {string} channel
    * @param {string} purpose
+   * @param {Record<string, (event: MessageEvent) => void>} handlers by event name
    */
-  function open(channel, purpose) {
-    const source = new EventSource(`../app/${encodeURIComponent(key)}/sse?channel=${channel}`);
-    const stream = { url: source.url.slice(location.origin.length), purpose, open: false };
-    source.onopen = source.onerror = () => {
-      stream.open = source.readyState === EventSource.OPEN;
-      listener.changed();
-    };
-    return { source, stream };
+  function follow(channel, purpose, handlers) {
+    const stream = { url: "", purpose, open: false };
+
+    /** @param {string} currentKey */
+    function open(currentKey) {
+      const url = new URL(`../app/${encodeURIComponent(currentKey)}/sse?channel=${channel}`, location.href);
+      stream.url = url.pathname + url.search;
+      if (cursors[channel]) url.searchParams.set("last_event_id", cursors[channel]);
+      const source = new EventSource(url);
+      for (const [name, handler] of Object.entries(handlers)) source.addEventListener(name, handler);
+      source.onopen = source.onerror = () => {
+        stream.open = source.readyState === EventSource.OPEN;
+        listener.changed();
+        // An EventSource retries a lost connection by itself, but gives up on an error page, such as a proxy's 502.
+        if (source.readyState === EventSource.CLOSED) setTimeout(async () => open((await findApp()).key), RETRY_MS);
+      };
+    }
+
+    open(key);
+    return stream;
   }
 
-  const everyone = open("demo", "Messages for every tab");
-  everyone.source.onmessage = (event) => listener.message(event.data, false);
+  /**
+   * @param {string} channel
+   * @param {string} purpose
+   * @param {boolean} own
+   */
+  function followMessages(channel, purpose, own) {
+    const advance = (/** @type {MessageEvent} */ event) => (cursors[channel] = event.lastEventId);
+    return follow(channel, purpose, {
+      "pusher:connection_established": advance,
+      "tabwire:gap": listener.gap,
+      message(event) {
+        advance(event);
+        listener.message(event.data, own);
+      },
+    });
+  }
 
-  const own = open(`demo-tab-${tab}`, "Messages for this tab alone");
-  own.source.onmessage = (event) => listener.message(event.data, true);
-
-  const clock = open("demo-clock", "The server’s clock");
-  clock.source.addEventListener("tick", (event) => {
-    clock.stream.purpose = `The server’s clock: tick ${JSON.parse(event.data).n}`;
-    listener.changed();
+  const everyone = followMessages("demo", "Messages for every tab", false);
+  const own = followMessages(`demo-tab-${tab}`, "Messages for this tab alone", true);
+  const clock = follow("demo-clock", "The server’s clock", {
+    tick(event) {
+      clock.purpose = `The server’s clock: tick ${JSON.parse(event.data).n}`;
+      listener.changed();
+    },
   });
-
-  return [everyone.stream, own.stream, clock.stream];
+  return [everyone, own, clock];
 }

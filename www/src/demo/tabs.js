@@ -6,6 +6,7 @@
  * @property {number} opened when, in Unix milliseconds
  * @property {boolean[]} streams whether each is open
  * @property {number} messages how many it has received
+ * @property {boolean} [stays] it was asked to close, and the browser would not let it
  */
 
 export class Tabs {
@@ -15,17 +16,19 @@ export class Tabs {
   #changed;
   #announced = "";
 
-  /** @type {Tab} */
-  own = { id: crypto.randomUUID().slice(0, 8), opened: Date.now(), streams: [], messages: 0 };
-
-  /** @param {() => void} changed */
-  constructor(changed) {
+  /**
+   * @param {string} id this tab's
+   * @param {() => void} changed
+   */
+  constructor(id, changed) {
+    /** @type {Tab} */
+    this.own = { id, opened: Date.now(), streams: [], messages: 0 };
     this.#changed = changed;
     // The browser releases a tab's lock however the tab goes, even in a crash. The others queue for it.
-    navigator.locks.request(lockOf(this.own.id), () => {
-      this.#channel.onmessage = ({ data }) => (data === "close" ? close() : this.#meet(data));
+    navigator.locks.request(lockOf(id), () => {
+      this.#channel.onmessage = ({ data }) => (data === "close" ? this.#close() : this.#meet(data));
       this.#channel.postMessage(this.own);
-      return new Promise(() => {});
+      return new Promise((release) => addEventListener("pagehide", release));
     });
   }
 
@@ -43,6 +46,12 @@ export class Tabs {
 
   closeOthers() {
     this.#channel.postMessage("close");
+  }
+
+  #close() {
+    window.close();
+    this.own.stays = !window.closed;
+    this.announce();
   }
 
   /** @param {Tab} tab */
