@@ -1,16 +1,23 @@
 import assert from "node:assert/strict";
-import { test } from "node:test";
+import { describe, test } from "node:test";
+import { run } from "../bridge/helpers.js";
 import { startBridge } from "../support/bridge.js";
 import { BROWSERS, launch } from "../support/browser.js";
+import { startNginx } from "../support/nginx.js";
 import { startProxy } from "../support/proxy.js";
+import { listen } from "../support/sse.js";
 import { until } from "../support/wait.js";
 
 const shows = (tab, id, pattern) =>
   tab.until((...args) => new RegExp(args[1]).test(document.getElementById(args[0]).textContent), id, pattern.source);
 const click = (tab, id) => tab.evaluate((target) => document.getElementById(target).click(), id);
 
-async function startDemo(t) {
-  const bridge = await startBridge(t, {}, { args: ["--demo"] });
+const clickAsUser = (tab, selector) =>
+  tab.send("Runtime.evaluate", { expression: `document.querySelector("${selector}").click()`, userGesture: true });
+const messagesOf = (tab) => tab.evaluate(() => [...document.querySelectorAll("#messages p")].map((p) => p.textContent));
+
+async function startDemo(t, config = {}) {
+  const bridge = await startBridge(t, config, { args: ["--demo"] });
   return { bridge, wire: await startProxy(t, bridge.url) };
 }
 
@@ -22,6 +29,7 @@ test("20 tabs on 22 bridge URLs hold one connection, and a publish reaches each"
   await shows(front, "tabs-note", /^60 of 60 streams open$/);
   await shows(front, "verdict", /on: 60 streams on 1 connection/);
   await shows(front, "connections", /^1$/);
+  await shows(front, "connections-note", /^The server counts 1 in all$/);
   await shows(front, "requests", /Get through/);
   assert.equal(wire.streams, 1);
   assert.deepEqual((await bridge.stats()).connections, { sse: 0, link: 1, websocket: 1 });
@@ -32,8 +40,7 @@ test("20 tabs on 22 bridge URLs hold one connection, and a publish reaches each"
   await bridge.publish("demo", "message", "<b>for all</b>");
   for (const tab of tabs) {
     await shows(tab, "messages", /for all/);
-    const messages = await tab.evaluate(() => [...document.querySelectorAll("#messages p")].map((p) => p.textContent));
-    assert.deepEqual(messages, tab === front ? ["<b>for all</b>", "for one"] : ["<b>for all</b>"]);
+    assert.deepEqual(await messagesOf(tab), tab === front ? ["<b>for all</b>", "for one"] : ["<b>for all</b>"]);
     assert.deepEqual(tab.console, []);
   }
 });
@@ -55,6 +62,7 @@ for (const name of BROWSERS) {
     await first.close();
     await shows(front, "tabs", /^2$/);
     await shows(front, "tabs-note", /^6 of 6 streams open$/);
+    await shows(front, "connections-note", /counts 6/);
     await shows(front, "verdict", /The site is frozen/);
 
     await click(front, "gateway");
@@ -64,18 +72,114 @@ for (const name of BROWSERS) {
   });
 }
 
-test("the buttons open and close tabs, and a blocked pop-up is explained", async (t) => {
-  const { wire } = await startDemo(t);
-  const tab = await (await launch(t)).open(wire.url);
-  const clickAsUser = (id) =>
-    tab.send("Runtime.evaluate", { expression: `document.getElementById("${id}").click()`, userGesture: true });
-  await shows(tab, "verdict", /on: 3 streams/);
-  await clickAsUser("open-many");
-  await shows(tab, "hint", /allow pop-ups/);
-  await clickAsUser("open-one");
-  await tab.activate();
-  await shows(tab, "verdict", /on: 9 streams on 1 connection/);
-  await click(tab, "close-others");
-  await shows(tab, "tabs", /^1$/);
-  await shows(tab, "verdict", /on: 3 streams on 1 connection/);
+describe("the demo tells the truth", { concurrency: 2 }, () => {
+  test("the buttons open and close tabs, and explain a blocked pop-up and a tab that stays", async (t) => {
+    const { wire } = await startDemo(t);
+    const browser = await launch(t);
+    const [byAddress, tab] = await browser.openMany(2, wire.url);
+    await shows(tab, "verdict", /on: 6 streams/);
+    await clickAsUser(tab, "#open-many");
+    await shows(tab, "reports", /allow pop-ups/);
+    await clickAsUser(tab, "#open-one");
+    await tab.activate();
+    await shows(tab, "verdict", /on: 12 streams on 1 connection/);
+    await click(tab, "close-others");
+    await shows(tab, "reports", /1 tab stays open/);
+    await shows(tab, "verdict", /on: 6 streams on 1 connection/);
+    await byAddress.close();
+    await shows(tab, "tabs", /^1$/);
+  });
+
+  test("the banner is not green while the bridge is paused or a stream is closed, and Copy works as pasted", async (t) => {
+    const { bridge } = await startDemo(t);
+    const browser = await launch(t);
+    await browser.send("Browser.grantPermissions", { permissions: ["clipboardReadWrite", "clipboardSanitizedWrite"] });
+    const tab = await browser.open(bridge.url);
+    const tone = () => tab.evaluate(() => document.getElementById("verdict").dataset.tone);
+    await shows(tab, "verdict", /the rest are free/);
+    bridge.signal("SIGSTOP");
+    await shows(tab, "requests", /Blocked/);
+    assert.equal(await tone(), "bad");
+    await shows(tab, "verdict", /The bridge is not answering/);
+    bridge.signal("SIGCONT");
+    await shows(tab, "verdict", /the rest are free/);
+
+    await clickAsUser(tab, "#copy button");
+    await shows(tab, "reports", /needs the app’s API token/);
+    await tab.send("Input.insertText", { text: bridge.app.api_token });
+    await clickAsUser(tab, "#copy button");
+    await shows(tab, "reports", /Copied/);
+    await run("sh", ["-c", await tab.evaluate(() => navigator.clipboard.readText())], {
+      env: { no_proxy: "127.0.0.1" },
+    });
+    await shows(tab, "messages", /Hello/);
+
+    await bridge.restart({ app: { allowed_origins: ["https://elsewhere.test"] }, limits: { app_connections: 1 } });
+    await shows(tab, "verdict", /of 3 streams are not open/);
+    assert.equal(await tone(), "warn");
+  });
+
+  test("Back brings the messages that were missed, or says that some are gone", async (t) => {
+    const { bridge, wire } = await startDemo(t, { history: { events: 2 } });
+    const [other, tab] = await (await launch(t)).openMany(2, wire.url);
+    async function missing(...texts) {
+      await shows(tab, "verdict", /on: 6 streams/);
+      await tab.navigate(`${wire.url}/healthz`);
+      for (const text of texts) await bridge.publish("demo", "message", text);
+      await tab.evaluate(() => history.back());
+      await shows(tab, "messages", new RegExp(texts.at(-1)));
+    }
+    await shows(tab, "verdict", /on: 6 streams/);
+    await bridge.publish("demo", "message", "one");
+    await shows(tab, "messages", /one/);
+    await missing("two");
+    assert.deepEqual(await messagesOf(tab), ["two", "one"]);
+    await missing("three", "four", "five");
+    assert.match((await messagesOf(tab)).join(), /^five,four,Some messages may be missing[^,]*,two,one$/);
+    assert.deepEqual(await messagesOf(other), ["five", "four", "three", "two", "one"]);
+  });
+
+  test("behind a proxy with no WebSockets it starts, leaves out other visitors, and outlasts a new key", async (t) => {
+    const { bridge } = await startDemo(t);
+    const nginx = await startNginx(t, `location / { proxy_pass ${bridge.url}; proxy_set_header Host $http_host; }`);
+    for (let visitor = 0; visitor < 7; visitor++) await listen(t, bridge, ["demo"]);
+    const tab = await (await launch(t)).open(nginx.url);
+    await shows(tab, "verdict", /on: 3 streams on 1 connection, and the rest are free/);
+    await shows(tab, "lanes", /^3 streams(Free){5}$/);
+    await shows(tab, "connections-note", /No count from the server/);
+
+    await bridge.stop();
+    await shows(tab, "verdict", /The bridge does not answer/);
+    await bridge.start({ app: { key: "another-key" } });
+    await bridge.publish("demo", "message", "after the restart");
+    await shows(tab, "messages", /after the restart/);
+    await shows(tab, "streams", /another-key/);
+    await shows(tab, "verdict", /on: 3 streams on 1 connection/);
+  });
+
+  test("the plain app freezes at six tabs on its own, and serves eight behind the proxy", async (t) => {
+    const { bridge } = await startDemo(t);
+    const browser = await launch(t);
+    const demo = await browser.open(bridge.url);
+    const address = (id) => demo.until((link) => document.getElementById(link).href, id);
+    const [direct, proxied] = [await address("plain-direct"), await address("plain-proxied")];
+
+    const tabs = await browser.openMany(8, proxied);
+    await shows(tabs[7], "gateway-note", /^8 streams on 1 connection$/);
+    await shows(tabs[7], "requests", /Get through/);
+    for (const tab of tabs) await click(tab, "send");
+    const names = new Set();
+    for (const tab of tabs) {
+      const name = await tab.until(
+        () => /for tab (\w+)/.exec(document.getElementById("counter-note").textContent)?.[1],
+      );
+      await shows(tab, "answer", new RegExp(`^Tab ${name} asked: .* no other tab sees it\\.$`));
+      names.add(name);
+    }
+    assert.ok(names.size > 1);
+
+    await browser.closeTabs();
+    const sixth = (await browser.openMany(6, direct)).at(-1);
+    await shows(sixth, "requests", /Blocked/);
+  });
 });

@@ -9,7 +9,12 @@ import { until } from "../support/wait.js";
 /** Text that would add an element if it were ever taken for markup. */
 export const MARKUP = '<img id="injected" src="data:,"><b>bold</b>';
 
-const browser = await chromium.launch({ executablePath: program("chromium"), args: QUIET_FLAGS });
+/** For a suite whose tests mostly wait for the console's next reading. */
+export const SIDE_BY_SIDE = { concurrency: 3 };
+
+// Playwright would turn the back/forward cache off.
+const ignoreDefaultArgs = ["--disable-back-forward-cache"];
+const browser = await chromium.launch({ executablePath: program("chromium"), args: QUIET_FLAGS, ignoreDefaultArgs });
 after(() => browser.close());
 
 /**
@@ -41,15 +46,31 @@ export async function openConsole(t, { url, app }, panel, options) {
 }
 
 export async function go(page, panel) {
-  await page.getByRole("link", { name: panel }).click();
+  await page.getByRole("navigation").getByRole("link", { name: panel }).click();
   await page.getByRole("heading", { name: panel, level: 1 }).waitFor();
 }
 
-export const press = (scope, name) => scope.getByRole("button", { name, exact: true }).click();
+export const button = (scope, name) => scope.getByRole("button", { name, exact: true });
+export const press = (scope, name) => button(scope, name).click();
 export const control = (scope, label) => scope.getByLabel(label, { exact: true }).filter({ visible: true });
 
 export async function fillIn(scope, values) {
   for (const [label, value] of Object.entries(values)) await control(scope, label).fill(value);
+}
+
+/** Collects the page's requests that would change something, as `{method, path, body}`. */
+export function watchChanges(page) {
+  const changes = [];
+  page.on("request", (request) => {
+    const { pathname: path } = new URL(request.url());
+    if (request.method() !== "GET") changes.push({ method: request.method(), path, body: request.postDataJSON() });
+  });
+  return changes;
+}
+
+/** Waits until the console has drawn a reading that began after this call. */
+export async function nextReading(page) {
+  for (let reading = 0; reading < 2; reading++) await page.waitForRequest(/\/stats$/);
 }
 
 /** Waits until the visible text of `locator` holds a string or matches a pattern. */
