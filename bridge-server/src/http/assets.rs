@@ -15,9 +15,19 @@ pub async fn file(uri: Uri, request: HeaderMap) -> Result<Response> {
     let path = format!("{}{}", &uri.path()[1..], if uri.path().ends_with('/') { "index.html" } else { "" });
     let file = StaticFile::embedded(&path).ok_or_else(|| Cause::NotFound.because("there is no such file"))?;
     if let (Ok(dir), true) = (std::env::var("CONSOLE_WWW"), path.contains('/')) {
-        let kind = match path.rsplit('.').next() { Some("html") => "text/html; charset=utf-8", Some("js") => "text/javascript", Some("css") => "text/css", _ => "image/svg+xml" };
+        let kind = match path.rsplit('.').next() {
+            Some("html") => "text/html; charset=utf-8",
+            Some("js") => "text/javascript",
+            Some("css") => "text/css",
+            _ => "image/svg+xml",
+        };
         let policy = path.ends_with(".html").then_some([(header::CONTENT_SECURITY_POLICY, PAGE_POLICY)]);
-        return Ok((policy, [(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "no-cache")], std::fs::read(format!("{dir}/{path}")).unwrap()).into_response());
+        return Ok((
+            policy,
+            [(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "no-cache")],
+            std::fs::read(format!("{dir}/{path}")).unwrap(),
+        )
+            .into_response());
     }
     // On sw.js a policy would govern the worker, and with it the streams of every page.
     let policy = path.ends_with(".html").then_some([(header::CONTENT_SECURITY_POLICY, PAGE_POLICY)]);

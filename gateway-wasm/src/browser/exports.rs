@@ -36,7 +36,9 @@ impl Gateway {
             Decision::Ignore => {}
             // A host worker that fetched the stream for itself would lose its `Last-Event-ID`.
             Decision::Leave => event.stop_immediate_propagation(),
-            Decision::Take(stream) => shell.host.take(stream.0, event, like_event_source, shell.browser == Browser::WebKit),
+            Decision::Take(stream) => {
+                shell.host.take(stream.0, event, like_event_source, shell.browser == Browser::WebKit)
+            }
         }
         shell.act();
         Ok(matches!(decision, Decision::Take(_)))

@@ -11,7 +11,11 @@ use axum::{
     response::Response,
 };
 use reader::Reader;
-use tokio::{io::AsyncWriteExt, sync::Semaphore, time::timeout};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    sync::Semaphore,
+    time::timeout,
+};
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 
 use super::{app_segment, takeover::Takeover, visit};
@@ -103,6 +107,8 @@ fn refuse(code: u16, refusal: Refusal) -> Result<Takeover> {
         tokio::spawn(timeout(LINGER, async move {
             let _permit = permit;
             socket.write_all(&[head, error, close].concat()).await?;
+            // Firefox drops the frames of a socket that has ended before it opened, so its answer is awaited first.
+            socket.read_u8().await?;
             socket.shutdown().await?;
             tokio::io::copy(&mut socket, &mut tokio::io::sink()).await
         }));
