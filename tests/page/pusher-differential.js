@@ -31,7 +31,8 @@ async function drain() {
 
 /** Runs in the page. Gives each client's new reports as JSON. */
 function takeLogs() {
-  const take = ({ log }) => Object.entries(log).flatMap(([name, lines]) => (lines.length ? [[name, lines.splice(0)]] : []));
+  const take = ({ log }) =>
+    Object.entries(log).flatMap(([name, lines]) => (lines.length ? [[name, lines.splice(0)]] : []));
   return JSON.stringify(clients.map((one) => Object.fromEntries(take(one))));
 }
 

@@ -28,7 +28,9 @@ const heardOn = (name) =>
 const websockets = async ({ bridge }) => (await bridge.stats()).connections.websocket;
 
 /** Firefox would run a hidden tab's timers once a second, and each step of a comparison waits for several. */
-const UNTHROTTLED = { prefs: { "dom.min_background_timeout_value": 0, "dom.timeout.enable_budget_timer_throttling": false } };
+const UNTHROTTLED = {
+  prefs: { "dom.min_background_timeout_value": 0, "dom.timeout.enable_budget_timer_throttling": false },
+};
 
 inEachBrowser("pusher-js on the link", defineTests, BROWSERS, UNTHROTTLED);
 

@@ -1145,14 +1145,15 @@
     const restore = patchMethod(window, "fetch", (_self, [input, init], proceed) => {
       const call2 = describeFetch(input, init);
       const wait = call2?.asksForStream && call2.method === "GET" && hold2.waitToStream();
-      return wait ? requestAfter(wait, input, init).then(original) : proceed();
+      return wait ? fetchAfter(wait, original, input, init) : proceed();
     });
     void ready.then(restore);
   }
-  async function requestAfter(wait, input, init) {
+  async function fetchAfter(wait, send, input, init) {
     const request2 = new Request(input, init);
+    const signal = init?.signal === void 0 && input instanceof Request ? input.signal : init?.signal;
     if (wait && !request2.signal.aborted) await Promise.race([wait, nextEvent(request2.signal, "abort")]);
-    return request2;
+    return send(request2, { signal, referrer: request2.referrer, referrerPolicy: request2.referrerPolicy });
   }
   function describeFetch(input, init) {
     const request2 = input instanceof Request ? input : void 0;
@@ -1747,17 +1748,17 @@
       if (!call2 || call2.outlivesPage) return proceed();
       if (call2.asksForStream) {
         const wait = gateway2.hold?.waitToStream();
-        return wait ? requestAfter(wait, input, init).then(original) : proceed();
+        return admitRedirect(call2.url, wait ? fetchAfter(wait, original, input, init) : proceed());
       }
       const route = routeOf(call2.method, call2.url);
       if (!route) return proceed();
       const isLate = performance.now() - (waitingSince.get(route) ?? Infinity) > LATE_MS;
       if (!isLate && !isStreamRoute(route)) return watch(route, proceed());
-      return watch(route, requestAfter(gateway2.hold?.waitToStream(), input, init).then(fetchMarked));
+      return watch(route, admitRedirect(call2.url, fetchAfter(gateway2.hold?.waitToStream(), fetchMarked, input, init)));
     });
-    function fetchMarked(request2) {
+    function fetchMarked(request2, init) {
       if (gateway2.controller) request2.headers.set(MARK, "stream");
-      return original(request2);
+      return original(request2, init);
     }
     async function watch(route, answer) {
       const isOldest = !route.startsWith("GET ") && !waitingSince.has(route);
@@ -1770,6 +1771,12 @@
         if (isOldest) waitingSince.delete(route);
       }
     }
+  }
+  async function admitRedirect(url2, answer) {
+    const response = await answer;
+    const hasMoved = response.url !== "" && response.url !== url2.href.split("#")[0];
+    if (hasMoved && !response.redirected) Object.defineProperty(response, "redirected", { value: true });
+    return response;
   }
   function watchXhr(gateway2) {
     const routes = /* @__PURE__ */ new WeakMap();

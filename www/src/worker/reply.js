@@ -36,7 +36,8 @@ export class Reply {
    */
   constructor(event, isLikeEventSource, isWebKit) {
     this.request = event.request;
-    if (isWebKit && this.request.method !== "GET" && this.request.redirect === "follow") this.#copy = this.request.clone();
+    if (isWebKit && this.request.method !== "GET" && this.request.redirect === "follow")
+      this.#copy = this.request.clone();
     this.isLikeEventSource = isLikeEventSource;
     event.respondWith(new Promise((resolve) => (this.#respond = resolve)));
   }
