@@ -47,6 +47,14 @@ test("members on pusher-js and on SSE see each other come and go", async (t) => 
   assert.deepEqual((await back.next("pusher:member_removed")).data, me);
 });
 
+test("a roster lists members in the order in which they joined", async (t) => {
+  const bridge = await startBridge(t);
+  const ids = [..."hcfagdbe"];
+  for (const id of ids.slice(0, -1)) await sseJoined(t, bridge, ROOM, { id });
+  const last = await sseJoined(t, bridge, ROOM, { id: ids.at(-1) });
+  assert.deepEqual(Object.keys(last.roster.members), ids);
+});
+
 test("a user with many tabs is one member, until the last tab leaves", async (t) => {
   const bridge = await startBridge(t);
   const watcher = await sseJoined(t, bridge, ROOM, ADA);

@@ -1,8 +1,10 @@
 //! Who is where, across all nodes. Each node makes [`Claims`] about its own streams, and the [`Census`] is their sum.
 
 mod claims;
+mod members;
 
 pub use claims::Claims;
+use members::Members;
 use rpds::HashTrieMapSync as Map;
 use tabwire_protocol::channel::ChannelName;
 
@@ -15,7 +17,7 @@ pub const MAX_MEMBERS: usize = 100;
 #[derive(Clone, Default)]
 pub struct Census {
     tallies: Map<Key, Tally>,
-    rosters: Map<ChannelName, Map<UserId, Info>>,
+    rosters: Map<ChannelName, Members>,
     occupied: usize,
 }
 
@@ -52,17 +54,15 @@ impl Census {
     }
 
     pub fn members(&self, channel: &ChannelName) -> impl Iterator<Item = Member> {
-        let roster = self.rosters.get(channel).into_iter().flatten();
-        roster.map(|(id, info)| Member { id: id.clone(), info: info.clone() })
+        self.rosters.get(channel).into_iter().flat_map(Members::iter).cloned()
     }
 
     pub fn member_count(&self, channel: &ChannelName) -> usize {
-        self.rosters.get(channel).map_or(0, Map::size)
+        self.rosters.get(channel).map_or(0, Members::count)
     }
 
     pub fn member(&self, channel: &ChannelName, id: &UserId) -> Option<Member> {
-        let info = self.rosters.get(channel)?.get(id)?;
-        Some(Member { id: id.clone(), info: info.clone() })
+        self.rosters.get(channel)?.get(id).cloned()
     }
 
     /// Everything that some node claims.
@@ -133,15 +133,15 @@ impl Census {
         let keys = [Key::Member(channel.clone(), id.clone()), Key::UpstreamMember(channel.clone(), id.clone())];
         let is_present = keys.iter().any(|key| self.tallies.contains_key(key));
         let mut roster = self.rosters.get(channel).cloned().unwrap_or_default();
-        if roster.contains_key(id) == is_present {
+        if roster.get(id).is_some() == is_present {
             return false;
         }
         if is_present {
-            roster.insert_mut(id.clone(), info.clone());
+            roster.add(Member { id: id.clone(), info: info.clone() });
         } else {
-            roster.remove_mut(id);
+            roster.remove(id);
         }
-        if roster.is_empty() {
+        if roster.count() == 0 {
             self.rosters.remove_mut(channel);
         } else {
             self.rosters.insert_mut(channel.clone(), roster);
