@@ -58,6 +58,8 @@ export function webhooksPanel(api) {
   let view;
   /** Counts changes and readings, so that an older list is not drawn over a newer. */
   let version = 0;
+  /** Counts the user's own additions and deletions, which the list shows even under the pointer. */
+  let ownChanges = 0;
 
   function draw() {
     chosenId ||= (endpoints.find(isFailing) ?? endpoints.at(0))?.id ?? "";
@@ -68,7 +70,10 @@ export function webhooksPanel(api) {
     }
     if (chosen) view?.show(chosen);
     const rows = endpoints.map((endpoint) => ({ ...endpoint, chosen: endpoint === chosen }));
-    list.show(rows, { empty: "No endpoints yet. Add one to have events sent to your server." });
+    list.show(rows, {
+      query: String(ownChanges),
+      empty: "No endpoints yet. Add one to have events sent to your server.",
+    });
   }
 
   /** @param {string} id */
@@ -80,12 +85,14 @@ export function webhooksPanel(api) {
   /** @param {Endpoint} endpoint */
   function added(endpoint) {
     version += 1;
+    ownChanges += 1;
     endpoints = [...endpoints.filter(({ id }) => id !== endpoint.id), endpoint];
     choose(endpoint.id);
   }
 
   function deleted() {
     version += 1;
+    ownChanges += 1;
     endpoints = endpoints.filter(({ id }) => id !== chosenId);
     draw();
     add.focus();
