@@ -997,7 +997,11 @@
       if (!this.#isClosed) this.#connect(this.url);
     }
     #disconnect() {
-      if (this.#connection) this.#native.close(this.#connection);
+      const connection = this.#connection;
+      if (connection && this.#native.readyState(connection) === CONNECTING) {
+        this.#gateway.tell({ tabwire: "closed-early", url: this.#native.url(connection) });
+      }
+      if (connection) this.#native.close(connection);
       this.#connection = void 0;
       this.#servedBy = null;
     }

@@ -73,6 +73,13 @@ impl Gateway {
         self.0.handle(Input::Left(StreamId(stream)));
     }
 
+    #[wasm_bindgen(js_name = closedEarly)]
+    pub fn closed_early(&self, url: &str) {
+        if let Some(mark) = mark_id(url) {
+            self.0.handle(Input::ClosedEarly(&mark));
+        }
+    }
+
     #[wasm_bindgen(js_name = caughtUp)]
     pub fn caught_up(&self, stream: u32) {
         self.0.handle(Input::Behind(StreamId(stream), 0));

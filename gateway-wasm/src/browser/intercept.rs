@@ -18,7 +18,9 @@ impl Shell {
         let (url, mark) = Mark::split(&marked_url);
         let rule = self.config.rule_for(url);
         let accept = original.headers().get("accept")?.unwrap_or_default();
-        if !rule.takes(&method, &accept) && !Carrier::is_marked(original) {
+        // WebKit drops the `Accept` of a cross-origin `fetch` when it follows our redirect.
+        let is_back = matches!(mark, Some(Mark::Worker { .. }));
+        if !is_back && !rule.takes(&method, &accept) && !Carrier::is_marked(original) {
             return Ok(None);
         }
         let is_carried = self.carrier.as_ref().is_some_and(|carrier| carrier.serves(original) && carrier.is_up());

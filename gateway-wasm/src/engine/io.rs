@@ -98,6 +98,8 @@ pub enum Input<'a> {
     Loaded(StreamId, Option<Resume>),
     /// The stream's reader has cancelled it.
     Left(StreamId),
+    /// The page script has closed the `EventSource` that bears the mark with this id, before it opened.
+    ClosedEarly(&'a str),
     /// This many written bytes have not reached the stream's reader. It is sent above [`PAUSE_AT`](super::PAUSE_AT),
     /// and then with 0 once they all have.
     Behind(StreamId, usize),

@@ -98,6 +98,7 @@ impl Engine {
             Input::StepAside(reason) => self.step_aside(reason),
             Input::Loaded(id, stored) => self.on_loaded(id, stored),
             Input::Left(id) => self.on_left(id),
+            Input::ClosedEarly(mark) => self.on_closed_early(mark),
             Input::Behind(id, bytes) => self.on_behind(id, bytes),
             Input::Client { id, is_listed } => self.on_client(id, is_listed),
             Input::Opened(id, head) => match self.upstream_index(id) {

@@ -2,10 +2,11 @@
 //!
 //! `keepalive` does that to cause an event in Firefox. WebKit needs it for a *roll call*: it never reports a request
 //! that was cancelled before its answer, and reads the response for ever. So the first answer is a redirect. A page
-//! that still wants the stream follows it, and is then answered at once, which leaves no time for an unseen cancel.
+//! that still wants the stream follows it, and is then answered at once. That leaves only an instant for an unseen
+//! cancel, and the page script reports those.
 
 use super::stream::Stream;
-use super::{Engine, Join, MAX_BUFFER, Millis, StreamId};
+use super::{Browser, Engine, Finish, Join, MAX_BUFFER, Millis, StreamId};
 use crate::mark::Mark;
 use crate::request::Cursor;
 
@@ -37,6 +38,14 @@ impl Engine {
         let stream = self.streams.iter_mut().find(|stream| is_return_of(stream, join))?;
         stream.unpark();
         Some(stream.id)
+    }
+
+    pub(super) fn on_closed_early(&mut self, mark: &str) {
+        let is_unseen = |stream: &&mut Stream| self.browser == Browser::WebKit && stream.mark.as_deref() == Some(mark);
+        for stream in self.streams.iter_mut().filter(is_unseen) {
+            stream.parked = None;
+            stream.finish(Finish::Error);
+        }
     }
 
     pub(super) fn drop_overdue_parked_streams(&mut self) {

@@ -23,7 +23,8 @@ handlePush();
  */
 function mayBeStream(request) {
   if (request.destination !== "") return false;
-  return hasClaims || /text\/event-stream/i.test(request.headers.get("accept") ?? "") || expectsStream(request);
+  if (hasClaims || request.url.includes("#tabwire=")) return true;
+  return /text\/event-stream/i.test(request.headers.get("accept") ?? "") || expectsStream(request);
 }
 
 worker.addEventListener("install", (event) => {

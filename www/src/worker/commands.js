@@ -32,6 +32,8 @@ export async function answer(command, supervisor, updates) {
       return supervisor.ask((gateway) => gateway.wouldServe(url));
     case "was-lost":
       return supervisor.ask((gateway) => !gateway.hasSeen(url));
+    case "closed-early":
+      return supervisor.tell((gateway) => gateway.closedEarly(url));
     case "cursor":
       return supervisor.saveCursor(url, String(command.cursor));
     default:

@@ -18,6 +18,7 @@ interface Gateway {
   reset(): void;
   loaded(stream: number, cursor?: string, retry?: number): void;
   left(stream: number): void;
+  closedEarly(url: string): void;
   caughtUp(stream: number): void;
   wouldServe(url: string): boolean;
   hasSeen(url: string): boolean;

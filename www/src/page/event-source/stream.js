@@ -141,7 +141,12 @@ export class Stream {
   }
 
   #disconnect() {
-    if (this.#connection) this.#native.close(this.#connection);
+    const connection = this.#connection;
+    if (connection && this.#native.readyState(connection) === CONNECTING) {
+      // WebKit does not tell a worker of a request that is cancelled before its answer.
+      this.#gateway.tell({ tabwire: "closed-early", url: this.#native.url(connection) });
+    }
+    if (connection) this.#native.close(connection);
     this.#connection = undefined;
     this.#servedBy = null;
   }
