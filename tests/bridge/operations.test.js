@@ -67,6 +67,8 @@ test("stats and the tail show an app's traffic to the holder of its token", asyn
     streams: 1,
     channels: 2,
     events: 0,
+    refusals: {},
+    warnings: [],
   });
   const url = `${bridge.url}/apps/${APP.id}/tail?prefix=private-`;
   await refused(openStream(t, url), 401, "unauthorized");

@@ -81,7 +81,10 @@ for (const name of BROWSERS) {
       async () => `the worker to go: ${await tabs[2].evaluate(workerStates)}`,
       { timeout: 90_000, interval: 250 },
     );
-    await until(() => site.streams === 3, "a native connection for each tab");
+    await until(
+      () => site.streams === 3,
+      () => `a native connection for each tab, not ${site.streams} in all`,
+    );
     feed.publish("native");
     for (const tab of tabs) await tab.until(() => seen.includes("native"));
     assert.deepEqual(await tabs[0].evaluate(() => seen), ["shared", "native"]);

@@ -13,20 +13,26 @@ import * as mcp from "./packages/mcp.js";
 import * as trpc from "./packages/trpc.js";
 import { bundle, page, register, startSite } from "./site.js";
 
+/** These scenarios have too few events for a proof, so only `share` is sure to merge their streams. */
 const SETUPS = {
   native: { head: "", prepare: () => {} },
   "sw.js alone": { head: "", prepare: register },
-  "the page script": { head: '<script src="/tabwire.js"></script>', prepare: () => {} },
+  "the page script, sharing": {
+    head: '<script src="/tabwire.js" data-worker="/sharing.js"></script>',
+    prepare: () => {},
+    isSharing: true,
+  },
 };
 
 const LIBRARIES = [fetchEventSource, eventsource, htmx, trpc, graphql, mcp];
 
 /** Plays a scenario on a site of its own, and gives what each tab saw. */
 async function perform(t, browser, setup, script, play) {
-  const { head, prepare } = SETUPS[setup];
+  const { head, prepare, isSharing } = SETUPS[setup];
   const site = await startSite(t);
   site.serve("/", page(`${head}<script>window.seen = [];</script><script src="/client.js"></script>`));
   site.serve("/client.js", script);
+  site.serve("/sharing.js", 'self.tabwireConfig = { mode: "share" }; importScripts("/sw.js");');
 
   const tabs = await browser.openMany(3, site.url);
   for (const tab of tabs) defer(t, () => tab.close());
@@ -47,12 +53,13 @@ async function perform(t, browser, setup, script, play) {
         () => report(`"${entry}"`),
         { interval: 100 },
       ),
-    /** Waits until the server holds one stream per tab natively, or `shared` streams behind the gateway. */
+    /** Waits until the server holds one stream per tab, or `shared` streams if they are sure to merge. */
     settle(shared) {
-      const count = setup === "native" && shared > 0 ? tabs.length : shared;
+      const least = setup === "native" && shared > 0 ? tabs.length : shared;
+      const most = !isSharing && shared > 0 ? tabs.length : shared;
       return until(
-        () => site.streams === count,
-        () => report(`${count} streams, not ${site.streams}`),
+        () => site.streams >= least && site.streams <= most,
+        () => report(`${least} to ${most} streams, not ${site.streams}`),
       );
     },
   });

@@ -8,7 +8,7 @@ import { listen } from "../support/scope.js";
 
 export const DIST = path.join(ROOT, "www/dist");
 
-/** Quiet streams merge within this time, so a test that they do not merge has to outlast it. */
+/** In `share`, quiet streams merge within this time, so a test that they do not merge has to outlast it. */
 export const QUIET_HANDOVER_MS = 3000;
 
 /** Bundles a module and the npm packages that it imports. Its exports become the global `client`. */

@@ -113,7 +113,9 @@ test("a cluster shares its apps, loses none in a race, and puts them back after 
 
   await redis.restart();
   await hasAll(await start());
-  await admin(nodes[0], "DELETE", `apps/${expected.pop()}`);
+  await hasAll(nodes[0]);
+  const deleted = await admin(nodes[0], "DELETE", `apps/${expected.pop()}`);
+  assert.equal(deleted.status, 204);
   await hasAll(nodes[1]);
 });
 

@@ -46,6 +46,8 @@ async function run(browser, t, isProxied) {
       const read = await tab.evaluate((path, options) => window.read("it", path, options), `/case/${name}?q=1`, init);
       // A browser repeats a request whose connection closes unanswered, a number of times of its own choosing.
       const asked = app.requests.splice(0).filter((request) => name !== "none" && request.url.startsWith("/case"));
+      // Natively WebKit keeps a POST's `Origin` on the GET that a 303 turns it into. No other engine sends it there.
+      if (name === "seeOther" && browser.name === "webkit") delete asked.at(-1).headers.origin;
       results[`${init.method ?? "GET"} ${name}`] = comparable({ read, asked }, url);
     }
   }

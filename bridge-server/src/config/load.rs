@@ -95,6 +95,7 @@ mod tests {
             "limits",
             "allowed_origins",
             "auth_",
+            "push",
             "upstream",
             "[proxy]",
             "targets",

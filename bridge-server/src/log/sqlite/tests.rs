@@ -210,7 +210,8 @@ fn only_a_crash_of_the_machine_changes_the_epoch() {
 fn a_write_ahead_log_that_lost_commits_changes_the_epoch_once() {
     let scene = Scene::new(ROOMY);
     (0..20).for_each(|_| scene.publish(&["a"]));
-    let harms: [fn(&dyn Fn(&str) -> PathBuf); 4] = [
+    type Harm = fn(&dyn Fn(&str) -> PathBuf);
+    let harms: [Harm; 4] = [
         |file| edit(file("sqlite-wal"), |bytes| bytes.truncate(bytes.len() / 2)),
         |file| edit(file("sqlite-wal"), |bytes| bytes[20_000..21_000].fill(7)),
         |file| fs::remove_file(file("sqlite-wal")).unwrap(),
