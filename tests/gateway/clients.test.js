@@ -49,6 +49,22 @@ inEachBrowser(
       assert.equal(feed.requests[0].headers["sentry-trace"].length, 1, "the server still gets them");
     });
 
+    test("a stream that is closed before its late head leaves no connection, and its neighbour reads on", async (t) => {
+      const site = await startSite(t);
+      const feed = site.feed("/a");
+      site.routes["/late"] = (request, response) => setTimeout(() => feed.serve(request, response), 1200);
+      const [tab] = await site.open(browser);
+      await tab.evaluate(async () => {
+        for (const url of ["/late?closed", "/late?kept"]) watch(url);
+        await fetch("/ping");
+        seen["/late?closed"].source.close();
+      });
+      await tab.until(() => seen["/late?kept"].hellos.length > 0);
+      feed.flow(10);
+      const isLeft = (query) => [...feed.open].some(({ req }) => req.url.endsWith(query) && !req.socket.destroyed);
+      await until(() => !isLeft("closed") && isLeft("kept"), "only the kept stream to be left");
+    });
+
     test("a header that is not ASCII reaches the server as it does natively", async (t) => {
       const site = await startSite(t);
       const feed = site.feed("/a");

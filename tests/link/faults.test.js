@@ -73,7 +73,7 @@ inEachBrowser({
   },
 
   async "streams that are closed as they open, under traffic, leave nothing on the bridge"(t, browser) {
-    // Only the page script can tell WebKit's worker of a close in the instant before its answer.
+    // Only the page script can tell WebKit's worker of a close before a prompt answer.
     const site = await startSite(t, browser, { pageScript: browser.name === "webkit" });
     const [steady] = await watchEverywhere(site, 1, ["a"]);
     const traffic = startTraffic(t, site.bridge, ["a"]);

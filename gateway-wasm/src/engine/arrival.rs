@@ -44,6 +44,8 @@ pub struct Marks {
     pub seen: Ids,
     /// Their latest request was refused by its server.
     pub refused: Ids,
+    /// The page script has closed their `EventSource`. Its word may overtake the request.
+    closed: Ids,
 }
 
 type Ids = Recent<String, 4096>;
@@ -63,6 +65,17 @@ impl Engine {
     /// A stream that closed with a mark that this run has not seen was lost along with an earlier one.
     pub fn has_seen(&self, mark: &str) -> bool {
         self.marks.seen.contains(&mark.into())
+    }
+
+    /// Other browsers cancel the response themselves.
+    pub(super) fn on_closed_early(&mut self, mark: &str) {
+        if self.browser != Browser::WebKit {
+            return;
+        }
+        self.marks.closed.put(mark.into());
+        for stream in self.streams.iter_mut().filter(|stream| stream.mark.as_deref() == Some(mark)) {
+            stream.finish(Finish::Error);
+        }
     }
 
     /// Why the gateway has stepped aside, if it has.
@@ -220,8 +233,11 @@ impl Engine {
     fn enter(&mut self, Arrival { id, join, .. }: Arrival, resume: Option<Resume>) {
         let is_updating = self.is_updating();
         let is_webkit = self.browser == Browser::WebKit;
+        let is_closed = join.mark.as_ref().and_then(Mark::id).is_some_and(|id| self.marks.closed.contains(&id.into()));
         let stream = self.add_stream(id, join, resume);
-        if is_updating {
+        if is_closed {
+            stream.finish(Finish::Error);
+        } else if is_updating {
             // An open response would keep the next worker waiting.
             stream.end_for_retry();
             stream.delay_retry();

@@ -1,17 +1,20 @@
 //! Ends a stream's response, but keeps the stream on its upstream until the page asks again.
 //!
 //! `keepalive` does that to cause an event in Firefox. WebKit needs it for a *roll call*: it never reports a request
-//! that was cancelled before its answer, and reads the response for ever. So the first answer is a redirect. A page
-//! that still wants the stream follows it, and is then answered at once. That leaves only an instant for an unseen
-//! cancel, and the page script reports those.
+//! that was cancelled before its answer, and reads the response for ever. So a late answer starts with a redirect, which
+//! only a page that still wants the stream follows. A prompt one does not, because after about one redirect in 500
+//! WebKit reports no later cancel either. The page script needs no roll call: it reports an early close itself.
 
 use super::stream::Stream;
-use super::{Browser, Engine, Finish, Join, MAX_BUFFER, Millis, StreamId};
+use super::{Engine, Join, MAX_BUFFER, Millis, StreamId};
 use crate::mark::Mark;
 use crate::request::Cursor;
 
 /// How long a parked stream's bytes are kept.
 const PARKING_LIMIT: Millis = 10_000;
+
+/// An answer that takes this long is late.
+pub const ROLL_CALL_AFTER: Millis = 1000;
 
 pub struct Parked {
     pub since: Millis,
@@ -26,10 +29,10 @@ pub enum Ticket {
     Mark(Mark),
 }
 
-/// Whether WebKit would follow a redirect straight back to the worker. Across origins it may send a preflight instead.
-pub fn can_answer_roll_call(Join { request, last_event_id, .. }: &Join) -> bool {
+/// WebKit must follow the redirect straight back to the worker. Across origins it may send a preflight instead.
+pub fn may_need_roll_call(Join { request, last_event_id, mark, .. }: &Join) -> bool {
     let is_simple = last_event_id.is_none() && request.headers.iter().all(|(name, _)| name.starts_with("accept"));
-    request.can_redirect() && (request.same_origin || is_simple)
+    mark.is_none() && request.can_redirect() && (request.same_origin || is_simple)
 }
 
 impl Engine {
@@ -38,14 +41,6 @@ impl Engine {
         let stream = self.streams.iter_mut().find(|stream| is_return_of(stream, join))?;
         stream.unpark();
         Some(stream.id)
-    }
-
-    pub(super) fn on_closed_early(&mut self, mark: &str) {
-        let is_unseen = |stream: &&mut Stream| self.browser == Browser::WebKit && stream.mark.as_deref() == Some(mark);
-        for stream in self.streams.iter_mut().filter(is_unseen) {
-            stream.parked = None;
-            stream.finish(Finish::Error);
-        }
     }
 
     pub(super) fn drop_overdue_parked_streams(&mut self) {

@@ -7,7 +7,7 @@ use super::gate::Gate;
 use super::group::Group;
 use super::link::Attachment;
 use super::notices::Notices;
-use super::parking::{Parked, Ticket, can_answer_roll_call};
+use super::parking::{Parked, ROLL_CALL_AFTER, Ticket, may_need_roll_call};
 use super::tape::Piece;
 use super::{Action, Browser, Finish, Head, Join, Millis, Resume, StreamId, UpstreamId};
 use crate::mark::Mark;
@@ -52,7 +52,7 @@ pub struct Stream {
     pub reader_lacks_cursor: bool,
     /// The mark to store the cursor under, until the shell has been told.
     untracked_mark: Option<String>,
-    /// The mark to redirect to before the response starts.
+    /// The mark to redirect to before the response starts, if that is late.
     roll_call: Option<Mark>,
     resume_is_unsent: bool,
     head: Option<Rc<Head>>,
@@ -77,7 +77,7 @@ impl Stream {
     ) -> Self {
         let mark = join.mark.as_ref().and_then(Mark::id).map(String::from);
         let marked_cursor = join.mark.as_ref().map(Mark::cursor).unwrap_or_default();
-        let has_roll_call = browser == Browser::WebKit && can_answer_roll_call(&join);
+        let has_roll_call = browser == Browser::WebKit && may_need_roll_call(&join);
         Self {
             id,
             roll_call: has_roll_call.then(|| Mark::Worker { id: format!("{}-{}", join.date, id.0) }),
@@ -265,7 +265,8 @@ impl Stream {
 
     /// Turns what is due into actions. Returns whether the stream goes on.
     pub fn flush(&mut self, now: Millis, actions: &mut Vec<Action>) -> bool {
-        if let Some(mark) = self.roll_call.take_if(|_| self.head_is_unsent && self.finish.is_none()) {
+        let is_late = now >= self.joined_at + ROLL_CALL_AFTER && self.finish.is_none();
+        if let Some(mark) = self.roll_call.take_if(|_| self.head_is_unsent).filter(|_| is_late) {
             actions.push(Action::Finish(self.id, Finish::Redirect(mark.on(&self.request.url))));
             self.parked = Some(Parked { since: now, ticket: Ticket::Mark(mark) });
         }

@@ -1,6 +1,7 @@
 //! How streams end, and how Firefox's worker is kept from ending.
 
 use tabwire_gateway::engine::{Browser, Finish, Input, Join, MAX_BUFFER, PAUSE_AT, Resume};
+use tabwire_gateway::mark::Mark;
 
 use crate::rig::{Rig, live, numbered, shared};
 
@@ -165,11 +166,27 @@ fn an_event_source_that_waits_for_its_head_can_keep_an_idle_worker_alive() {
 }
 
 #[test]
-fn in_webkit_a_stream_that_was_cancelled_before_its_head_is_found_out() {
+fn in_webkit_a_stream_that_was_cancelled_before_its_late_head_is_found_out() {
     let mut rig = Rig::new(Browser::WebKit);
-    let (kept, upstream) = rig.connect(shared("/kept", ""), "data: 1\n\n");
+    let kept = rig.join(shared("/kept", ""));
+    rig.join(shared("/cancelled", ""));
+    let upstreams = rig.open();
+    rig.wait(1000);
+    rig.answer(upstreams[0], "data: 1\n\n");
     rig.answers_roll_calls = false;
-    rig.connect(shared("/cancelled", ""), "data: 1\n\n");
+    rig.answer(upstreams[1], "data: 1\n\n");
     rig.wait(10_500);
-    assert_eq!((rig.open(), rig.response(kept).events(), rig.fetches.len()), (vec![upstream], vec!["1".into()], 2));
+    assert_eq!((rig.open(), rig.fetches.len()), (vec![upstreams[0]], 2));
+    assert_eq!(rig.response(kept).events(), ["1"]);
+}
+
+#[test]
+fn in_webkit_the_page_script_can_close_a_stream_before_or_after_its_request_arrives() {
+    let mut rig = Rig::new(Browser::WebKit);
+    let marked = |id: &str| Join { mark: Some(Mark::Page { id: id.into(), cursor: String::new() }), ..shared(id, "") };
+    rig.join(marked("/after"));
+    rig.handle(Input::ClosedEarly("/after"));
+    rig.handle(Input::ClosedEarly("/before"));
+    rig.join(marked("/before"));
+    assert_eq!((rig.open(), rig.status().streams), (vec![], 0));
 }

@@ -17,6 +17,11 @@ export class Reply {
    */
   #copy;
   /**
+   * WebKit reports no cancel once this has been garbage-collected.
+   * @type {Response | undefined}
+   */
+  response;
+  /**
    * Where `resume` is stored when the response ends.
    * @type {string | undefined}
    */
@@ -36,8 +41,9 @@ export class Reply {
    */
   constructor(event, isLikeEventSource, isWebKit) {
     this.request = event.request;
-    if (isWebKit && this.request.method !== "GET" && this.request.redirect === "follow")
+    if (isWebKit && this.request.method !== "GET" && this.request.redirect === "follow") {
       this.#copy = this.request.clone();
+    }
     this.isLikeEventSource = isLikeEventSource;
     event.respondWith(new Promise((resolve) => (this.#respond = resolve)));
   }
@@ -67,11 +73,12 @@ export class Reply {
     this.#copy = undefined;
     const body = new ReadableStream(source, new ByteLengthQueuingStrategy({ highWaterMark: 0 }));
     try {
-      this.#respond(new Response(body, head));
+      this.response = new Response(body, head);
     } catch {
       // Script cannot make every head that a server can send.
-      this.#respond(new Response(body, { headers: { "content-type": "text/event-stream" } }));
+      this.response = new Response(body, { headers: { "content-type": "text/event-stream" } });
     }
+    this.#respond(this.response);
   }
 
   /**
