@@ -1,7 +1,9 @@
 //! Takes out of the gateway what no visitor needs to download.
 
-use walrus::ir::{Call, Instr, InstrSeq, Unreachable, VisitorMut, dfs_pre_order_mut};
-use walrus::{FunctionId, Module};
+use std::ops::Range;
+
+use walrus::ir::{Call, Instr, InstrSeq, Unreachable, Value, VisitorMut, dfs_pre_order_mut};
+use walrus::{ConstExpr, DataKind, FunctionId, Module};
 
 /// In WebAssembly a panic prints nothing, and only traps. So these parts of a name mark functions that can just trap.
 const PANICS: [&str; 8] = [
@@ -27,6 +29,7 @@ const FORMATTERS: [&str; 5] = [
 /// Changes the module, and returns its glue to match.
 pub fn shrink(module: &mut Module, glue: &str) -> String {
     trap_in_place_of_panics(module);
+    blank_panic_locations(module);
     silence_formatters(module);
     walrus::passes::gc::run(module);
     shorten_imports(module, strip_comments(glue))
@@ -50,6 +53,30 @@ impl VisitorMut for PanicCalls {
         sequence.truncate(call - arguments);
         sequence.push((Instr::Unreachable(Unreachable {}), Default::default()));
     }
+}
+
+/// With no panic left to print them, the places in the source are dead data. Zeros compress to almost nothing.
+fn blank_panic_locations(module: &mut Module) {
+    for id in module.data.iter().map(|segment| segment.id()).collect::<Vec<_>>() {
+        let segment = module.data.get_mut(id);
+        let DataKind::Active { offset: ConstExpr::Value(Value::I32(base)), .. } = segment.kind else { continue };
+        let records = (0..segment.value.len()).filter(|at| (base as usize + at).is_multiple_of(4));
+        let dead: Vec<_> = records.filter_map(|at| location_at(&segment.value, base as usize, at)).flatten().collect();
+        for bytes in dead {
+            segment.value[bytes].fill(0);
+        }
+    }
+}
+
+/// The bytes of a `panic::Location` and of its file's name. It is four words: the name's address and length, a line
+/// and a column. `base` is the address of `data`.
+fn location_at(data: &[u8], base: usize, at: usize) -> Option<[Range<usize>; 2]> {
+    let record = at..at + 16;
+    let (words, _) = data.get(record.clone())?.as_chunks();
+    let start = (u32::from_le_bytes(words[0]) as usize).checked_sub(base)?;
+    let name = start..start + u32::from_le_bytes(words[1]) as usize;
+    let text = data.get(name.clone())?;
+    (text.ends_with(b".rs") && text.iter().all(u8::is_ascii_graphic)).then_some([record, name])
 }
 
 fn silence_formatters(module: &mut Module) {
