@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::{
-    Router,
+    Extension, Router,
     extract::Request,
     http::{Method, header},
     response::{IntoResponse, Response},
@@ -11,7 +11,7 @@ use axum::{
 use tabwire_proxy::{Peer, Proxy};
 use tower::ServiceExt;
 
-use super::{routes::router, status, takeover};
+use super::{api, api_guard, routes::router, status, takeover};
 use crate::{
     bridge::Bridge,
     demo::PlainApp,
@@ -100,13 +100,32 @@ impl Front {
             self.bridge.refusals_at(uri.path()).record(&refusal, Subject::default());
             return refusal.into_response();
         }
-        let Ok(mut response) = self.router.clone().oneshot(request).await;
+        let mut response = match is_publish(&request) {
+            true => publish(&self.bridge, request).await,
+            false => self.router.clone().oneshot(request).await.into_response(),
+        };
         // A route that knows more of the caller has recorded its refusal, and left none in the response.
         if response.extensions().get::<Refusal>().is_some() && uri.path() != "/readyz" {
             record_refusal(&self.bridge.refusals_at(uri.path()), &mut response, Subject::default);
         }
         response
     }
+}
+
+fn is_publish(request: &Request) -> bool {
+    let route = request.uri().path().strip_prefix("/apps/").and_then(|rest| rest.split_once('/'));
+    request.method() == Method::POST && route.is_some_and(|(id, route)| !id.is_empty() && route == "events")
+}
+
+/// Does what the router would. Most requests are publishes, and its layers would add a tenth to their cost.
+async fn publish(bridge: &Bridge, request: Request) -> Response {
+    let (parts, body) = request.into_parts();
+    let (caller, body) = match api_guard::authorize(bridge, &parts, body).await {
+        Ok(authorized) => authorized,
+        Err(refused) => return refused,
+    };
+    let response = api::events::publish(Extension(caller), body.clone()).await.into_response();
+    api_guard::record(bridge, &parts.uri, &body, response)
 }
 
 /// What follows [`OWN_PREFIX`], if the path is below it.

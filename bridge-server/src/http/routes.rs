@@ -36,6 +36,7 @@ pub fn router(bridge: Arc<Bridge>, demo: Option<PlainApp>) -> Router {
         .route_layer(from_fn(api::channels::ask_upstream));
 
     let servers = Router::new()
+        // `Front` answers a POST before it gets here. This entry refuses other methods.
         .route("/apps/{id}/events", post(api::events::publish))
         .route("/apps/{id}/batch_events", post(api::events::publish_batch))
         .route("/apps/{id}/cursor", get(api::events::cursor))
