@@ -6,7 +6,7 @@ use tabwire_protocol::cursor::Cursor;
 
 use super::{
     Priority, Shard,
-    schedule::{MAX_REST, STRIDE},
+    schedule::{BURST_GAP, STRIDE},
     streams::DIRECT,
 };
 use crate::{
@@ -98,7 +98,7 @@ impl Shard {
             }
             let priority = if audience.len() <= STRIDE {
                 Priority::Prompt
-            } else if entry.priority.is_some() || entry.wire.was_written_within(MAX_REST, now) {
+            } else if entry.priority.is_some() || entry.wire.was_written_within(BURST_GAP, now) {
                 Priority::Burst
             } else {
                 Priority::Bulk

@@ -13,8 +13,12 @@ use super::Slot;
 
 /// Other tasks, publishes among them, get a turn after this many writes.
 pub const STRIDE: usize = 32;
+/// As many as one commit can have events, or publishes to single users would outrun their deliveries.
+const PROMPT_STRIDE: usize = 256;
 /// A longer rest adds latency and, as measured, no throughput.
-pub const MAX_REST: Duration = Duration::from_millis(30);
+const MAX_REST: Duration = Duration::from_millis(8);
+/// A channel is in a burst if its next event comes this soon after a write.
+pub const BURST_GAP: Duration = Duration::from_millis(30);
 /// The timer cannot wait for less.
 const MIN_REST: Duration = Duration::from_millis(1);
 
@@ -23,6 +27,8 @@ const MIN_REST: Duration = Duration::from_millis(1);
 pub enum Priority {
     /// One of a few connections that have something new.
     Prompt,
+    /// It is catching up, a page at a time.
+    Replay,
     /// One of many.
     Bulk,
     /// One of many, and written only a moment ago.
@@ -38,6 +44,7 @@ pub enum Next {
 
 pub struct Schedule {
     prompt: VecDeque<Slot>,
+    replay: VecDeque<Slot>,
     bulk: VecDeque<Slot>,
     burst: Vec<Slot>,
     /// How many of the first in `bulk` are to be written before this round is over.
@@ -54,6 +61,7 @@ impl Schedule {
     pub fn new(shards: usize) -> Self {
         Self {
             prompt: VecDeque::new(),
+            replay: VecDeque::new(),
             bulk: VecDeque::new(),
             burst: Vec::new(),
             round_left: 0,
@@ -72,6 +80,7 @@ impl Schedule {
         *current = Some(priority);
         match priority {
             Priority::Prompt => self.prompt.push_back(slot),
+            Priority::Replay => self.replay.push_back(slot),
             Priority::Bulk => self.bulk.push_back(slot),
             Priority::Burst => self.burst.push(slot),
         }
@@ -94,8 +103,13 @@ impl Schedule {
             self.round_left = self.bulk.len();
             self.round_cost = Duration::ZERO;
         }
-        let prompt = self.prompt.drain(..STRIDE.min(self.prompt.len()));
+        let prompt = self.prompt.drain(..PROMPT_STRIDE.min(self.prompt.len()));
         prompt.chain(self.bulk.drain(..STRIDE.min(self.bulk.len()))).collect()
+    }
+
+    /// A replay's write may be a hundred times the size of another, so the caller takes these one by one.
+    pub fn next_replay(&mut self) -> Option<Slot> {
+        self.replay.pop_front()
     }
 
     /// Takes the times between which the last stride was written, and says when the next is due.
@@ -106,7 +120,7 @@ impl Schedule {
             let rest = (self.round_cost * self.rest_factor).min(MAX_REST);
             self.rest_until = (rest >= MIN_REST).then(|| now + rest);
         }
-        if !self.prompt.is_empty() || !self.bulk.is_empty() {
+        if !self.prompt.is_empty() || !self.replay.is_empty() || !self.bulk.is_empty() {
             return Next::Now;
         }
         if self.burst.is_empty() {
@@ -153,6 +167,18 @@ mod tests {
         assert!(schedule.is_congested());
         assert_eq!(schedule.finish_stride(start + 3 * MS, start + 4 * MS), Next::Idle);
         assert!(!schedule.is_congested());
+    }
+
+    #[test]
+    fn replays_wait_apart_and_keep_the_shard_awake() {
+        let now = Instant::now();
+        let mut schedule = Schedule::new(1);
+        schedule.add(1, &mut None, Priority::Replay);
+        schedule.add(2, &mut None, Priority::Bulk);
+        assert_eq!(schedule.stride(now), [2]);
+        assert_eq!(schedule.finish_stride(now, now), Next::Now);
+        assert_eq!(schedule.next_replay(), Some(1));
+        assert_eq!(schedule.finish_stride(now, now), Next::Idle);
     }
 
     #[test]

@@ -2,11 +2,17 @@
 
 use std::{mem, sync::Arc, time::Instant};
 
-use super::{Locked, Priority, Shard, Slot, schedule::Next};
+use super::{
+    Locked, Priority, Shard, Slot,
+    schedule::{Next, STRIDE},
+};
 use crate::{
     hub::{SharedPage, Step},
     refusal::Result,
 };
+
+/// A turn writes no further replay after this many bytes, so that a storm leaves gaps for other apps.
+const REPLAY_BYTES: usize = 64 << 10;
 
 /// Something that a connection needs from the history. It has one at a time.
 pub struct Fetch {
@@ -19,7 +25,7 @@ pub struct Fetch {
 impl Locked<'_> {
     /// Takes the answer to a [`Fetch`].
     pub(super) fn finish_fetch(&mut self, step: &Step, fetched: Result<Arc<SharedPage>>) {
-        self.priority = Priority::Bulk;
+        self.priority = Priority::Replay;
         self.entry().is_fetching = false;
         match fetched {
             Ok(page) => self.connection().take_page(step, &page),
@@ -35,9 +41,11 @@ impl Shard {
         for slot in self.wakeups.take() {
             if let Some(entry) = self.entries.get_mut(slot) {
                 entry.wire.mark_ready();
-                self.schedule.add(slot, &mut entry.priority, Priority::Bulk);
+                let priority = if entry.connection.is_catching_up() { Priority::Replay } else { Priority::Bulk };
+                self.schedule.add(slot, &mut entry.priority, priority);
             }
         }
+        self.write_replays(clock());
         let started = clock();
         for slot in self.schedule.stride(started) {
             self.write(slot, started);
@@ -52,6 +60,18 @@ impl Shard {
     /// Has a connection written, at the latest when its priority says.
     pub(super) fn flush(&mut self, slot: Slot, priority: Priority) {
         self.schedule.add(slot, &mut self.entries[slot].priority, priority);
+    }
+
+    fn write_replays(&mut self, now: Instant) {
+        let mut bytes = 0;
+        for _ in 0..STRIDE {
+            let Some(slot) = self.schedule.next_replay() else { return };
+            bytes += self.entries.get(slot).map_or(0, |entry| entry.connection.output.queued_bytes());
+            self.write(slot, now);
+            if bytes >= REPLAY_BYTES {
+                return;
+            }
+        }
     }
 
     fn write(&mut self, slot: Slot, now: Instant) {
