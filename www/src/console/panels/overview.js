@@ -28,6 +28,7 @@ export function overviewPanel(api) {
   const counts = COUNTS.map(({ name }) => figure(name));
   const refused = figure(h("a", { href: "#find" }, "Last refusal"));
   const failing = figure(h("a", { href: "#webhooks" }, "Failing webhooks"));
+  for (const { element } of [refused, failing]) element.classList.add("wide");
   const chart = rateChart();
   const channels = channelCards(api);
 
@@ -46,7 +47,7 @@ export function overviewPanel(api) {
     else failing.show("0", `Of ${count(endpoints.length, "endpoint")}`);
   }
 
-  const figures = h("dl", { class: "figures six" }, ...[...counts, refused, failing].map(({ element }) => element));
+  const figures = h("dl", { class: "figures four" }, ...[...counts, refused, failing].map(({ element }) => element));
   return {
     title: "Overview",
     summary: "This node’s connections, and the app’s events and channels.",
