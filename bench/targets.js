@@ -160,6 +160,15 @@ export const TARGETS = [
     judge: ({ shared, linked }) => [`${millis(shared)} shared, ${millis(linked)} linked`, Math.max(shared, linked) < 2],
   },
   {
+    workload: "toll",
+    measure: "Time that a running worker adds to other requests",
+    goal: "median under 1 ms",
+    judge: ({ navigation, image, fetch }) => [
+      `navigation ${millis(navigation)}, image ${millis(image)}, \`fetch\` ${millis(fetch)}`,
+      Math.max(navigation, image, fetch) < 1,
+    ],
+  },
+  {
     workload: "tabs",
     measure: "50 tabs at 200 events a second",
     goal: `no loss; under ${bytes(FLAT_BYTES)} of growth after the warm-up`,

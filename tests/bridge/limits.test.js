@@ -172,5 +172,6 @@ test("running out of file descriptors stops neither open streams nor the bridge"
   await sleep(500);
   assert.ok(child.lines.length < 200, "the log is not flooded");
   for (const reply of crowd) reply.socket.destroy();
-  await fence(bridge, "a", socket, await listen(t, bridge, ["a"]));
+  const newcomer = await until(() => listen(t, bridge, ["a"]), "the bridge to see that the crowd has gone");
+  await fence(bridge, "a", socket, newcomer);
 });
