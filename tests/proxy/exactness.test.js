@@ -71,6 +71,18 @@ inEachBrowser("exactness", (browser) => {
     assert.notEqual(await tab.until(() => seen.it.end), "clean");
   });
 
+  test("a POST that is aborted before its late head fails at once, and is closed at the app", async (t) => {
+    const responses = [];
+    const app = await startApp(t, { "/think": (_, response) => responses.push(response) });
+    const [tab] = await openTabs(browser, (await runProxy(t, app.url)).url);
+    await tab.evaluate((headers) => void read("it", "/think", { method: "POST", headers }), ASKS);
+    const response = await until(() => responses[0]);
+    await tab.evaluate(() => seen.it.close());
+    assert.equal(await tab.until(() => seen.it.end), "AbortError");
+    response.writeHead(200, STREAM).write("data: too late\n\n");
+    await until(() => response.destroyed, "the app to see the close");
+  });
+
   test("an XMLHttpRequest that streams is carried from its second request, and no other request is touched", async (t) => {
     const app = await startApp(t);
     const proxy = await runProxy(t, app.url);

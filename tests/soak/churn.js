@@ -26,9 +26,11 @@ function follow(urls) {
 }
 
 /** Runs in the page. It opens streams and closes them before or just after their first bytes. */
-async function flicker(urls, delays) {
+async function flicker(urls, delays, waitsForOpen) {
   for (const delay of delays) {
     const sources = urls.map((url) => new EventSource(url));
+    const isSettled = (source) => new Promise((resolve) => (source.onopen = source.onerror = resolve));
+    if (waitsForOpen) await Promise.all(sources.map(isSettled));
     // A hidden tab's timers are slowed, and its messages are not.
     for (const end = performance.now() + delay; performance.now() < end;) {
       const { port1, port2 } = new MessageChannel();
@@ -95,7 +97,9 @@ export class Churn {
 
   async #flicker(tab) {
     const delays = Array.from({ length: 10 }, () => this.random.below(40));
-    await tab.evaluate(flicker, this.#urls("flicker"), delays);
+    // Only the page script can tell WebKit's worker of every close before an answer. The manual lists that difference.
+    const waitsForOpen = this.browser.name === "webkit" && !(await tab.evaluate(() => "tabwire" in window));
+    await tab.evaluate(flicker, this.#urls("flicker"), delays, waitsForOpen);
     this.counts.flickers += delays.length;
   }
 

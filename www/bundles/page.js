@@ -1706,6 +1706,26 @@
     return new PusherSocket({ url: url2, appUrl: `http${address}`, host, gateway: gateway2, openWebSocket });
   }
 
+  // www/src/page/late-abort.js
+  function hidesEarlyAborts() {
+    return navigator.vendor === "Apple Computer, Inc.";
+  }
+  function withLateAbort(send) {
+    return (request2, { signal, ...init }) => {
+      if (!signal || signal.aborted) return send(request2, { ...init, signal });
+      const late = new AbortController();
+      const answer = send(request2, { ...init, signal: late.signal });
+      return new Promise((resolve, reject) => {
+        const settled = answer.then(resolve, reject);
+        function onAbort({ reason }) {
+          reject(reason);
+          void settled.then(() => late.abort(reason));
+        }
+        signal.addEventListener("abort", () => onAbort(signal), { once: true });
+      });
+    };
+  }
+
   // www/src/page/stream-routes.js
   var STREAM_TYPES = /^(text\/event-stream|application\/x-ndjson)\s*(;|$)/i;
   var STORAGE_KEY = "tabwire:streams:1";
@@ -1746,13 +1766,17 @@
   }
   function watchFetch(gateway2) {
     const original = window.fetch;
+    const sendWithLateAbort = withLateAbort(original);
     const waitingSince = /* @__PURE__ */ new Map();
     patchMethod(window, "fetch", (_self, [input, init], proceed) => {
       const call2 = describeFetch(input, init);
       if (!call2 || call2.outlivesPage) return proceed();
       if (call2.asksForStream) {
         const wait = gateway2.hold?.waitToStream();
-        return admitRedirect(call2.url, wait ? fetchAfter(wait, original, input, init) : proceed());
+        return admitRedirect(
+          call2.url,
+          wait || hidesEarlyAborts() ? fetchAfter(wait, fetchStream, input, init) : proceed()
+        );
       }
       const route = routeOf(call2.method, call2.url);
       if (!route) return proceed();
@@ -1762,7 +1786,10 @@
     });
     function fetchMarked(request2, init) {
       if (gateway2.controller) request2.headers.set(MARK, "stream");
-      return original(request2, init);
+      return fetchStream(request2, init);
+    }
+    function fetchStream(request2, init) {
+      return gateway2.controller && hidesEarlyAborts() ? sendWithLateAbort(request2, init) : original(request2, init);
     }
     async function watch(route, answer) {
       const isOldest = !route.startsWith("GET ") && !waitingSince.has(route);

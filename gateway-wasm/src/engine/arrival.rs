@@ -255,6 +255,9 @@ impl Engine {
             group.is_one_shot.set(self.one_shot_keys.contains(&group.hash()));
             Rc::new(group)
         });
+        for earlier in &mut self.streams {
+            earlier.has_twin |= earlier.client == join.client && Rc::ptr_eq(&earlier.group, &group);
+        }
         let index = self.streams.partition_point(|stream| stream.id < id);
         self.streams.insert(index, Stream::new(self.now, id, join, resume, group, self.browser));
         &mut self.streams[index]

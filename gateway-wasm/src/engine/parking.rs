@@ -1,9 +1,10 @@
 //! Ends a stream's response, but keeps the stream on its upstream until the page asks again.
 //!
 //! `keepalive` does that to cause an event in Firefox. WebKit needs it for a *roll call*: it never reports a request
-//! that was cancelled before its answer, and reads the response for ever. So a late answer starts with a redirect, which
-//! only a page that still wants the stream follows. A prompt one does not, because after about one redirect in 500
-//! WebKit reports no later cancel either. The page script needs no roll call: it reports an early close itself.
+//! that was cancelled before its answer, and reads the response for ever. So an answer that is late, or that its
+//! page has asked for again, starts with a redirect, which only a page that still wants it follows. Other answers do not,
+//! because after about one redirect in 500 WebKit reports no later cancel either. The page script needs no roll call: it
+//! reports an early close itself.
 
 use super::stream::Stream;
 use super::{Engine, Join, MAX_BUFFER, Millis, StreamId};

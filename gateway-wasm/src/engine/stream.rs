@@ -52,7 +52,9 @@ pub struct Stream {
     pub reader_lacks_cursor: bool,
     /// The mark to store the cursor under, until the shell has been told.
     untracked_mark: Option<String>,
-    /// The mark to redirect to before the response starts, if that is late.
+    /// Its page has since asked for the same again, as it would after closing this one.
+    pub has_twin: bool,
+    /// The mark to redirect to before the response starts, if it may have been cancelled by then.
     roll_call: Option<Mark>,
     resume_is_unsent: bool,
     head: Option<Rc<Head>>,
@@ -98,6 +100,7 @@ impl Stream {
             absent_since: None,
             is_behind: false,
             link_failures: 0,
+            has_twin: false,
             head: None,
             head_is_unsent: false,
             unsent: Vec::new(),
@@ -265,8 +268,8 @@ impl Stream {
 
     /// Turns what is due into actions. Returns whether the stream goes on.
     pub fn flush(&mut self, now: Millis, actions: &mut Vec<Action>) -> bool {
-        let is_late = now >= self.joined_at + ROLL_CALL_AFTER && self.finish.is_none();
-        if let Some(mark) = self.roll_call.take_if(|_| self.head_is_unsent).filter(|_| is_late) {
+        let is_doubted = (self.has_twin || now >= self.joined_at + ROLL_CALL_AFTER) && self.finish.is_none();
+        if let Some(mark) = self.roll_call.take_if(|_| self.head_is_unsent).filter(|_| is_doubted) {
             actions.push(Action::Finish(self.id, Finish::Redirect(mark.on(&self.request.url))));
             self.parked = Some(Parked { since: now, ticket: Ticket::Mark(mark) });
         }

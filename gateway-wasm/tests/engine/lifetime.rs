@@ -181,6 +181,19 @@ fn in_webkit_a_stream_that_was_cancelled_before_its_late_head_is_found_out() {
 }
 
 #[test]
+fn in_webkit_a_stream_that_its_page_opens_again_is_checked_at_once() {
+    let mut rig = Rig::new(Browser::WebKit);
+    rig.answers_roll_calls = false;
+    let (closed, reopened) = (rig.join(shared("/s", "")), rig.join(shared("/s", "")));
+    for upstream in rig.open() {
+        rig.answer(upstream, "data: 1\n\n");
+    }
+    assert!(matches!(rig.response(closed).finish, Some(Finish::Redirect(_))));
+    rig.wait(10_500);
+    assert_eq!((rig.status().streams, rig.response(reopened).events()), (1, vec!["1".into()]));
+}
+
+#[test]
 fn in_webkit_the_page_script_can_close_a_stream_before_or_after_its_request_arrives() {
     let mut rig = Rig::new(Browser::WebKit);
     let marked = |id: &str| Join { mark: Some(Mark::Page { id: id.into(), cursor: String::new() }), ..shared(id, "") };

@@ -1,6 +1,7 @@
 // Behind the proxy, finds the requests that are answered with a stream though their `Accept` does not ask for one, and
 // marks the next ones for the gateway. The gateway leaves every other request to the browser.
 import { describeFetch, fetchAfter } from "./fetch-hold.js";
+import { hidesEarlyAborts, withLateAbort } from "./late-abort.js";
 import { patchMethod } from "./patch.js";
 import { isStreamRoute, learnRoute, routeOf } from "./stream-routes.js";
 
@@ -20,6 +21,7 @@ export function findStreams(gateway) {
 /** @param {Gateway} gateway */
 function watchFetch(gateway) {
   const original = window.fetch;
+  const sendWithLateAbort = withLateAbort(original);
   /**
    * When each route's oldest unanswered request was sent.
    * @type {Map<string, number>}
@@ -31,7 +33,10 @@ function watchFetch(gateway) {
     if (!call || call.outlivesPage) return proceed();
     if (call.asksForStream) {
       const wait = gateway.hold?.waitToStream();
-      return admitRedirect(call.url, wait ? fetchAfter(wait, original, input, init) : proceed());
+      return admitRedirect(
+        call.url,
+        wait || hidesEarlyAborts() ? fetchAfter(wait, fetchStream, input, init) : proceed(),
+      );
     }
     const route = routeOf(call.method, call.url);
     if (!route) return proceed();
@@ -43,7 +48,12 @@ function watchFetch(gateway) {
   /** @type {(request: Request, init: RequestInit) => Promise<Response>} */
   function fetchMarked(request, init) {
     if (gateway.controller) request.headers.set(MARK, "stream");
-    return original(request, init);
+    return fetchStream(request, init);
+  }
+
+  /** @type {(request: Request, init: RequestInit) => Promise<Response>} */
+  function fetchStream(request, init) {
+    return gateway.controller && hidesEarlyAborts() ? sendWithLateAbort(request, init) : original(request, init);
   }
 
   /** @type {(route: string, answer: Promise<Response>) => Promise<Response>} */
