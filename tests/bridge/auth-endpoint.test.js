@@ -85,7 +85,7 @@ test("a 200 is not enough: the signature must be right", async (t) => {
   }
 });
 
-test("an endpoint in trouble is a passing fault, so that EventSource comes back", async (t) => {
+test("an endpoint in trouble is a temporary error, so that EventSource comes back", async (t) => {
   const { app, bridge } = await start(t);
   for (const answer of [[500], [503], [429], [], [200, " ".repeat(8 << 20)]]) {
     app.answer = () => answer;

@@ -109,7 +109,7 @@ class Run {
 
   async compare() {
     await this.#flush();
-    for (const stream of this.open) await this.both((side) => side.normalised(stream));
+    await Promise.all(this.open.map((stream) => this.both((side) => side.normalised(stream))));
     if (this.open.length > 0) await this.site.onOneLink(this.open.length);
   }
 
@@ -119,7 +119,7 @@ class Run {
     const arrived = new RegExp(`${mark}[^]*\n\n$`);
     await this.both(async (side) => {
       await side.bridge.publish("marks", "message", mark);
-      for (const stream of this.open) await until(async () => arrived.test(await side.text(stream)), mark);
+      await Promise.all(this.open.map((stream) => until(async () => arrived.test(await side.text(stream)), mark)));
     });
   }
 

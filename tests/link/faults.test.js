@@ -12,14 +12,14 @@ async function watchEverywhere(site, tabCount, channels) {
     const urls = channels.map((channel) => site.url(channel, `tab-${index}`));
     streams.push(...(await site.watchAll(await site.open(), urls)));
   }
-  for (const stream of streams) await stream.subscribed();
+  await Promise.all(streams.map((stream) => stream.subscribed()));
   await site.onOneLink(streams.length);
   return streams;
 }
 
 /** Waits until each stream has been greeted `count` times, so has reconnected one time fewer. */
 async function greeted(streams, count) {
-  for (const stream of streams) await stream.received("pusher:connection_established", count);
+  await Promise.all(streams.map((stream) => stream.received("pusher:connection_established", count)));
 }
 
 inEachBrowser({

@@ -176,7 +176,7 @@ export function startTraffic(t, bridge, channels) {
 
 /** Each stream got exactly `sent`, in order, and no gap. */
 export async function assertComplete(streams, sent) {
-  for (const stream of streams) {
+  async function check(stream) {
     await stream.tab.until(
       (name, last) => streams[name].events.some(({ data }) => data === last),
       stream.name,
@@ -185,4 +185,5 @@ export async function assertComplete(streams, sent) {
     assert.deepEqual(await stream.messages(), sent);
     assert.deepEqual(await stream.received("tabwire:gap"), []);
   }
+  await Promise.all(streams.map(check));
 }
