@@ -41,6 +41,7 @@ async function measure(t, events) {
   });
   const sources = [{ ...direct, url: `${direct.url}/native` }, shared, channel(directBridge), channel(linked)];
   const rules = ["/native", "/app/native/sse"].map((path) => ({ path, mode: "direct" }));
+  rules.push({ path: `${shared.url}/*`, mode: "share" });
 
   const tabs = await openTabs(await launch(t), TABS, await startSite(t, linked, rules));
   const urls = sources.map(({ url }) => url);
