@@ -15,7 +15,7 @@ use super::Slot;
 pub const STRIDE: usize = 32;
 /// As many as one commit can have events, or publishes to single users would outrun their deliveries.
 const PROMPT_STRIDE: usize = 256;
-/// A longer rest adds latency and, as measured, no throughput.
+/// A longer rest adds latency and, as measured, no throughput. It is multiplied by the shards, whose rounds are shorter.
 const MAX_REST: Duration = Duration::from_millis(8);
 /// A channel is in a burst if its next event comes this soon after a write.
 pub const BURST_GAP: Duration = Duration::from_millis(30);
@@ -53,6 +53,7 @@ pub struct Schedule {
     rest_until: Option<Instant>,
     /// A rest lasts this many times the cost of the round before it.
     rest_factor: u32,
+    max_rest: Duration,
     is_congested: bool,
 }
 
@@ -68,6 +69,7 @@ impl Schedule {
             round_cost: Duration::ZERO,
             rest_until: None,
             rest_factor: 4 * shards as u32 - 1,
+            max_rest: (MAX_REST * shards as u32).min(BURST_GAP),
             is_congested: false,
         }
     }
@@ -117,7 +119,7 @@ impl Schedule {
         if self.round_left > 0 {
             self.round_left = self.round_left.saturating_sub(STRIDE);
             self.round_cost += now - started;
-            let rest = (self.round_cost * self.rest_factor).min(MAX_REST);
+            let rest = (self.round_cost * self.rest_factor).min(self.max_rest);
             self.rest_until = (rest >= MIN_REST).then(|| now + rest);
         }
         if !self.prompt.is_empty() || !self.replay.is_empty() || !self.bulk.is_empty() {
