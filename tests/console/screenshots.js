@@ -20,6 +20,7 @@ const isWanted = (name) => names.length === 0 || names.includes(name);
 
 async function save(page, name) {
   await page.mouse.move(0, 0);
+  await page.evaluate(() => scrollTo(0, 0));
   if (isWanted(name)) await page.screenshot({ path: path.join(folder, `${name}.png`) });
 }
 
