@@ -9,7 +9,7 @@ import { Failure, main, run } from "./run.js";
 /** @typedef {[name: string, run: () => Promise<unknown>]} Check */
 
 /** Most black-box tests wait more than they compute, so more files run at once than there are cores. */
-const FILES_AT_ONCE = 4;
+const FILES_AT_ONCE = 3;
 const FILE_TIMEOUT_MS = 10 * 60_000;
 
 /** @type {Need[]} */

@@ -68,7 +68,8 @@ async function perform(t, browser, setup, script, play) {
 
 for (const name of BROWSERS) {
   // Scenarios mostly wait. The longest is native Firefox, which holds a second fetch of an open URL for 20 s.
-  test(name, { concurrency: 3 }, async (t) => {
+  // In WebKit each tab is a window with a process of its own, and more than one scenario's would swamp two cores.
+  test(name, { concurrency: name === "webkit" ? 1 : 3 }, async (t) => {
     const browser = await launch(t, name);
     const runs = LIBRARIES.flatMap(({ client, scenarios }) => {
       const script = bundle(client);
