@@ -7,7 +7,10 @@ use tabwire_protocol::proxy_link::{Ack, Decoder, MalformedFrame, Receiver, Sende
 
 const WINDOW: usize = 256;
 
-fuzz_target!(|input: (Vec<(u64, StreamId, Vec<(StreamId, u64)>)>, [u8; 4], &[u8])| {
+/// The fields of an `Ack`, as a tuple, which the fuzzer knows how to make.
+type AckFields = (u64, StreamId, Vec<(StreamId, u64)>);
+
+fuzz_target!(|input: (Vec<AckFields>, [u8; 4], &[u8])| {
     let (acks, sizes, bytes) = input;
 
     let whole = encode_again([bytes]);
