@@ -4,6 +4,7 @@ import path from "node:path";
 import { build } from "esbuild";
 import express from "express";
 import { ROOT } from "../../scripts/programs.js";
+import { reset } from "../support/reset.js";
 import { listen } from "../support/scope.js";
 
 export const DIST = path.join(ROOT, "www/dist");
@@ -52,7 +53,7 @@ export async function startSite(t) {
       return open.size;
     },
     /** Resets their connections. */
-    cut: () => open.forEach((response) => response.socket?.resetAndDestroy()),
+    cut: () => open.forEach((response) => reset(response.socket)),
     /** Ends them cleanly. */
     end: () => open.forEach((response) => response.end()),
   };

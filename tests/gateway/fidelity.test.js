@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
+import { reset } from "../support/reset.js";
 import { sleep, until } from "../support/wait.js";
 import { SHARE, STREAM, assertComplete, inEachBrowser, logged, seen, startSite, watch } from "./site.js";
 
@@ -33,7 +34,7 @@ const ANSWERS = {
   "no-answer": (response) => response.socket.destroy(),
   broken(response) {
     response.writeHead(200, STREAM).write("data: a\n\n");
-    setTimeout(() => response.socket?.resetAndDestroy(), 700);
+    setTimeout(() => reset(response.socket), 700);
   },
 };
 

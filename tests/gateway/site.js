@@ -6,6 +6,7 @@ import path from "node:path";
 import { after, afterEach, describe } from "node:test";
 import { ROOT } from "../../scripts/programs.js";
 import { BROWSERS, launch } from "../support/browser.js";
+import { reset } from "../support/reset.js";
 import { defer, listen } from "../support/scope.js";
 import { until } from "../support/wait.js";
 
@@ -153,7 +154,7 @@ class Feed {
   }
 
   cut() {
-    for (const response of this.open) response.socket.resetAndDestroy();
+    for (const response of this.open) reset(response.socket);
     this.open.clear();
   }
 

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import net from "node:net";
 import { Transform } from "node:stream";
+import { reset } from "./reset.js";
 import { defer } from "./scope.js";
 
 const STREAM_HEAD = /^HTTP\/1\.1 200 .*\r\n(?:.+\r\n)*?content-type: text\/event-stream/i;
@@ -60,7 +61,7 @@ class TcpProxy {
     for (const pair of this.#pairs) {
       if (pair.streaming ? idleOnly : streamsOnly) continue;
       this.#pairs.delete(pair);
-      pair.client.resetAndDestroy();
+      reset(pair.client);
       pair.server.destroy();
     }
   }
@@ -82,7 +83,7 @@ class TcpProxy {
   }
 
   #accept(client) {
-    if (this.refusing) return void client.resetAndDestroy();
+    if (this.refusing) return void reset(client);
     const port = typeof this.target === "number" ? this.target : Number(new URL(this.target).port);
     const server = net.connect({ port, host: "127.0.0.1", noDelay: true });
     const pair = { client, server, streaming: false, tail: "" };
@@ -101,7 +102,7 @@ class TcpProxy {
     });
     client.pipe(server);
     (this.rewrite ? server.pipe(mapping(this.rewrite)) : server).pipe(client);
-    server.on("error", () => client.resetAndDestroy());
+    server.on("error", () => reset(client));
     client.on("error", () => server.destroy());
     client.on("close", () => {
       this.#pairs.delete(pair);
