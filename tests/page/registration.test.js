@@ -8,7 +8,7 @@ import { VitePWA } from "vite-plugin-pwa";
 import { ROOT } from "../../scripts/programs.js";
 import { assertComplete, built, inEachBrowser, watch } from "../gateway/site.js";
 import { tempDir } from "../support/scope.js";
-import { until } from "../support/wait.js";
+import { until, within } from "../support/wait.js";
 import { TAG, script, startSite, tag } from "./site.js";
 
 const PROXY_TAG = `<script src="/_tabwire/tabwire.js?v=1" data-scope="/" data-proxy data-hold="30000"></script>`;
@@ -54,6 +54,20 @@ function serveAsProxy(site) {
     script(built("sw.js"), { "service-worker-allowed": "/" })(request, response);
   };
   return requests;
+}
+
+/** Makes the worker wait in an event. Once it does, this gives the function that lets it go on. */
+function pauseWorker(site, type) {
+  site.worker += `\naddEventListener("${type}", (event) => event.waitUntil(fetch("/${type}")));`;
+  return new Promise((resolve) => (site.routes[`/${type}`] = (_, response) => resolve(() => response.end())));
+}
+
+/** Opens a page that runs the page script, and then blocks until `work` is done. */
+function openBusyPage(browser, site, work) {
+  const block = `const request = new XMLHttpRequest(); request.open("GET", "/work", false); request.send();`;
+  site.routes["/busy"] = site.page(`${TAG}<script>${block}</script>`);
+  site.routes["/work"] = (_, response) => work().finally(() => response.end());
+  return browser.open(`${site.url}/busy`);
 }
 
 const controllerOf = (tab) => tab.evaluate(() => new URL(navigator.serviceWorker.controller.scriptURL).pathname);
@@ -124,6 +138,34 @@ inEachBrowser("the page script and the site's workers", (browser) => {
     site.routes["/sw.js"] = serve;
     serve(...exchange);
     for (const tab of tabs) assert.equal(await tab.evaluate(() => tabwire.ready), true);
+  });
+
+  test("a page that is busy until another's worker has been activated gets the gateway too", async (t) => {
+    const site = await startSite(t);
+    const installing = pauseWorker(site, "install");
+    const first = await browser.open(`${site.url}/scripted`);
+    const finishInstall = await installing;
+    const tab = await openBusyPage(browser, site, async () => {
+      finishInstall();
+      await first.evaluate(() => tabwire.ready);
+    });
+    assert.equal(await within(tab.evaluate("tabwire.ready"), "the busy page to be ready"), true);
+  });
+
+  test("a page that is busy until another's worker is being activated does not freeze", async (t) => {
+    const site = await startSite(t);
+    const [installing, activating] = [pauseWorker(site, "install"), pauseWorker(site, "activate")];
+    await browser.open(`${site.url}/scripted`);
+    const finishInstall = await installing;
+    const tab = await openBusyPage(browser, site, async () => {
+      finishInstall();
+      await activating;
+    });
+    await tab.until(() => navigator.serviceWorker.controller !== null);
+    (await activating)();
+    const activated = tab.until(() => navigator.serviceWorker.controller.state === "activated");
+    await within(activated, "the busy page to see the activation");
+    assert.equal(await tab.evaluate(() => tabwire.ready), true);
   });
 
   test("data-worker replaces a gateway that has another URL", async (t) => {

@@ -162,11 +162,10 @@
     }
     if (!registration || !newestWorker(registration) || await isSuperseded(registration, choice)) {
       registration = await register(container, choice);
-      await activation(registration);
+      await Promise.race([activation(registration), controlled]);
     }
-    while (!registration.active) await activation(registration);
-    if (container.controller) return;
-    const worker2 = registration.active;
+    const worker2 = await Promise.race([activeWorker(registration), controlled.then(() => null)]);
+    if (!worker2 || container.controller) return;
     if (worker2.state === "activated" && worker2.scriptURL !== choice.url) onUnexpectedClaim(worker2);
     await Promise.race([controlled, ask(worker2, { tabwire: "claim" })]);
     await controlled;
@@ -210,11 +209,22 @@
       return url2;
     }
   }
+  async function activeWorker(registration) {
+    while (!registration.active) {
+      const worker2 = await activation(registration);
+      if (worker2.state === "activated") return worker2;
+    }
+    return registration.active;
+  }
   async function activation(registration) {
-    const worker2 = newestWorker(registration);
-    while (worker2 && worker2.state !== "activated" && worker2.state !== "redundant") await nextEvent(worker2, "statechange");
-    const survivor = [registration.installing, registration.waiting, registration.active].find(isAlive);
-    if (!survivor) throw new Error("the worker failed to install, or was removed");
+    const worker2 = survivor(registration);
+    while (worker2.state !== "activated" && isAlive(worker2)) await nextEvent(worker2, "statechange");
+    return survivor(registration);
+  }
+  function survivor({ installing, waiting, active }) {
+    const worker2 = [installing, waiting, active].find(isAlive);
+    if (!worker2) throw new Error("the worker failed to install, or was removed");
+    return worker2;
   }
   function isAlive(worker2) {
     return worker2 !== null && worker2.state !== "redundant";

@@ -39,15 +39,16 @@ export async function takeControl(container, choice, controlled, onUnexpectedCla
   if (registration && !newestWorker(registration)) {
     await Promise.race([nextEvent(registration, "updatefound"), sleep(OTHER_PAGE_MS)]);
   }
+  // WebKit never reports the changes of state that happen before a busy page has received the registration.
+  // So each wait for one also ends when the page is claimed.
   if (!registration || !newestWorker(registration) || (await isSuperseded(registration, choice))) {
     registration = await register(container, choice);
-    await activation(registration);
+    await Promise.race([activation(registration), controlled]);
   }
-  while (!registration.active) await activation(registration);
-  if (container.controller) return;
+  const worker = await Promise.race([activeWorker(registration), controlled.then(() => null)]);
+  if (!worker || container.controller) return;
 
   // A page that was loaded past the worker, as by a hard reload, has to ask to be claimed.
-  const worker = registration.active;
   if (worker.state === "activated" && worker.scriptURL !== choice.url) onUnexpectedClaim(worker);
   await Promise.race([controlled, ask(worker, { tabwire: "claim" })]);
   await controlled;
@@ -116,14 +117,32 @@ function trusted(url) {
 }
 
 /**
- * Waits until the newest worker is active or has given way to another.
+ * In WebKit `registration.active` may never be set, if the page was busy at that moment.
+ * @param {ServiceWorkerRegistration} registration
+ */
+async function activeWorker(registration) {
+  while (!registration.active) {
+    const worker = await activation(registration);
+    if (worker.state === "activated") return worker;
+  }
+  return registration.active;
+}
+
+/**
+ * Waits until the newest worker is activated or has given way to another, and gives the one that is left.
  * @param {ServiceWorkerRegistration} registration
  */
 async function activation(registration) {
-  const worker = newestWorker(registration);
-  while (worker && worker.state !== "activated" && worker.state !== "redundant") await nextEvent(worker, "statechange");
-  const survivor = [registration.installing, registration.waiting, registration.active].find(isAlive);
-  if (!survivor) throw new Error("the worker failed to install, or was removed");
+  const worker = survivor(registration);
+  while (worker.state !== "activated" && isAlive(worker)) await nextEvent(worker, "statechange");
+  return survivor(registration);
+}
+
+/** @param {ServiceWorkerRegistration} registration */
+function survivor({ installing, waiting, active }) {
+  const worker = [installing, waiting, active].find(isAlive);
+  if (!worker) throw new Error("the worker failed to install, or was removed");
+  return worker;
 }
 
 /** @param {ServiceWorker | null} worker */
