@@ -1,7 +1,17 @@
 // What the worker does to the rest of a site.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { built, inEachBrowser, startSite } from "./site.js";
+import { built, inEachBrowser, ship, startSite } from "./site.js";
+
+const OWN_LISTENER = `
+  addEventListener("fetch", (event) => event.request.url.endsWith("?own") && event.respondWith(new Response("own")));`;
+
+async function askOwnListener(browser, site) {
+  const tab = await browser.open(`${site.url}/?own`);
+  return tab.evaluate(() => document.body.textContent);
+}
+
+const routeOf = (tab) => tab.evaluate(() => performance.getEntriesByType("navigation")[0].workerMatchedSourceType);
 
 inEachBrowser(
   "static routes",
@@ -9,24 +19,46 @@ inEachBrowser(
     test("a navigation bypasses a worker that holds only the gateway, and still finds its update", async (t) => {
       const site = await startSite(t);
       const [, tab] = await site.open(browser, 2);
-      assert.equal(
-        await tab.evaluate(() => performance.getEntriesByType("navigation")[0].workerMatchedSourceType),
-        "network",
-      );
+      assert.equal(await routeOf(tab), "network");
       await tab.evaluate(() => void (window.oldWorker = navigator.serviceWorker.controller));
       site.worker = site.worker.replace("MIT licence", "next version");
       await browser.open(`${site.url}/`);
       await tab.until(() => oldWorker.state === "redundant");
     });
 
+    test("a slow server does not cost the worker its routes", async (t) => {
+      const site = await startSite(t);
+      const serve = site.routes["/sw.js"];
+      // Only the browser's own requests for a worker have this header. Any other gets no answer.
+      site.routes["/sw.js"] = (request, response) => request.headers["service-worker"] && serve(request, response);
+      const [, tab] = await site.open(browser, 2);
+      assert.equal(await routeOf(tab), "network");
+    });
+
+    test("a worker that may not be cached gets its routes too", async (t) => {
+      const site = await startSite(t, { workerHeaders: { "cache-control": "no-store" } });
+      const [, tab] = await site.open(browser, 2);
+      assert.equal(await routeOf(tab), "network");
+    });
+
+    for (const caching of ["no-cache", "max-age=3600", "no-store"]) {
+      test(`a gateway's successor, sent with ${caching}, is judged by its own text`, async (t) => {
+        const workerHeaders = { "cache-control": "max-age=3600" };
+        const site = await startSite(t, { workerHeaders });
+        const [tab] = await site.open(browser);
+        workerHeaders["cache-control"] = caching;
+        await ship(site, tab, site.worker + OWN_LISTENER);
+        assert.equal(await askOwnListener(browser, site), "own");
+      });
+    }
+
     test("a worker with a fetch listener of its own still sees every request", async (t) => {
       const site = await startSite(t);
       site.routes["/gateway.js"] = (_, response) =>
         response.setHeader("content-type", "text/javascript").end(built("sw.js"));
-      site.worker = `importScripts("/gateway.js");
-        addEventListener("fetch", (event) => event.request.url.endsWith("?own") && event.respondWith(new Response("own")));`;
+      site.worker = `importScripts("/gateway.js");${OWN_LISTENER}`;
       await site.open(browser);
-      assert.equal(await (await browser.open(`${site.url}/?own`)).evaluate(() => document.body.textContent), "own");
+      assert.equal(await askOwnListener(browser, site), "own");
     });
   },
   ["chromium"],

@@ -73,6 +73,7 @@ inEachBrowser({
   },
 
   async "streams that are closed as they open, under traffic, leave nothing on the bridge"(t, browser) {
+    const earlierLines = browser.console.length;
     // Only the page script can tell WebKit's worker of a close before a prompt answer.
     const site = await startSite(t, browser, { pageScript: browser.name === "webkit" });
     const [steady] = await watchEverywhere(site, 1, ["a"]);
@@ -90,7 +91,7 @@ inEachBrowser({
     await site.onOneLink(1);
     await assertComplete([steady], await traffic.stop());
     assert.deepEqual(
-      browser.console.filter((line) => /Tabwire|RuntimeError/.test(line)),
+      browser.console.slice(earlierLines).filter((line) => /Tabwire|RuntimeError/.test(line)),
       [],
     );
   },

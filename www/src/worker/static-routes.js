@@ -5,6 +5,7 @@ import { worker } from "./scope.js";
 const FIRST_LINE = /^\/\*! Tabwire gateway /;
 const LAST_LINE = /\/\*! End of Tabwire gateway \*\/\s*$/;
 
+/** The worker cannot take control before this request ends, and open streams may leave it no connection. */
 const FETCH_TIMEOUT_MS = 1000;
 
 /**
@@ -26,10 +27,13 @@ export async function addStaticRoutes(event, isWanted) {
 
 async function holdsOnlyGateway() {
   if (worker.tabwireProxy) return !worker.tabwireProxy.composed;
-  const response = await fetch(worker.location.href, {
-    cache: "no-cache",
-    signal: AbortSignal.timeout(FETCH_TIMEOUT_MS),
-  });
-  const script = await response.text();
+  const script = await (await fetchOwnScript()).text();
   return FIRST_LINE.test(script) && LAST_LINE.test(script);
+}
+
+/** The browser has just put it in the HTTP cache, unless its server forbids that. */
+function fetchOwnScript() {
+  const url = worker.location.href;
+  const download = () => fetch(url, { cache: "no-store", signal: AbortSignal.timeout(FETCH_TIMEOUT_MS) });
+  return fetch(url, { cache: "only-if-cached", mode: "same-origin" }).catch(download);
 }
