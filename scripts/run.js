@@ -5,6 +5,8 @@ import { PATH, ROOT } from "./programs.js";
 
 /** @typedef {Record<string, string | undefined>} Env */
 
+const WORDS_SHOWN = 12;
+
 /** A failure whose message is all that the user needs. */
 export class Failure extends Error {}
 
@@ -30,10 +32,18 @@ export async function run([name, ...args], { env = {}, quiet = false, held = qui
       throw new Failure(`Cannot run ${name}: ${error.message}`);
     });
     if (!quiet || code !== 0) process.stdout.write(Buffer.concat(chunks));
-    if (code !== 0) throw new Failure(`\`${[name, ...args].join(" ")}\` ended with ${signal ?? `status ${code}`}`);
+    if (code !== 0) throw new Failure(`\`${abridge([name, ...args])}\` ended with ${signal ?? `status ${code}`}`);
   } finally {
     process.off("SIGTERM", forward);
   }
+}
+
+/**
+ * A long list of files would push the cause of a failure off the screen.
+ * @param {string[]} command
+ */
+function abridge(command) {
+  return (command.length > WORDS_SHOWN ? [...command.slice(0, WORDS_SHOWN), "…"] : command).join(" ");
 }
 
 /**
