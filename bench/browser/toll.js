@@ -3,6 +3,7 @@ import http from "node:http";
 import { startBridge } from "../../tests/support/bridge.js";
 import { launch } from "../../tests/support/browser.js";
 import { listen, withScope } from "../../tests/support/scope.js";
+import { register } from "../../tests/support/worker.js";
 import { format, median } from "../figures.js";
 import { asset } from "./site.js";
 
@@ -34,8 +35,7 @@ export async function measure(t, name, scale) {
   const worker = await asset(await startBridge(t), "sw.js");
   const browser = await launch(t, name);
   const [plain, controlled] = [await browser.open(await serve(t, worker)), await browser.open(await serve(t, worker))];
-  await controlled.evaluate(() => void navigator.serviceWorker.register("/sw.js"));
-  await controlled.until(() => navigator.serviceWorker.controller?.state === "activated");
+  await register(controlled);
 
   /** @type {(rounds: number, time: (tab: any) => Promise<number>) => Promise<number>} */
   async function added(rounds, time) {

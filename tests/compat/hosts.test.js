@@ -6,8 +6,9 @@ import { test } from "node:test";
 import { BROWSERS, launch } from "../support/browser.js";
 import { defer } from "../support/scope.js";
 import { until } from "../support/wait.js";
+import { register } from "../support/worker.js";
 import { Feed } from "./feed.js";
-import { bundle, page, register, startSite } from "./site.js";
+import { bundle, page, startSite } from "./site.js";
 
 const GATEWAY = `self.tabwireConfig = { rules: [{ path: "/alone", mode: "direct" }] };
 importScripts("/sw.js");`;

@@ -5,13 +5,14 @@ import { test } from "node:test";
 import { BROWSERS, launch } from "../support/browser.js";
 import { defer } from "../support/scope.js";
 import { until } from "../support/wait.js";
+import { register } from "../support/worker.js";
 import * as eventsource from "./packages/eventsource.js";
 import * as fetchEventSource from "./packages/fetch-event-source.js";
 import * as graphql from "./packages/graphql-sse.js";
 import * as htmx from "./packages/htmx.js";
 import * as mcp from "./packages/mcp.js";
 import * as trpc from "./packages/trpc.js";
-import { bundle, page, register, startSite } from "./site.js";
+import { bundle, page, startSite } from "./site.js";
 
 /** These scenarios have too few events for a proof, so only `share` is sure to merge their streams. */
 const SETUPS = {

@@ -58,9 +58,3 @@ export async function startSite(t) {
     end: () => open.forEach((response) => response.end()),
   };
 }
-
-/** Registers a worker from a tab, and waits until it controls that tab. */
-export async function register(tab, script = "/sw.js") {
-  await tab.evaluate((url) => void navigator.serviceWorker.register(url), script);
-  await tab.until(() => navigator.serviceWorker.controller?.state === "activated");
-}

@@ -9,6 +9,7 @@ import { BROWSERS, launch } from "../support/browser.js";
 import { reset } from "../support/reset.js";
 import { defer, listen } from "../support/scope.js";
 import { until } from "../support/wait.js";
+import { register } from "../support/worker.js";
 
 const DIST = process.env.TABWIRE_DIST ?? path.join(ROOT, "www/dist");
 export const built = (name) => readFileSync(path.join(DIST, name), "utf8");
@@ -94,8 +95,7 @@ export async function startSite(t, { config, workerHeaders } = {}) {
     /** Opens tabs that the worker controls, with no page script. */
     async open(browser, count = 1) {
       const first = await browser.open(`${site.url}/`);
-      await first.evaluate(() => void navigator.serviceWorker.register("/sw.js"));
-      await first.until(() => navigator.serviceWorker.controller?.state === "activated");
+      await register(first);
       return [first, ...(await browser.openMany(count - 1, `${site.url}/`))];
     },
     async openScripted(browser, count = 1) {
@@ -197,7 +197,8 @@ export function logged(browser, pattern) {
 export async function ship(site, tab, worker) {
   site.worker = worker;
   await tab.evaluate(async () => {
-    const registration = await navigator.serviceWorker.getRegistration();
+    // It is kept, so that WebKit goes on updating the old worker's `state`.
+    window.registration = await navigator.serviceWorker.getRegistration();
     window.oldWorker = registration.active;
     // Firefox rejects an update whose worker unregisters itself.
     await registration.update().catch(() => {});

@@ -12,6 +12,7 @@ import { startProxy } from "../support/proxy.js";
 import { channelAuth } from "../support/pusher.js";
 import { defer, listen, tempDir } from "../support/scope.js";
 import { sleep, until } from "../support/wait.js";
+import { register } from "../support/worker.js";
 
 /** Runs each test in each browser, as `body(t, browser)`. */
 export function inEachBrowser(tests) {
@@ -115,8 +116,8 @@ export async function startSite(t, browser, { config = {}, prefix = "", directiv
     async open() {
       const tab = await browser.open(`${proxy.url}/page.html`);
       defer(t, () => tab.close());
-      if (!pageScript) await tab.evaluate(() => void navigator.serviceWorker.register("/sw.js"));
-      await tab.until(() => navigator.serviceWorker.controller?.state === "activated");
+      if (pageScript) await tab.until(() => tabwire.ready);
+      else await register(tab);
       return tab;
     },
 

@@ -9,6 +9,7 @@ import { APP, startBridge } from "../support/bridge.js";
 import { launch } from "../support/browser.js";
 import { listen, openStream, Stream, streamUrl } from "../support/sse.js";
 import { until } from "../support/wait.js";
+import { register } from "../support/worker.js";
 import { asApp, bearer, startApp } from "./helpers.js";
 
 function session(t, node, options) {
@@ -87,8 +88,8 @@ for (const role of ["the link", "the proxy"]) {
     const tabs = await browser.openMany(3, isProxy ? node.url : `${node.url}/healthz`);
     for (const [n, tab] of tabs.entries()) {
       assert.equal(await tab.evaluate(() => performance.getEntriesByType("navigation")[0].nextHopProtocol), "h2");
-      if (!isProxy) await tab.evaluate(() => void navigator.serviceWorker.register("/sw.js"));
-      await tab.until(() => navigator.serviceWorker.controller?.state === "activated");
+      if (isProxy) await tab.until(() => tabwire.ready);
+      else await register(tab);
       const watch = (urls) => {
         window.seen = [];
         window.sources = urls.map((url) => new EventSource(url));

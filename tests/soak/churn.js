@@ -2,11 +2,12 @@
 // numbered events flow.
 import assert from "node:assert/strict";
 import { Feed } from "../compat/feed.js";
-import { page, register, startSite } from "../compat/site.js";
+import { page, startSite } from "../compat/site.js";
 import { startBridge } from "../support/bridge.js";
 import { startProxy } from "../support/proxy.js";
 import { defer } from "../support/scope.js";
 import { sleep, until } from "../support/wait.js";
+import { register } from "../support/worker.js";
 
 const EVENTS_PER_SECOND = 10;
 const [FEWEST_TABS, MOST_TABS] = [2, 7];

@@ -1,8 +1,9 @@
 // Hidden tabs on a stream that is silent but for one event a minute. Nothing touches the tabs in between.
 import assert from "node:assert/strict";
 import { Feed } from "../compat/feed.js";
-import { page, register, startSite } from "../compat/site.js";
+import { page, startSite } from "../compat/site.js";
 import { sleep, until } from "../support/wait.js";
+import { register } from "../support/worker.js";
 
 /** Gives the number of events that each tab got, all on the upstream that the tabs first settled on. */
 export async function stayQuiet(t, browser, setup, minutes) {
