@@ -17,6 +17,10 @@ const NAMES = ["ann", "ann", "bob", "bob", "cy", "cy", "dee", "eve"];
 
 const LINES = () => [...document.querySelectorAll("li")].map((item) => item.textContent);
 const HERE = () => document.querySelector("#here").value;
+const UPSTREAMS_AND_TABS = async () => {
+  const { upstreams, keys } = await tabwire.status();
+  return [upstreams, keys.find(({ mode }) => mode === "link").tabs];
+};
 
 async function startExample(t) {
   const { cwd, url } = await copyExample(t, "laravel-echo", FILES);
@@ -59,8 +63,8 @@ inEachBrowser("a Laravel Echo app", (browser) => {
         await becomes(tab, LINES, said);
       }
       await until(() => wire.streams === 1, "one connection");
-      const { upstreams, keys } = await tabs[0].evaluate(() => tabwire.status());
-      assert.deepEqual([upstreams, keys.find(({ mode }) => mode === "link").tabs], [1, tabs.length]);
+      // The gateway may take until its next sweep to notice a tab that has closed.
+      await becomes(tabs[0], UPSTREAMS_AND_TABS, [1, tabs.length]);
     }
     await allAgree("ann, bob, cy, dee, eve");
 
