@@ -83,7 +83,6 @@ for (const role of ["the link", "the proxy"]) {
     const isProxy = role === "the proxy";
     const proxy = isProxy ? { proxy: { targets: [{ url: app.url }] } } : {};
     const node = await startBridge(t, { tls: { cert, key }, ...proxy });
-    const client = session(t, node, { ca });
     const browser = await launch(t, "chromium", { args: ["--ignore-certificate-errors"] });
     const tabs = await browser.openMany(3, isProxy ? node.url : `${node.url}/healthz`);
     for (const [n, tab] of tabs.entries()) {
@@ -98,6 +97,8 @@ for (const role of ["the link", "the proxy"]) {
       await tab.evaluate(watch, [node.ssePath(`c${n}`), ...(isProxy ? [`/events/s${n}`] : [])]);
       await tab.until(() => sources.every((source) => source.readyState === EventSource.OPEN));
     }
+    // Not sooner: a connection with no request is closed at request_seconds.
+    const client = session(t, node, { ca });
     for (const [n, tab] of tabs.entries()) {
       app.streams[`s${n}`]?.write(`data: app ${n}\n\n`);
       const event = JSON.stringify({ channel: `c${n}`, name: "message", data: `bridge ${n}` });
@@ -163,7 +164,9 @@ test("with many apps and few files, surplus streams are told to retry, and the r
   const bridge = await startBridge(t, { apps });
   await restartUnder(t, bridge, "-n 512");
   const first = await listen(t, bridge, ["a"]);
-  const streams = await Promise.all(range(600).map((n) => openStream(t, streamUrl(asApp(bridge, apps[n % 40])))));
+  // A full node drops a caller whose request takes over 1 s to come. Like an EventSource, that one calls again.
+  const open = (n) => until(() => openStream(t, streamUrl(asApp(bridge, apps[n % 40]))), "an answer");
+  const streams = await Promise.all(range(600).map(open));
   for (const stream of streams) await stream.until(() => stream.events.length > 0 || stream.retry);
   assert.deepEqual(new Set(streams.map(({ status }) => status)), new Set([200]));
   assert.ok(streams.some(({ text }) => /limits\.connections/.test(text)));
