@@ -5,7 +5,7 @@
 
 use std::{sync::Arc, time::Instant};
 
-use tabwire_webhooks::{AppWebhooks, Published};
+use tabwire_outbox::{AppWebhooks, Published};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::{

@@ -48,11 +48,11 @@ function declaredIn(file) {
 }
 
 test("it has exactly the paths that the routers declare, and the product's version", () => {
-  const webhooks = declaredIn("bridge-server/webhooks/src/api/mod.rs");
+  const webhooks = declaredIn("crates/outbox/src/api/mod.rs");
   const declared = [
     ...declaredIn("bridge-server/src/http/routes.rs"),
     ...declaredIn("bridge-server/src/http/beams/mod.rs"),
-    ...declaredIn("bridge-server/webhooks/src/api/devices.rs").map((route) =>
+    ...declaredIn("crates/outbox/src/api/devices.rs").map((route) =>
       `/apps/{id}/push${route}`.replace(/\/$/, ""),
     ),
     ...webhooks.map((route) => `/apps/{id}/webhooks${route}`.replace(/\/$/, "")),

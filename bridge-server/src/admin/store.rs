@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use redis::{AsyncCommands, Script};
-use tabwire_common::redis::{Keyspace, Listener, Redis};
+use tabwire_redis::{Keyspace, Listener, Redis};
 
 use super::Document;
 

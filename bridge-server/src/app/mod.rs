@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 pub use posts::{Action, Post};
 use serde_json::{Value, json};
 pub use settings::Settings;
-use tabwire_webhooks::{AppWebhooks, Webhooks};
+use tabwire_outbox::{AppWebhooks, Webhooks};
 use tokio::{runtime, sync::mpsc, task::JoinSet};
 
 use crate::{

@@ -16,8 +16,8 @@ use directory::Directory;
 pub use directory::{Entry, Source};
 use futures::future::join_all;
 use prometheus_client::registry::Registry;
-use tabwire_common::redis::Redis;
-use tabwire_webhooks::Webhooks;
+use tabwire_outbox::Webhooks;
+use tabwire_redis::Redis;
 use tokio::{sync::Mutex, time::timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -191,11 +191,11 @@ async fn open_storage(config: &Config, registry: &mut Registry) -> anyhow::Resul
     let (storage, outbox, store) = match &config.redis_url {
         Some(url) => {
             let redis = Redis::start(url.expose(), &config.redis)?;
-            (Storage::Redis(redis.clone()), tabwire_webhooks::Storage::Redis(redis.clone()), Store::in_redis(&redis))
+            (Storage::Redis(redis.clone()), tabwire_outbox::Storage::Redis(redis.clone()), Store::in_redis(&redis))
         }
         None => {
             let dir = DataDir::lock(&config.data_dir)?;
-            let outbox = tabwire_webhooks::Storage::Folder(dir.path().into(), dir.in_place.clone());
+            let outbox = tabwire_outbox::Storage::Folder(dir.path().into(), dir.in_place.clone());
             let store = Store::in_folder(dir.path());
             (Storage::Folder(dir), outbox, store)
         }

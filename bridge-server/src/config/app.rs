@@ -25,7 +25,7 @@ pub struct AppConfig {
     pub allowed_origins: Option<Vec<AllowedOrigin>>,
     pub auth_endpoint: Option<Url>,
     pub upstream: Option<Upstream>,
-    pub push: Option<tabwire_webhooks::push::Config>,
+    pub push: Option<tabwire_outbox::push::Config>,
     /// The keys of `[limits]` that differ for this app. [`Config::limits_of`] gives the result.
     pub limits: Map<String, Value>,
 }
@@ -46,9 +46,9 @@ impl AppConfig {
     }
 
     /// What its outbox needs to know.
-    pub fn account(&self) -> tabwire_webhooks::Account {
+    pub fn account(&self) -> tabwire_outbox::Account {
         let Self { id, key, secret, previous_secret, push, .. } = self.clone();
-        tabwire_webhooks::Account { id, key, secret, previous_secret, push }
+        tabwire_outbox::Account { id, key, secret, previous_secret, push }
     }
 
     /// Why the two cannot be on one node, if they cannot.

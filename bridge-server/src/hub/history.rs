@@ -3,8 +3,8 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
+use tabwire_outbox::{Kind, Notice};
 use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
-use tabwire_webhooks::{Kind, Notice};
 use tokio::sync::{OnceCell, Semaphore};
 
 use super::{Hub, SharedPage};

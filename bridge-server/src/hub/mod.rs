@@ -21,8 +21,8 @@ use parking_lot::{Mutex, MutexGuard};
 pub use recent::SharedPage;
 pub use rules::Rules;
 use sequencer::{Effect, Sequencer};
+use tabwire_outbox::Notice;
 use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
-use tabwire_webhooks::Notice;
 
 use crate::{
     census::{Census, Change, Claims},

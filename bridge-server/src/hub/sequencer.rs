@@ -6,8 +6,8 @@ use std::{
 };
 
 use indexmap::IndexMap;
+use tabwire_outbox::{Kind, Notice};
 use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
-use tabwire_webhooks::{Kind, Notice};
 
 use super::{Rules, Update, recent::Recent};
 use crate::{

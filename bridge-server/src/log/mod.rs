@@ -9,8 +9,8 @@ use std::{sync::Arc, time::Duration};
 pub use append::{Append, IDEMPOTENCY_KEYS, IDEMPOTENCY_WINDOW, IdempotencyKey, Receipt};
 use async_trait::async_trait;
 pub use sqlite::DataDir;
-use tabwire_common::redis::Redis;
 use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
+use tabwire_redis::Redis;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::{

@@ -8,7 +8,7 @@ use axum::{
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tabwire_webhooks::push::{Interests, Registration, Subscription};
+use tabwire_outbox::push::{Interests, Registration, Subscription};
 
 use super::{Instance, done};
 use crate::{

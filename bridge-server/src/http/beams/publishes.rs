@@ -6,8 +6,8 @@ use axum::{Json, body::Bytes};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json, value::RawValue};
 use tabwire_common::clock::Time;
+use tabwire_outbox::push::{Audience, Content, Web};
 use tabwire_protocol::channel::ChannelName;
-use tabwire_webhooks::push::{Audience, Content, Web};
 
 use super::{Instance, done};
 use crate::{

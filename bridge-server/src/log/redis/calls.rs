@@ -7,7 +7,7 @@ use std::{collections::HashMap, time::Duration};
 use parking_lot::Mutex;
 use redis::{RedisResult, aio::ConnectionLike};
 use serde::{Deserialize, Serialize};
-use tabwire_common::redis::{Keyspace, Notification, Session, Subscription, TIMEOUT};
+use tabwire_redis::{Keyspace, Notification, Session, Subscription, TIMEOUT};
 use tokio::{
     sync::{Semaphore, mpsc, oneshot},
     time::{Instant, timeout, timeout_at},

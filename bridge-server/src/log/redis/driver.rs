@@ -4,7 +4,7 @@
 use std::{convert::Infallible, mem, sync::Arc, time::Duration};
 
 use redis::{RedisError, RedisResult};
-use tabwire_common::redis::{Notification, Session, Subscription};
+use tabwire_redis::{Notification, Session, Subscription};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{

@@ -15,8 +15,8 @@ use driver::Driver;
 use parking_lot::Mutex;
 use pending::{Pending, Reply};
 use scripts::{Scripts, Settings};
-use tabwire_common::redis::{Keyspace, Redis, TIMEOUT};
 use tabwire_protocol::channel::ChannelName;
+use tabwire_redis::{Keyspace, Redis, TIMEOUT};
 use tokio::{
     sync::{Notify, oneshot, watch},
     time::{Instant, timeout},

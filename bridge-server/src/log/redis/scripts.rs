@@ -8,8 +8,8 @@ use std::{
 use redis::{RedisResult, Script, ScriptInvocation};
 use serde::Serialize;
 use serde_json::json;
-use tabwire_common::redis::Session;
 use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
+use tabwire_redis::Session;
 
 use super::entries::{self, StreamEntry};
 use crate::{

@@ -8,7 +8,8 @@ use std::{
     sync::OnceLock,
 };
 
-use tabwire_common::{clock::Time, redis::Redis};
+use tabwire_common::clock::Time;
+use tabwire_redis::Redis;
 use tempfile::TempDir;
 
 use super::endpoint;

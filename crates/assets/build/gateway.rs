@@ -7,8 +7,6 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use wasm_bindgen_cli_support::Bindgen;
 
-use crate::shrink::shrink;
-
 const TARGET: &str = "wasm32-unknown-unknown";
 
 pub struct Module {
@@ -18,8 +16,8 @@ pub struct Module {
 }
 
 pub fn build(out: &Path) -> Result<Module> {
-    for input in ["gateway-wasm", "protocol", "Cargo.toml", "Cargo.lock"] {
-        println!("cargo::rerun-if-changed=../{input}");
+    for input in ["gateway-wasm", "crates/protocol", "Cargo.toml", "Cargo.lock"] {
+        println!("cargo::rerun-if-changed=../../{input}");
     }
     add_target()?;
     let mut output = Bindgen::new()
@@ -31,9 +29,7 @@ pub fn build(out: &Path) -> Result<Module> {
         .remove_producers_section(true)
         .generate_output()
         .context("wasm-bindgen refused the gateway")?;
-    let glue = output.js().to_owned();
-    let glue = shrink(output.wasm_mut(), &glue);
-    Ok(Module { glue, wasm: output.wasm_mut().emit_wasm() })
+    Ok(Module { glue: output.js().to_owned(), wasm: output.wasm_mut().emit_wasm() })
 }
 
 fn add_target() -> Result<()> {

@@ -1,6 +1,6 @@
 //! Assembles the browser files and lists them for `lib.rs` to embed.
 //!
-//! The scripts come from `bundles/`, which `npm run bundle` builds from the modules in `src/`.
+//! The scripts come from `www/bundles`, which `npm run bundle` builds from the modules in `www/src`.
 //!
 //! With `TABWIRE_DIST=DIR`, `DIR/sw.js` is embedded as it is and the gateway is not compiled.
 
@@ -8,8 +8,6 @@
 mod gateway;
 #[path = "build/inline.rs"]
 mod inline;
-#[path = "build/shrink.rs"]
-mod shrink;
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -19,11 +17,11 @@ use anyhow::{Context, Result, bail};
 
 fn main() -> Result<()> {
     for input in ["bundles", "src/console", "src/demo", "src/tombstone.js"] {
-        println!("cargo::rerun-if-changed={input}");
+        println!("cargo::rerun-if-changed=../../www/{input}");
     }
     println!("cargo::rerun-if-env-changed=TABWIRE_DIST");
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    let www = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
+    let www = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("../../www");
     let (source, bundles) = (www.join("src"), www.join("bundles"));
 
     fs::write(out.join("sw.js"), worker(&bundles, &out)?)?;
@@ -97,6 +95,6 @@ fn content_type(path: &str) -> Result<&'static str> {
         Some("json") => "application/json",
         Some("svg") => "image/svg+xml",
         Some("png") => "image/png",
-        _ => bail!("www/src/{path} has no known content type: add one in www/build.rs"),
+        _ => bail!("www/src/{path} has no known content type: add one in crates/assets/build.rs"),
     })
 }

@@ -39,9 +39,9 @@ use prometheus_client::registry::Registry;
 use tabwire_common::{
     clock::Clock,
     disk::InPlace,
-    redis::Redis,
     refusal::{Cause, Refusal},
 };
+use tabwire_redis::Redis;
 use tokio::task::JoinSet;
 
 pub use crate::{

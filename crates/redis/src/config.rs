@@ -5,7 +5,7 @@ use redis::{ConnectionAddr, ConnectionInfo, io::tcp::TcpSettings};
 use serde::Deserialize;
 
 use super::discovery::Discovery;
-use crate::secret::Secret;
+use tabwire_common::secret::Secret;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -8,11 +8,8 @@ use futures::{StreamExt, TryFutureExt, future::BoxFuture, stream, stream::BoxStr
 use redis::{FromRedisValue, Script};
 use serde::Serialize;
 use serde_json::{Value, json};
-use tabwire_common::{
-    clock::Time,
-    json,
-    redis::{Keyspace, Notification, Redis},
-};
+use tabwire_common::{clock::Time, json};
+use tabwire_redis::{Keyspace, Notification, Redis};
 
 use super::{
     Attempt, BATCH_BYTES, BATCH_EVENTS, BATCH_WINDOW, CHUNK, DEPARTURE_WAIT, Delivery, Distribution, Due, Entry, News,
