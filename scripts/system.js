@@ -38,6 +38,7 @@ const PACKAGES = {
   "redis-cli": { apt: "redis-tools", file: "bin/redis-cli", brew: "redis", dnf: "redis" },
   openssl: { apt: "openssl", file: "bin/openssl", brew: "openssl", dnf: "openssl" },
   curl: { apt: "curl", file: "bin/curl", brew: "curl", dnf: "curl" },
+  wrk: { apt: "wrk", file: "bin/wrk", brew: "wrk", dnf: "wrk" },
   ps: { apt: "procps", file: "bin/ps", dnf: "procps-ng" },
   python3: { apt: "python3-venv", brew: "python", dnf: "python3" },
 };

@@ -5,6 +5,7 @@
 //     await tab.evaluate((url) => void (window.source = new EventSource(url)), "/events");
 //     await tab.until(() => source.readyState === EventSource.OPEN);
 import { writeFile } from "node:fs/promises";
+import { after, afterEach, describe } from "node:test";
 import { ENGINES } from "../../scripts/programs.js";
 import { startChromium } from "./browser/chromium.js";
 import { startFirefox } from "./browser/firefox.js";
@@ -26,6 +27,17 @@ export const BROWSERS = process.env.TABWIRE_BROWSERS?.split(",") ?? ENGINES;
  */
 export async function launch(t, name = "chromium", options = {}) {
   return new Browser(name, await DRIVERS[name](t, options.profile ?? (await tempDir(t)), options));
+}
+
+/** Defines the same tests for each of the engines in `names`. They share one browser, whose tabs close after each test. */
+export function inEachBrowser(title, define, names = BROWSERS, options = {}) {
+  for (const name of names.filter((one) => BROWSERS.includes(one))) {
+    describe(`${title}, in ${name}`, async () => {
+      const browser = await launch({ after }, name, options);
+      afterEach(() => browser.closeTabs());
+      define(browser);
+    });
+  }
 }
 
 class Browser {

@@ -27,6 +27,8 @@ export async function startChromium(t, profile, { args = [], acceptAnyCertificat
     ...QUIET_FLAGS,
     ...(process.getuid() === 0 ? ["--no-sandbox"] : []),
     "--disable-dev-shm-usage",
+    // The address bar's own pages, which nobody sees, would double the cost of a launch.
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,PreloadTopChromeWebUI",
     "--password-store=basic",
     "--use-mock-keychain",
     "--enable-logging=stderr",
