@@ -24,6 +24,7 @@ use axum::{extract::Request, http::HeaderMap, response::Response};
 pub use config::{Config, Limits, Target};
 pub use link::Ticket;
 use prometheus_client::registry::Registry;
+use serde::Serialize;
 use tabwire_protocol::proxy_link;
 
 use crate::{
@@ -40,6 +41,23 @@ use crate::{
 pub struct Peer {
     pub address: IpAddr,
     pub is_tls: bool,
+}
+
+impl Peer {
+    /// To be called once for each connection. Its requests get clones.
+    pub fn new(address: IpAddr, is_tls: bool) -> Self {
+        Self { address, is_tls }
+    }
+}
+
+/// What the console shows.
+#[derive(Serialize)]
+pub struct Status {
+    targets: Vec<String>,
+    requests: u64,
+    failures: Vec<()>,
+    links: i64,
+    streams: i64,
 }
 
 pub struct Proxy {
@@ -73,6 +91,16 @@ impl Proxy {
     /// Breaks every carried stream, so that its page reconnects without waiting for this node.
     pub fn shut_down(&self) {
         self.links.shut_down();
+    }
+
+    pub fn status(&self) -> Status {
+        Status {
+            targets: self.settings.load().upstream.targets(),
+            requests: self.metrics.requests.get(),
+            failures: Vec::new(),
+            links: self.metrics.links.get(),
+            streams: self.metrics.streams.get(),
+        }
     }
 
     /// Whether the proxy answers this path itself.

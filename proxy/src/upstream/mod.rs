@@ -87,6 +87,10 @@ impl Upstream {
         Ok(Self { apps, trusted_proxies: config.trusted_proxies.clone(), connector, pool, metrics: metrics.clone() })
     }
 
+    pub fn targets(&self) -> Vec<String> {
+        self.apps.iter().map(|app| format!("{}://{}/", app.scheme, app.authority)).collect()
+    }
+
     pub async fn send(&self, mut request: Request, peer: Peer, expected: Expected) -> Result<Response, Unreachable> {
         if request.method() == Method::CONNECT {
             return Ok(Cause::MethodNotAllowed.because("the proxy opens no tunnels").into_response());
