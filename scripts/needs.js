@@ -10,7 +10,7 @@ const WASM_PACK = "0.15.1";
 const PYTHON_PACKAGES = ["gradio==6.34.0", "pusher==3.3.4"];
 
 /** @typedef {"npm" | "python" | "linters" | "wasm-pack" | "debug" | "release"} Step */
-/** @typedef {"curl" | "nginx" | "openssl" | "ps" | "redis"} Tool */
+/** @typedef {"curl" | "nginx" | "openssl" | "ps" | "redis" | "wrk"} Tool */
 /** @typedef {Step | "chromium" | "chromedriver" | "firefox" | "webkit" | Tool} Need */
 
 /**
@@ -56,13 +56,17 @@ export function writeDist(tabwire) {
 }
 
 /** @param {string[]} args */
-function cargo(args) {
-  if (!findProgram("cargo")) throw new Failure("Rust is not installed, or cargo is not on PATH: see https://rustup.rs");
+export function cargo(args) {
+  if (!findProgram("cargo")) {
+    throw new Failure("Tabwire is built with Rust, and cargo is not on PATH. Install Rust from https://rustup.rs");
+  }
   return run(["cargo", ...args]);
 }
 
 async function npmPackages() {
-  if (ask(["npm", "ls", "--include=dev"]) === undefined) await run(["npm", "install", "--include=dev"], { held: true });
+  if (ask(["npm", "ls", "--include=dev"]) !== undefined) return;
+  // No package needs its install script, and our own `prepare` would wait for the build that is under way.
+  await run(["npm", "install", "--include=dev", "--ignore-scripts"], { held: true });
 }
 
 async function pythonPackages() {

@@ -1,19 +1,10 @@
 // `npm test`: every linter and every test. `npm test -- link compat` runs those areas; `npm run setup` only installs.
-import { readdirSync } from "node:fs";
-import path from "node:path";
+import { BLACK_BOX_AREAS, runBlackBox } from "./black-box.js";
 import { binary, provide, writeDist } from "./needs.js";
-import { ROOT } from "./programs.js";
 import { Failure, main, run } from "./run.js";
 
 /** @typedef {import("./needs.js").Need} Need */
 /** @typedef {[name: string, run: () => Promise<unknown>]} Check */
-
-/** Most black-box tests wait more than they compute, so more files run at once than there are cores. */
-const FILES_AT_ONCE = 3;
-const FILE_TIMEOUT_MS = 10 * 60_000;
-
-/** @type {Need[]} */
-const BROWSERS = ["chromium", "firefox", "webkit"];
 
 /** @type {(name: string, line: string) => Check} */
 const command = (name, line) => [name, () => run(line.split(" "))];
@@ -50,66 +41,63 @@ const SOURCE_AREAS = {
   },
 };
 
-/** Every folder of tests/ that holds a `*.test.js` is an area of black-box tests. */
-const BLACK_BOX_AREAS = readdirSync(path.join(ROOT, "tests")).filter((folder) => testFiles(folder).length > 0);
-
 /**
- * What those areas need beside the binary and npm's packages.
- * @type {Record<string, Need[]>}
+ * What black-box tests need beside the binary.
+ * @type {Need[]}
  */
-const AREA_NEEDS = {
-  bridge: ["chromium", "nginx", "openssl", "ps"],
-  cluster: ["openssl", "redis"],
-  compat: [...BROWSERS, "nginx"],
-  console: [...BROWSERS, "curl", "nginx", "openssl", "redis"],
-  examples: ["chromium", "nginx"],
-  gateway: [...BROWSERS, "openssl"],
-  history: ["openssl", "redis"],
-  link: [...BROWSERS, "nginx"],
-  manual: ["chromium", "curl"],
-  package: ["chromium"],
-  page: BROWSERS,
-  production: ["chromium", "nginx", "openssl", "redis"],
-  proxy: [...BROWSERS, "nginx", "openssl", "python"],
-  push: ["chromium", "firefox", "redis"],
-  pusher: ["chromium", "nginx", "openssl", "python"],
-  relay: ["openssl", "redis"],
-  webhooks: ["openssl", "python", "redis"],
-};
+const BLACK_BOX_NEEDS = [
+  "npm",
+  "python",
+  "chromium",
+  "firefox",
+  "webkit",
+  "curl",
+  "nginx",
+  "openssl",
+  "ps",
+  "redis",
+  "wrk",
+];
 
 /** It installs and builds the project again from its package, which takes too long for every run. */
 const ON_REQUEST = ["package"];
 
-/** @param {string} area */
-function testFiles(area) {
-  const names = readdirSync(path.join(ROOT, "tests", area), { recursive: true, encoding: "utf8" });
-  return names.filter((name) => name.endsWith(".test.js")).map((name) => path.join("tests", area, name));
-}
-
-/** @param {string[]} areas */
-async function blackBoxTests(areas) {
-  await writeDist(process.env.TABWIRE_BIN ?? binary("debug"));
-  const options = [`--test-concurrency=${FILES_AT_ONCE}`, "--test-reporter=spec"];
-  if (!areas.some((area) => ON_REQUEST.includes(area))) options.push(`--test-timeout=${FILE_TIMEOUT_MS}`);
-  await run([process.execPath, "--test", ...options, ...areas.flatMap(testFiles)]);
-}
+/** These mostly compile. Beside black-box tests, they run at low priority and take the time in which those wait. */
+const IN_BACKGROUND = ["lint", "wasm"];
 
 /** @param {string[]} requested */
-function plan(requested) {
+function choose(requested) {
   const known = [...Object.keys(SOURCE_AREAS), ...BLACK_BOX_AREAS];
   const unknown = requested.find((area) => !known.includes(area));
   if (unknown) throw new Failure(`There is no area "${unknown}". The areas are: ${known.join(", ")}.`);
-  const areas = known.filter((area) => (requested.length > 0 ? requested.includes(area) : !ON_REQUEST.includes(area)));
+  return known.filter((area) => (requested.length > 0 ? requested.includes(area) : !ON_REQUEST.includes(area)));
+}
 
-  const needs = areas.flatMap((area) => SOURCE_AREAS[area]?.needs ?? AREA_NEEDS[area] ?? []);
+/** @param {string[]} areas */
+function plan(areas) {
+  const needs = areas.flatMap((area) => SOURCE_AREAS[area]?.needs ?? BLACK_BOX_NEEDS);
   const checks = areas.flatMap((area) => SOURCE_AREAS[area]?.checks ?? []);
   const blackBox = areas.filter((area) => BLACK_BOX_AREAS.includes(area));
   if (blackBox.length > 0) {
-    needs.push("npm");
     if (!process.env.TABWIRE_BIN) needs.push("debug");
-    checks.push([`tests/{${blackBox}}`, () => blackBoxTests(blackBox)]);
+    checks.push([
+      `tests/{${blackBox}}`,
+      async () => {
+        await writeDist(process.env.TABWIRE_BIN ?? binary("debug"));
+        await runBlackBox(blackBox);
+      },
+    ]);
   }
   return { needs, checks };
+}
+
+/**
+ * @param {string[]} areas
+ * @returns {Check}
+ */
+function inBackground(areas) {
+  const line = ["nice", "-n", "19", process.execPath, "scripts/test.js", ...areas];
+  return [`${areas.join(" and ")}, in the background`, () => run(line, { held: true })];
 }
 
 /** @param {Check} check */
@@ -128,10 +116,17 @@ async function attempt([name, check]) {
 
 await main(async () => {
   const args = process.argv.slice(2);
-  const { needs, checks } = plan(args.filter((arg) => arg !== "--setup-only"));
+  const areas = choose(args.filter((arg) => arg !== "--setup-only"));
+  if (args.includes("--setup-only")) return provide(plan(areas).needs);
+
+  const hasBlackBox = areas.some((area) => BLACK_BOX_AREAS.includes(area));
+  const background = areas.filter((area) => hasBlackBox && IN_BACKGROUND.includes(area));
+  const { needs, checks } = plan(areas.filter((area) => !background.includes(area)));
   const results = [await attempt(["set-up and build", () => provide(needs)])];
-  if (results[0].passed && !args.includes("--setup-only")) {
+  if (results[0].passed) {
+    const beside = background.length > 0 && attempt(inBackground(background));
     for (const check of checks) results.push(await attempt(check));
+    if (beside) results.push(await beside);
   }
   console.log();
   for (const { name, passed, seconds } of results) {

@@ -1,23 +1,15 @@
 // Packs the npm package, installs it in an empty project, and uses it there.
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { readdir, readFile, symlink, writeFile } from "node:fs/promises";
-import { createServer } from "node:http";
-import { createRequire } from "node:module";
+import { readdir, symlink, writeFile } from "node:fs/promises";
 import path from "node:path";
 import { after, test } from "node:test";
 import { promisify } from "node:util";
 import { program, ROOT } from "../../scripts/programs.js";
-import { launch } from "../support/browser.js";
-import { listen, tempDir } from "../support/scope.js";
-import { until } from "../support/wait.js";
+import { tempDir } from "../support/scope.js";
+import { checkSharing } from "./sharing.js";
 
 const run = promisify(execFile);
-const PAGE = `<script src="/tabwire.js"></script><script>
-  received = [];
-  sources = ["/orders", "/rates"].map((url) => new EventSource(url));
-  for (const source of sources) source.onmessage = (event) => received.push(event.data);
-</script>`;
 
 const scope = { after };
 const project = await tempDir(scope);
@@ -52,26 +44,5 @@ test("its types accept right use and refuse wrong use", async () => {
 });
 
 test("with its files, 20 tabs on two URLs of a plain server settle on two connections", async (t) => {
-  const { resolve } = createRequire(path.join(project, "package.json"));
-  const streams = new Map();
-  const server = createServer(async ({ url, headers }, response) => {
-    if (headers.accept === "text/event-stream") {
-      response.writeHead(200, { "content-type": "text/event-stream" }).flushHeaders();
-      streams.set(response, url);
-      response.on("close", () => streams.delete(response));
-    } else if (url.endsWith(".js")) {
-      response.writeHead(200, { "content-type": "text/javascript" }).end(await readFile(resolve(`tabwire${url}`)));
-    } else {
-      response.writeHead(200, { "content-type": "text/html" }).end(PAGE);
-    }
-  });
-  const site = await listen(t, server);
-  const tabs = await (await launch(t)).openMany(20, site);
-  for (const tab of tabs) await tab.until(() => sources.every((source) => source.readyState === EventSource.OPEN));
-  await until(() => streams.size === 2, "two connections");
-
-  for (const [response, url] of streams) response.write(`data: ${url}\n\n`);
-  for (const tab of tabs) {
-    assert.deepEqual(await tab.until(() => received.length >= 2 && received.toSorted()), ["/orders", "/rates"]);
-  }
+  await checkSharing(t, project);
 });
