@@ -22,29 +22,29 @@ const AT_ONCE: usize = 32;
 const STARTING: &str = "it is starting";
 
 /// An app that should run, or that cannot because of `problem`.
-pub(super) struct Wanted {
+pub(super) struct WantedApp {
     pub config: Arc<AppConfig>,
     source: Source,
     pub problem: Option<String>,
 }
 
 /// The file's apps, and then the admin API's. The file overrides an app of the same id.
-pub(super) fn wanted(config: &Config, document: Option<&Document>) -> Vec<Wanted> {
-    let from_file = |app: &AppConfig| Wanted { config: app.clone().into(), source: Source::File, problem: None };
-    let mut wanted: Vec<Wanted> = config.apps.iter().map(from_file).collect();
+pub(super) fn wanted(config: &Config, document: Option<&Document>) -> Vec<WantedApp> {
+    let from_file = |app: &AppConfig| WantedApp { config: app.clone().into(), source: Source::File, problem: None };
+    let mut wanted: Vec<WantedApp> = config.apps.iter().map(from_file).collect();
     let stored = document.into_iter().flat_map(|document| document.app_configs(config));
     for (id, app) in stored.filter(|(id, _)| config.apps.iter().all(|app| app.id != *id)) {
         let (problem, app) = match app {
             Ok(app) => (config.apps.iter().find_map(|other| app.clash_with(other)), app),
             Err(refusal) => (Some(refusal.message), AppConfig { id: id.into(), ..AppConfig::default() }),
         };
-        wanted.push(Wanted { config: app.into(), source: Source::Api, problem });
+        wanted.push(WantedApp { config: app.into(), source: Source::Api, problem });
     }
     wanted
 }
 
 impl Bridge {
-    pub(super) async fn run_apps(&self, node: &Node, wanted: Vec<Wanted>, is_partial: bool) {
+    pub(super) async fn run_apps(&self, node: &Node, wanted: Vec<WantedApp>, is_partial: bool) {
         let (before, config) = (self.directory.load_full(), self.config());
         let mut entries: Vec<Entry> = wanted.iter().map(|wanted| carry_over(wanted, &before, &config)).collect();
         self.directory.store(Directory::new(entries.clone(), is_partial).into());
@@ -87,7 +87,7 @@ impl Bridge {
 }
 
 /// Keeps an app that is running, with its streams, unless its clients or its upstream would no longer know it.
-fn carry_over(wanted: &Wanted, before: &Directory, config: &Config) -> Entry {
+fn carry_over(wanted: &WantedApp, before: &Directory, config: &Config) -> Entry {
     let new = &wanted.config;
     let is_same = |entry: &&Entry| entry.config.key == new.key && entry.config.upstream == new.upstream;
     let app = match (&wanted.problem, before.with_id(&new.id).ok().filter(is_same)) {

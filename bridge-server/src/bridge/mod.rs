@@ -1,32 +1,35 @@
-//! One node: its settings, its apps, and what they share.
+//! The apps of one node, and what they share.
 
 mod admin;
 mod apps;
-mod descriptors;
 mod directory;
 mod readiness;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use anyhow::{Context, bail};
-use apps::Wanted;
+use apps::WantedApp;
 use arc_swap::{ArcSwap, Guard};
-pub use descriptors::Descriptors;
 use directory::Directory;
 pub use directory::{Entry, Source};
 use futures::future::join_all;
 use prometheus_client::registry::Registry;
+use tabwire_common::descriptors::Descriptors;
 use tabwire_outbox::Webhooks;
 use tabwire_redis::Redis;
 use tokio::{sync::Mutex, time::timeout};
-use tokio_util::sync::CancellationToken;
 
 use crate::{
     admin::{Document, Store},
     app::{App, Node},
     config::Config,
     diagnosis::{AppRefusals, Refusals},
-    fleet::Fleet,
     log::{DataDir, Storage},
     metrics::Metrics,
     model::NodeId,
@@ -34,60 +37,60 @@ use crate::{
     shard::Capacity,
 };
 
+/// How long the apps may take to close their storage.
+const CLOSE_TIME: Duration = Duration::from_millis(2500);
+
 pub struct Bridge {
-    pub registry: Registry,
-    pub refusals: Refusals,
-    pub fleet: Fleet,
-    pub descriptors: Descriptors,
-    /// What is in force. Requests read these two, and never wait for a change.
+    pub(crate) refusals: Refusals,
+    /// What is in force. Requests read these three, and never wait for a change.
     config: ArcSwap<Config>,
     directory: ArcSwap<Directory>,
-    /// What is asked for. Its lock lets one change run at a time.
-    settings: Mutex<Settings>,
-    /// A node that is only a proxy has neither of these.
-    node: Option<Node>,
-    store: Option<Store>,
-    stopping: CancellationToken,
+    allows_gateways: AtomicBool,
+    /// Its lock lets one change run at a time.
+    wanted: Mutex<Wanted>,
+    store: Store,
+    descriptors: Descriptors,
+    capacity: Capacity,
+    is_stopping: AtomicBool,
 }
 
-struct Settings {
+/// What operators have asked for, and the means to run it.
+struct Wanted {
     config: Config,
     /// None until it has been read.
     document: Option<Document>,
+    /// None once the bridge has let go of its storage.
+    node: Option<Node>,
 }
 
 impl Bridge {
     /// Fails if it would have nothing to serve. One app that cannot start does not hold up the others.
-    pub async fn start(config: Config, mut registry: Registry) -> anyhow::Result<Arc<Self>> {
-        let descriptors = Descriptors::claim()?;
-        let refusals = Refusals::register(&mut registry);
-        let metrics = Metrics::register(&mut registry);
-        let mut settings = Settings { config: config.clone(), document: None };
-        let (node, store) = if config.needs_storage() {
-            let (storage, webhooks, store) = open_storage(&config, &mut registry).await?;
-            admin::refresh(&store, &mut settings).await.inspect_err(admin::log_unread).ok();
-            let id = NodeId(rand::random());
-            let node =
-                Node { id, storage, webhooks, metrics, refusals: refusals.clone(), capacity: Capacity::default() };
-            (Some(node), Some(store))
-        } else {
-            (None, None)
-        };
+    pub async fn start(
+        config: Config,
+        descriptors: Descriptors,
+        refusals: Refusals,
+        registry: &mut Registry,
+    ) -> anyhow::Result<Arc<Self>> {
+        let metrics = Metrics::register(registry);
+        let (storage, webhooks, store) = open_storage(&config, registry).await?;
+        let capacity = Capacity::default();
+        let id = NodeId(rand::random());
+        let node = Node { id, storage, webhooks, metrics, refusals: refusals.clone(), capacity: capacity.clone() };
+        let mut wanted = Wanted { config: config.clone(), document: None, node: Some(node) };
+        admin::refresh(&store, &mut wanted).await.inspect_err(admin::log_unread).ok();
         let bridge = Arc::new(Self {
-            fleet: Fleet::register(&mut registry),
+            refusals,
             config: ArcSwap::from_pointee(config),
             directory: ArcSwap::default(),
-            settings: settings.into(),
-            node,
+            allows_gateways: true.into(),
+            wanted: wanted.into(),
             store,
-            stopping: CancellationToken::new(),
-            registry,
-            refusals,
             descriptors,
+            capacity,
+            is_stopping: false.into(),
         });
-        bridge.apply(&*bridge.settings.lock().await).await;
-        if let Some(problem) = bridge.nothing_runs().filter(|_| bridge.config().admin_token.is_none()) {
-            bridge.shut_down(async {}).await;
+        bridge.apply(&*bridge.wanted.lock().await).await;
+        if let Some(problem) = bridge.nothing_runs().filter(|_| !bridge.config().has_admin_api) {
             bail!(problem);
         }
         tokio::spawn(bridge.clone().supervise());
@@ -96,19 +99,16 @@ impl Bridge {
 
     /// `config` must have the running values of the keys that need a restart.
     pub async fn reload(&self, config: Config) {
-        let mut settings = self.settings.lock().await;
-        settings.config = config;
-        self.apply(&settings).await;
+        let mut wanted = self.wanted.lock().await;
+        wanted.config = config;
+        self.apply(&wanted).await;
     }
 
-    /// Fails if a valid `config` still does not suit this node as it runs.
+    /// Fails if a valid `config` still does not suit this bridge as it runs.
     pub async fn check_reload(&self, config: &Config) -> anyhow::Result<()> {
-        if self.store.is_none() && config.needs_storage() {
-            bail!("a proxy needs a restart for its first app or admin_token");
-        }
-        let wanted = apps::wanted(config, self.settings.lock().await.document.as_ref());
+        let wanted = apps::wanted(config, self.wanted.lock().await.document.as_ref());
         let directory = self.directory();
-        for Wanted { config: app, problem, .. } in wanted {
+        for WantedApp { config: app, problem, .. } in wanted {
             if let Some(problem) = problem
                 && directory.with_id(&app.id).is_ok_and(|entry| entry.source == Source::Api && entry.app.is_ok())
             {
@@ -118,17 +118,12 @@ impl Bridge {
         Ok(())
     }
 
-    pub fn config(&self) -> Arc<Config> {
+    pub(crate) fn config(&self) -> Arc<Config> {
         self.config.load_full()
     }
 
-    /// Cheaper than [`Self::config`], but not to be held across an await.
-    pub fn peek_config(&self) -> Guard<Arc<Config>> {
-        self.config.load()
-    }
-
     /// Not to be held across an await.
-    pub fn directory(&self) -> Guard<Arc<Directory>> {
+    pub(crate) fn directory(&self) -> Guard<Arc<Directory>> {
         self.directory.load()
     }
 
@@ -137,8 +132,17 @@ impl Bridge {
         self.directory().entries().iter().flat_map(|entry| entry.app.clone()).collect()
     }
 
-    pub fn app_with_key(&self, key: &str) -> Result<Arc<App>> {
+    pub(crate) fn app_with_key(&self, key: &str) -> Result<Arc<App>> {
         self.directory().with_key(key)?.running()
+    }
+
+    pub fn first_app(&self) -> Result<Arc<App>> {
+        self.directory().entries().first().ok_or_else(|| Cause::NotFound.because("this node has no app"))?.running()
+    }
+
+    /// Whether the path names one of its apps, running or not.
+    pub fn owns(&self, path: &str) -> bool {
+        self.directory().owner_of(path).is_some()
     }
 
     /// Those of the app that the path names, whether it runs or not, and otherwise the node's own.
@@ -149,28 +153,33 @@ impl Bridge {
         }
     }
 
-    pub fn first_app(&self) -> Result<Arc<App>> {
-        self.directory().entries().first().ok_or_else(|| Cause::NotFound.because("this node has no app"))?.running()
+    /// Ends every stream and WebSocket, admits no more, and returns when they have closed. Publishes are still taken.
+    pub async fn send_clients_away(&self) {
+        self.is_stopping.store(true, Ordering::Relaxed);
+        self.apps().iter().for_each(|app| app.send_clients_away());
+        self.capacity.emptied().await;
     }
 
-    /// Sends every client away, waits for them and for `requests`, and closes storage. Each wait has a deadline.
-    pub async fn shut_down(&self, requests: impl Future<Output = ()>) {
-        self.stopping.cancel();
-        let apps = self.apps();
-        apps.iter().for_each(|app| app.send_clients_away());
-        let clients = join_all(self.node.iter().map(|node| node.capacity.emptied()));
-        timeout(Duration::from_secs(self.config().drain_seconds), async { tokio::join!(requests, clients) }).await.ok();
-        timeout(Duration::from_millis(2500), join_all(apps.iter().map(|app| app.stop()))).await.ok();
+    /// Stops the apps, and leaves the storage to whoever opens it next.
+    pub async fn close(&self) {
+        self.is_stopping.store(true, Ordering::Relaxed);
+        let closed = async {
+            let mut wanted = self.wanted.lock().await;
+            join_all(self.apps().iter().map(|app| app.stop())).await;
+            wanted.node = None;
+        };
+        timeout(CLOSE_TIME, closed).await.ok();
     }
 
-    /// Puts the settings in force.
-    async fn apply(&self, Settings { config, document }: &Settings) {
-        if self.stopping.is_cancelled() {
-            return;
+    /// Puts what is wanted in force.
+    async fn apply(&self, Wanted { config, document, node }: &Wanted) {
+        let Some(node) = node.as_ref().filter(|_| !self.is_stopping.load(Ordering::Relaxed)) else { return };
+        let allows_gateways = document.as_ref().is_none_or(|document| document.gateways);
+        if self.allows_gateways.swap(allows_gateways, Ordering::Relaxed) != allows_gateways {
+            tracing::warn!(enabled = allows_gateways, "the switch for gateways was changed");
         }
-        self.fleet.set_enabled(config.gateways && document.as_ref().is_none_or(|document| document.gateways));
-        let wanted = apps::wanted(config, document.as_ref());
-        let room = self.descriptors.connections(if config.redis_url.is_some() { 0 } else { wanted.len() });
+        let apps = apps::wanted(config, document.as_ref());
+        let room = self.descriptors.connections(if config.redis_url.is_some() { 0 } else { apps.len() });
         let mut config = config.clone();
         if room < config.limits.connections {
             config.limits.connections = room;
@@ -179,11 +188,9 @@ impl Bridge {
                 tracing::info!(descriptors, connections = room, "the limit on open files lowers limits.connections");
             }
         }
+        node.webhooks.set_config(config.webhooks.clone());
         self.config.store(config.into());
-        if let Some(node) = &self.node {
-            node.webhooks.set_config(self.config().webhooks.clone());
-            self.run_apps(node, wanted, document.is_none()).await;
-        }
+        self.run_apps(node, apps, document.is_none()).await;
     }
 }
 

@@ -12,10 +12,14 @@ impl Bridge {
         if let Some(problem) = problems.first().filter(|_| problems.len() == directory.entries().len()) {
             return Err(problem.clone());
         }
-        if directory.is_partial() && self.peek_config().admin_token.is_some() {
+        if directory.is_partial() && self.config().has_admin_api {
             return Err(Cause::Unavailable.because("the admin API's apps cannot be read; the log says why"));
         }
         Ok(problems)
+    }
+
+    pub fn app_ready(&self, id: &str) -> Result<()> {
+        self.directory().with_id(id)?.ready()
     }
 
     /// The first app's problem, if there are apps and none runs.
@@ -27,7 +31,7 @@ impl Bridge {
 }
 
 impl Entry {
-    pub fn ready(&self) -> Result<()> {
+    fn ready(&self) -> Result<()> {
         self.running()?.ready().map_err(|refusal| refusal.cause.because(format!("app {}: {refusal}", self.config.id)))
     }
 }

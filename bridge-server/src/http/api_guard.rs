@@ -3,22 +3,23 @@
 use std::sync::Arc;
 
 use axum::{
+    Extension,
     body::{Body, Bytes},
     extract::{Request, State},
-    http::request::Parts,
+    http::{Method, request::Parts},
     middleware::Next,
     response::{IntoResponse, Response},
 };
 use serde::Deserialize;
 
-use super::{app_segment, front::record_refusal, read_body};
+use super::{api, app_segment, read_body};
 use crate::{
     app::App,
     auth::{ApiRequest, SignedQuery, bearer},
     bridge::{Bridge, Entry},
     clock,
     diagnosis::Subject,
-    refusal::{Cause, Result},
+    refusal::{Cause, Refusal, Result},
 };
 
 /// A refused body is searched for its channels only up to this size.
@@ -44,10 +45,25 @@ pub async fn guard(State(bridge): State<Arc<Bridge>>, request: Request, next: Ne
     record(&bridge, &uri, &body, response)
 }
 
+pub fn is_publish(request: &Request) -> bool {
+    let route = request.uri().path().strip_prefix("/apps/").and_then(|rest| rest.split_once('/'));
+    request.method() == Method::POST && route.is_some_and(|(id, route)| !id.is_empty() && route == "events")
+}
+
+/// Does what the router would. Most requests are publishes, and its layers would add a tenth to their cost.
+pub async fn publish(bridge: &Bridge, request: Request) -> Response {
+    let (parts, body) = request.into_parts();
+    let (caller, body) = match authorize(bridge, &parts, body).await {
+        Ok(authorized) => authorized,
+        Err(refused) => return refused,
+    };
+    let response = api::events::publish(Extension(caller), body.clone()).await.into_response();
+    record(bridge, &parts.uri, &body, response)
+}
+
 /// Reads the body, and checks who sent it. A refusal is recorded.
-pub async fn authorize(bridge: &Bridge, parts: &Parts, body: Body) -> Result<(Caller, Bytes), Response> {
-    let refuse =
-        |body: &[u8], refusal: crate::refusal::Refusal| record(bridge, &parts.uri, body, refusal.into_response());
+async fn authorize(bridge: &Bridge, parts: &Parts, body: Body) -> Result<(Caller, Bytes), Response> {
+    let refuse = |body: &[u8], refusal: Refusal| record(bridge, &parts.uri, body, refusal.into_response());
     let app = find(bridge, &parts.uri, Entry::running).flatten().map_err(|refusal| refuse(&[], refusal))?;
     let body = read_body(body, &app.settings().limits).await.map_err(|refusal| refuse(&[], refusal))?;
     let is_bearer = check(&app, parts, &body).map_err(|refusal| refuse(&body, refusal))?;
@@ -55,11 +71,13 @@ pub async fn authorize(bridge: &Bridge, parts: &Parts, body: Body) -> Result<(Ca
 }
 
 /// If the response is a refusal, records it for the app, with the channels that the request named.
-pub fn record(bridge: &Bridge, uri: &axum::http::Uri, body: &[u8], mut response: Response) -> Response {
+fn record(bridge: &Bridge, uri: &axum::http::Uri, body: &[u8], mut response: Response) -> Response {
     if !response.status().is_success()
         && let Ok(refusals) = find(bridge, uri, |entry| bridge.refusals.of_app(&entry.config.id))
+        // It is taken out, so that the node does not record it again.
+        && let Some(refusal) = response.extensions_mut().remove::<Refusal>()
     {
-        record_refusal(&refusals, &mut response, || Subject { channel: channels_in(body), ..Subject::default() });
+        refusals.record(&refusal, Subject { channel: channels_in(body), ..Subject::default() });
     }
     response
 }

@@ -3,21 +3,16 @@
 use std::sync::Arc;
 
 use axum::{
-    Extension, Router,
+    Router,
     extract::DefaultBodyLimit,
     middleware::{from_fn, from_fn_with_state},
     routing::{any, get, post},
 };
 
-use super::{admin, api, api_guard, assets, beams, operations, streams, visit, websocket};
-use crate::{
-    app::Action,
-    bridge::Bridge,
-    demo::{self, PlainApp},
-    refusal::Cause,
-};
+use super::{api, api_guard, beams, streams, visit, websocket};
+use crate::{app::Action, bridge::Bridge, refusal::Cause};
 
-pub fn router(bridge: Arc<Bridge>, demo: Option<PlainApp>) -> Router {
+pub fn router(bridge: Arc<Bridge>) -> Router {
     let browsers = Router::new()
         .route("/app/{key}/sse", get(streams::open))
         .route("/app/{key}/subscribe", streams::action(Action::Subscribe))
@@ -36,7 +31,7 @@ pub fn router(bridge: Arc<Bridge>, demo: Option<PlainApp>) -> Router {
         .route_layer(from_fn(api::channels::ask_upstream));
 
     let servers = Router::new()
-        // `Front` answers a POST before it gets here. This entry refuses other methods.
+        // `api_guard::publish` answers a POST before it gets here. This entry refuses other methods.
         .route("/apps/{id}/events", post(api::events::publish))
         .route("/apps/{id}/batch_events", post(api::events::publish_batch))
         .route("/apps/{id}/cursor", get(api::events::cursor))
@@ -58,43 +53,12 @@ pub fn router(bridge: Arc<Bridge>, demo: Option<PlainApp>) -> Router {
         .merge(queries)
         .route_layer(from_fn_with_state(bridge.clone(), api_guard::guard));
 
-    let operators = Router::new()
-        .route("/admin/apps", get(admin::apps::list).post(admin::apps::create))
-        .route("/admin/apps/{id}", get(admin::apps::show).patch(admin::apps::edit).delete(admin::apps::delete))
-        .route("/admin/apps/{id}/rotate", post(admin::apps::rotate))
-        .route("/admin/fleet", get(admin::fleet::show).put(admin::fleet::switch))
-        .route_layer(from_fn_with_state(bridge.clone(), admin::guard));
-
-    let mut router = Router::new()
+    Router::new()
         .route("/app/{key}", get(websocket::open))
-        .route("/healthz", get(operations::health))
-        // Reverb's name for it.
-        .route("/up", get(operations::health))
-        .route("/readyz", get(operations::readiness))
-        .route("/metrics", get(operations::metrics))
-        .route("/fleet", post(admin::fleet::report))
-        .route("/sw.js", get(assets::file))
-        .route("/tabwire.js", get(assets::file))
-        .route("/console", get(assets::to_console))
-        .route("/console/", get(assets::file))
-        .route("/console/{*file}", get(assets::file))
         .merge(servers)
-        // The command line cannot know whether a node is a proxy, so this path works on every node.
-        .nest(super::OWN_PREFIX, operators.clone())
-        .merge(operators);
-    if let Some(plain_app) = demo {
-        router = router
-            .route("/", get(assets::to_demo))
-            .route("/demo", get(assets::to_demo))
-            .route("/demo/", get(assets::file))
-            .route("/demo/app.json", get(demo::app).layer(Extension(plain_app)))
-            .route("/demo/{*file}", get(assets::file));
-    }
-    router
         .method_not_allowed_fallback(wrong_method)
         .merge(browsers)
         .merge(beams::router(bridge.clone()))
-        .fallback(async || Cause::NotFound.because("there is no such route"))
         // The guards have applied `limits.body_bytes`.
         .layer(DefaultBodyLimit::disable())
         .with_state(bridge)

@@ -29,12 +29,12 @@ impl Takeover {
     }
 
     /// The connection is closed if its request is dropped before it gets the socket.
-    pub fn by(connection: Handle) -> Self {
+    pub(crate) fn by(connection: Handle) -> Self {
         let connection = scopeguard::guard(connection, |connection| connection.close());
         Self::new(|socket, head, is_chunked| ScopeGuard::into_inner(connection).attach(socket, head, is_chunked))
     }
 
-    pub(super) fn complete(self, socket: Box<dyn Socket>, response: &Response, version: Version) {
+    pub fn complete(self, socket: Box<dyn Socket>, response: &Response, version: Version) {
         let is_stream = response.status() != StatusCode::SWITCHING_PROTOCOLS;
         // A bare nginx `proxy_pass` speaks HTTP/1.0, which has no chunks.
         let is_chunked = is_stream && version == Version::HTTP_11;

@@ -1,0 +1,69 @@
+//! The node's own routes, beside those of its bridge. `docs/openapi.json` describes them.
+
+mod admin;
+mod fleet;
+mod operations;
+
+use std::sync::Arc;
+
+use axum::{
+    Extension, Router,
+    extract::DefaultBodyLimit,
+    middleware::from_fn_with_state,
+    routing::{get, post},
+};
+use tabwire_bridge::http::{admin_router, wrong_method};
+use tabwire_common::refusal::Cause;
+
+use crate::{
+    assets,
+    demo::{self, PlainApp},
+    node::{Node, OWN_PREFIX},
+};
+
+pub fn router(node: &Arc<Node>, demo: Option<PlainApp>) -> Router {
+    let operators = operators(node).route_layer(from_fn_with_state(node.clone(), admin::guard));
+    let mut router = Router::new()
+        .route("/healthz", get(operations::health))
+        // Reverb's name for it.
+        .route("/up", get(operations::health))
+        .route("/readyz", get(operations::readiness))
+        .route("/metrics", get(operations::metrics))
+        .route("/fleet", post(fleet::report))
+        .route("/sw.js", get(assets::file))
+        .route("/tabwire.js", get(assets::file))
+        .with_state(node.clone())
+        .merge(console())
+        // The command line cannot know whether a node is a proxy, so this path works on every node.
+        .nest(OWN_PREFIX, operators.clone())
+        .merge(operators);
+    if let Some((plain_app, bridge)) = demo.zip(node.bridge.clone()) {
+        router = router
+            .route("/", get(assets::to_demo))
+            .route("/demo", get(assets::to_demo))
+            .route("/demo/", get(assets::file))
+            .route("/demo/app.json", get(demo::app).layer(Extension(plain_app)).with_state(bridge))
+            .route("/demo/{*file}", get(assets::file));
+    }
+    router
+        .method_not_allowed_fallback(wrong_method)
+        .merge(node.bridge.clone().map(tabwire_bridge::http::router).unwrap_or_default())
+        .fallback(async || Cause::NotFound.because("there is no such route"))
+}
+
+fn console() -> Router {
+    Router::new()
+        .route("/console", get(assets::to_console))
+        .route("/console/", get(assets::file))
+        .route("/console/{*file}", get(assets::file))
+}
+
+/// The admin API, without its guard.
+fn operators(node: &Arc<Node>) -> Router {
+    Router::new()
+        .route("/admin/fleet", get(fleet::show).put(fleet::switch))
+        .with_state(node.clone())
+        .merge(node.bridge.clone().map(admin_router).unwrap_or_default())
+        // The guard applies `limits.body_bytes`.
+        .layer(DefaultBodyLimit::disable())
+}
