@@ -11,7 +11,7 @@ import { tempDir } from "../support/scope.js";
 import { until, within } from "../support/wait.js";
 import { TAG, script, startSite, tag } from "./site.js";
 
-const PROXY_TAG = `<script src="/_tabwire/tabwire.js?v=1" data-scope="/" data-proxy data-hold="30000"></script>`;
+const PROXY_TAG = `<script src="/_tabwire/tabwire.js?v=1" data-scope="/" data-hold="30000"></script>`;
 
 /** Builds vite-plugin-pwa's stock app, which reloads whenever its worker is updated. Gives its files by URL. */
 async function buildPwa() {
@@ -98,7 +98,6 @@ inEachBrowser("the page script and the site's workers", (browser) => {
     await assertComplete(tab, "/a", feed, 1);
     assert.equal(await controllerOf(tab), "/_tabwire/sw.js");
     assert.equal(await tab.evaluate(async () => (await tabwire.status()).upstreams), 1);
-    assert.equal(await tab.evaluate(() => document.querySelector("script[data-proxy]")), null);
   });
 
   test("under the proxy's tag, an app's worker that holds the gateway is used, and ours is never fetched", async (t) => {

@@ -323,7 +323,7 @@
       const { keys } = await this.ask({ tabwire: "status" });
       const streamUrl = new URL(`${appUrl}/sse`).href;
       const modes = keys.filter(({ url: url2 }) => url2.startsWith(streamUrl)).map(({ mode }) => mode);
-      return modes.length > 0 && !modes.includes("link") && !modes.includes("exact");
+      return modes.length > 0 && !modes.includes("link");
     }
     async enable() {
       await this.ask({ tabwire: "enable" });
@@ -1157,8 +1157,7 @@
     if (!hold2) return;
     const original = window.fetch;
     const restore = patchMethod(window, "fetch", (_self, [input, init], proceed) => {
-      const call2 = describeFetch(input, init);
-      const wait = call2?.asksForStream && call2.method === "GET" && hold2.waitToStream();
+      const wait = getsStream(input, init) && hold2.waitToStream();
       return wait ? fetchAfter(wait, original, input, init) : proceed();
     });
     void ready.then(restore);
@@ -1166,22 +1165,18 @@
   async function fetchAfter(wait, send, input, init) {
     const request2 = new Request(input, init);
     const signal = init?.signal === void 0 && input instanceof Request ? input.signal : init?.signal;
-    if (wait && !request2.signal.aborted) await Promise.race([wait, nextEvent(request2.signal, "abort")]);
+    if (!request2.signal.aborted) await Promise.race([wait, nextEvent(request2.signal, "abort")]);
     return send(request2, { signal, referrer: request2.referrer, referrerPolicy: request2.referrerPolicy });
   }
-  function describeFetch(input, init) {
+  function getsStream(input, init) {
     const request2 = input instanceof Request ? input : void 0;
     try {
+      const method = init?.method ?? request2?.method ?? "GET";
       const headers = init?.headers ?? request2?.headers;
       const accept = headers && !("next" in headers) ? new Headers(headers).get("accept") : null;
-      return {
-        method: (init?.method ?? request2?.method ?? "GET").toUpperCase(),
-        url: new URL(request2?.url ?? String(input), document.baseURI),
-        asksForStream: accept?.includes("text/event-stream"),
-        outlivesPage: init?.keepalive ?? request2?.keepalive
-      };
+      return method.toUpperCase() === "GET" && accept?.includes("text/event-stream");
     } catch {
-      return void 0;
+      return false;
     }
   }
 
@@ -1290,12 +1285,12 @@
 
   // www/src/page/install.js
   var DEFAULT_HOLD_MS = 3e3;
-  function install({ worker: worker2, hold: hold2 = DEFAULT_HOLD_MS, patchFetch = holdFetchedStreams }) {
+  function install({ worker: worker2, hold: hold2 = DEFAULT_HOLD_MS }) {
     if (Object.hasOwn(window, "tabwire")) return pageGateway();
     const gateway2 = new Gateway(worker2, hold2);
     if (worker2 && gateway2.isSupported) {
       installEventSource(gateway2);
-      patchFetch(gateway2);
+      holdFetchedStreams(gateway2);
     }
     window.tabwire = Object.defineProperty(createApi(gateway2), GATEWAY, { value: gateway2 });
     return gateway2;
@@ -1716,139 +1711,16 @@
     return new PusherSocket({ url: url2, appUrl: `http${address}`, host, gateway: gateway2, openWebSocket });
   }
 
-  // www/src/page/late-abort.js
-  function hidesEarlyAborts() {
-    return navigator.vendor === "Apple Computer, Inc.";
-  }
-  function withLateAbort(send) {
-    return (request2, { signal, ...init }) => {
-      if (!signal || signal.aborted) return send(request2, { ...init, signal });
-      const late = new AbortController();
-      const answer = send(request2, { ...init, signal: late.signal });
-      return new Promise((resolve, reject) => {
-        const settled = answer.then(resolve, reject);
-        function onAbort({ reason }) {
-          reject(reason);
-          void settled.then(() => late.abort(reason));
-        }
-        signal.addEventListener("abort", () => onAbort(signal), { once: true });
-      });
-    };
-  }
-
-  // www/src/page/stream-routes.js
-  var STREAM_TYPES = /^(text\/event-stream|application\/x-ndjson)\s*(;|$)/i;
-  var STORAGE_KEY = "tabwire:streams:1";
-  var MAX_ROUTES = 100;
-  var MAX_ROUTE_LENGTH = 200;
-  var ID = /^(?!v\d+$).*\d|^.{20}/;
-  var ownRoutes = [];
-  function routeOf(method, url2) {
-    if (url2.origin !== location.origin || url2.protocol === "blob:") return void 0;
-    const segments = url2.pathname.split("/").map((segment) => ID.test(segment) ? "*" : segment);
-    return `${method} ${segments.join("/")}`.slice(0, MAX_ROUTE_LENGTH);
-  }
-  function isStreamRoute(route) {
-    return ownRoutes.includes(route) || storedRoutes().includes(route);
-  }
-  function learnRoute(route, contentType) {
-    if (!STREAM_TYPES.test(contentType ?? "")) return;
-    ownRoutes = [...storedRoutes().filter((known) => known !== route), route].slice(-MAX_ROUTES);
-    try {
-      localStorage.setItem(STORAGE_KEY, ownRoutes.join("\n"));
-    } catch {
-    }
-  }
-  function storedRoutes() {
-    try {
-      return localStorage.getItem(STORAGE_KEY)?.split("\n") ?? ownRoutes;
-    } catch {
-      return ownRoutes;
-    }
-  }
-
-  // www/src/page/stream-finder.js
-  var MARK = "Tabwire-Expect";
-  var LATE_MS = 1e3;
-  function findStreams(gateway2) {
-    watchFetch(gateway2);
-    watchXhr(gateway2);
-  }
-  function watchFetch(gateway2) {
-    const original = window.fetch;
-    const sendWithLateAbort = withLateAbort(original);
-    const waitingSince = /* @__PURE__ */ new Map();
-    patchMethod(window, "fetch", (_self, [input, init], proceed) => {
-      const call2 = describeFetch(input, init);
-      if (!call2 || call2.outlivesPage) return proceed();
-      if (call2.asksForStream) {
-        const wait = gateway2.hold?.waitToStream();
-        return admitRedirect(
-          call2.url,
-          wait || hidesEarlyAborts() ? fetchAfter(wait, fetchStream, input, init) : proceed()
-        );
-      }
-      const route = routeOf(call2.method, call2.url);
-      if (!route) return proceed();
-      const isLate = performance.now() - (waitingSince.get(route) ?? Infinity) > LATE_MS;
-      if (!isLate && !isStreamRoute(route)) return watch(route, proceed());
-      return watch(route, admitRedirect(call2.url, fetchAfter(gateway2.hold?.waitToStream(), fetchMarked, input, init)));
-    });
-    function fetchMarked(request2, init) {
-      if (gateway2.controller) request2.headers.set(MARK, "stream");
-      return fetchStream(request2, init);
-    }
-    function fetchStream(request2, init) {
-      return gateway2.controller && hidesEarlyAborts() ? sendWithLateAbort(request2, init) : original(request2, init);
-    }
-    async function watch(route, answer) {
-      const isOldest = !route.startsWith("GET ") && !waitingSince.has(route);
-      if (isOldest) waitingSince.set(route, performance.now());
-      try {
-        const response = await answer;
-        learnRoute(route, response.headers.get("content-type"));
-        return response;
-      } finally {
-        if (isOldest) waitingSince.delete(route);
-      }
-    }
-  }
-  async function admitRedirect(url2, answer) {
-    const response = await answer;
-    const hasMoved = response.url !== "" && response.url !== url2.href.split("#")[0];
-    if (hasMoved && !response.redirected) Object.defineProperty(response, "redirected", { value: true });
-    return response;
-  }
-  function watchXhr(gateway2) {
-    const routes = /* @__PURE__ */ new WeakMap();
-    patchMethod(XMLHttpRequest.prototype, "open", (xhr, args, proceed) => {
-      proceed();
-      const isAsync = args.length < 3 || args[2];
-      routes.set(xhr, isAsync ? routeOf(String(args[0]).toUpperCase(), new URL(args[1], document.baseURI)) : void 0);
-    });
-    patchMethod(XMLHttpRequest.prototype, "send", (xhr, _args, proceed) => {
-      const route = routes.get(xhr);
-      if (route && xhr.readyState === XMLHttpRequest.OPENED) {
-        if (gateway2.controller && isStreamRoute(route)) xhr.setRequestHeader(MARK, "stream");
-        const learn = () => learnRoute(route, xhr.getResponseHeader("content-type"));
-        xhr.addEventListener("readystatechange", learn, { once: true });
-      }
-      proceed();
-    });
-  }
-
   // www/src/page/main.js
   var script = (
     /** @type {HTMLScriptElement | null} */
     document.currentScript
   );
-  var { worker, scope, hold, pusher, proxy } = script?.dataset ?? {};
+  var { worker, scope, hold, pusher } = script?.dataset ?? {};
   var url = worker ? resolveUrl(worker) : resolveUrl("sw.js", script?.src || location.origin);
   var gateway = install({
     worker: worker === "" ? void 0 : { url, scope, isNamed: worker !== void 0 },
-    hold: /^\d+$/.test(hold ?? "") ? Number(hold) : void 0,
-    patchFetch: proxy === void 0 ? void 0 : findStreams
+    hold: /^\d+$/.test(hold ?? "") ? Number(hold) : void 0
   });
   if (gateway && pusher !== void 0) carryPusherSockets(gateway);
-  if (proxy !== void 0) script?.remove();
 })();

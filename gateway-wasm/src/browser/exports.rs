@@ -7,7 +7,6 @@ use js_sys::WebAssembly::Memory;
 use wasm_bindgen::prelude::*;
 use web_sys::FetchEvent;
 
-use super::carrier::Carrier;
 use super::host::Host;
 use super::{Shell, config, js};
 use crate::engine::{Browser, Decision, Input, Resume, StreamId};
@@ -36,9 +35,7 @@ impl Gateway {
             Decision::Ignore => {}
             // A host worker that fetched the stream for itself would lose its `Last-Event-ID`.
             Decision::Leave => event.stop_immediate_propagation(),
-            Decision::Take(stream) => {
-                shell.host.take(stream.0, event, like_event_source, shell.browser == Browser::WebKit)
-            }
+            Decision::Take(stream) => shell.host.take(stream.0, event, like_event_source),
         }
         shell.act();
         Ok(matches!(decision, Decision::Take(_)))
@@ -109,7 +106,6 @@ impl Gateway {
         let worker = js::object(&[
             ("version", env!("CARGO_PKG_VERSION").into()),
             ("memoryBytes", js::get(&memory, "byteLength")),
-            ("proxy", self.0.carrier.as_ref().map(Carrier::status).into()),
         ]);
         Object::assign(js::to_js(&status).unchecked_ref(), &worker)
     }

@@ -9,8 +9,6 @@ extern "C" {
 
     #[wasm_bindgen(method, getter, js_name = isAbandoned)]
     pub fn is_abandoned(host: &Host) -> bool;
-    #[wasm_bindgen(method, getter, js_name = isSuccessorWanted)]
-    pub fn is_successor_wanted(host: &Host) -> bool;
     #[wasm_bindgen(method, js_name = madeWay)]
     pub fn made_way(host: &Host);
 
@@ -31,7 +29,7 @@ extern "C" {
     pub fn progress(host: &Host, stream: u32, cursor: &str, retry: Option<u32>);
 
     #[wasm_bindgen(method)]
-    pub fn take(host: &Host, stream: u32, event: &FetchEvent, like_event_source: bool, is_webkit: bool);
+    pub fn take(host: &Host, stream: u32, event: &FetchEvent, like_event_source: bool);
     #[wasm_bindgen(method)]
     pub fn request(host: &Host, stream: u32) -> Option<Request>;
     #[wasm_bindgen(method)]

@@ -1,10 +1,8 @@
 //! Reads a page's request.
 
-use tabwire_protocol::proxy_link::header::EXPECT;
 use wasm_bindgen::prelude::*;
 
 use super::Shell;
-use super::carrier::Carrier;
 use super::js::{self, text};
 use crate::config::is_event_stream;
 use crate::engine::{Browser, Join};
@@ -20,13 +18,12 @@ impl Shell {
         let accept = original.headers().get("accept")?.unwrap_or_default();
         // WebKit drops the `Accept` of a cross-origin `fetch` when it follows our redirect.
         let is_back = matches!(mark, Some(Mark::Worker { .. }));
-        if !is_back && !rule.takes(&method, &accept) && !Carrier::is_marked(original) {
+        if !is_back && !rule.takes(&method, &accept) {
             return Ok(None);
         }
-        let is_carried = self.carrier.as_ref().is_some_and(|carrier| carrier.serves(original) && carrier.is_up());
         let like_event_source = method == "GET" && is_event_stream(&accept) && text(original, "cache") == "no-store";
         let mut headers: Headers = js::from_js(original.headers().into())?;
-        headers.retain(|(name, value)| name != EXPECT && !self.is_added_by_browser(name, value, like_event_source));
+        headers.retain(|(name, value)| !self.is_added_by_browser(name, value, like_event_source));
         let request = Request {
             method,
             url: url.into(),
@@ -40,7 +37,15 @@ impl Shell {
             like_event_source,
         };
         let last_event_id = original.headers().get(LAST_EVENT_ID)?.map(|value| self.read_cursor(value));
-        Ok(Some(Join { request, rule, client, mark, last_event_id, is_carried, date: js_sys::Date::now() as u64 }))
+        Ok(Some(Join {
+            request,
+            rule,
+            client,
+            mark,
+            last_event_id,
+            is_carried: false,
+            date: js_sys::Date::now() as u64,
+        }))
     }
 
     /// The browser adds such a header again, and as ours it would cost a preflight.

@@ -1,10 +1,9 @@
 //! Small conveniences over `js-sys`.
 
-use js_sys::{Array, Function, Object, Promise, Reflect};
+use js_sys::{Function, Object, Promise, Reflect};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use wasm_bindgen::prelude::*;
-use wasm_bindgen_futures::JsFuture;
 use web_sys::ServiceWorkerGlobalScope;
 
 pub fn scope() -> ServiceWorkerGlobalScope {
@@ -42,10 +41,6 @@ pub fn object<T: JsCast>(properties: &[(&str, JsValue)]) -> T {
     object.unchecked_into()
 }
 
-pub fn array<T: Into<JsValue>>(items: impl IntoIterator<Item = T>) -> JsValue {
-    items.into_iter().map(Into::into).collect::<Array>().into()
-}
-
 /// A promise, and the functions that resolve and reject it.
 pub fn deferred() -> (Promise, Function, Function) {
     let mut functions = None;
@@ -57,12 +52,6 @@ pub fn deferred() -> (Promise, Function, Function) {
 pub fn set_timeout(callback: &Function, milliseconds: u32) -> i32 {
     let timer = scope().set_timeout_with_callback_and_timeout_and_arguments_0(callback, milliseconds.cast_signed());
     timer.expect("setTimeout takes any function")
-}
-
-pub async fn sleep(milliseconds: u32) {
-    let (promise, resolve, _) = deferred();
-    set_timeout(&resolve, milliseconds);
-    JsFuture::from(promise).await.ok();
 }
 
 /// A header's value is a string with one character for each byte.

@@ -40,7 +40,7 @@ impl Shell {
     /// Chromium activates a new worker only when the old one has no open response. Firefox does not wait.
     fn make_way(self: &Rc<Self>) {
         let Some(waiting) = js::scope().registration().waiting() else { return };
-        if self.browser == Browser::Firefox || !self.host.is_successor_wanted() || !self.engine.borrow().can_drain() {
+        if self.browser == Browser::Firefox || !self.engine.borrow().can_drain() {
             return;
         }
         if self.successor.replace(Some(waiting.clone())) != Some(waiting) {

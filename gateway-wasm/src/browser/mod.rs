@@ -3,7 +3,6 @@
 //!
 //! What has to outlive a trap in the WebAssembly is kept by the [`Host`], which is JavaScript.
 
-mod carrier;
 pub mod config;
 mod exports;
 mod host;
@@ -19,7 +18,6 @@ use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::spawn_local;
 use web_sys::{Performance, Response, ServiceWorker};
 
-use self::carrier::Carrier;
 pub use self::exports::Gateway;
 use self::host::Host;
 use self::network::{Fetch, Pause};
@@ -30,8 +28,6 @@ use crate::engine::{Action, Browser, Engine, Finish, Input, Millis, PAUSE_AT, Po
 struct Shell {
     config: Config,
     host: Host,
-    /// Present if the proxy serves this worker.
-    carrier: Option<Carrier>,
     engine: RefCell<Engine>,
     browser: Browser,
     user_agent: String,
@@ -59,7 +55,6 @@ impl Shell {
             Self {
                 config,
                 host,
-                carrier: Carrier::new(&js::get(&js::scope(), "tabwireProxy")),
                 engine: RefCell::new(Engine::new(browser, seed)),
                 browser,
                 user_agent,

@@ -9,7 +9,6 @@ use wasm_bindgen_futures::JsFuture;
 use web_sys::{AbortController, AbortSignal, Headers, ReadableStreamDefaultReader, RequestInit, Response};
 
 use super::Shell;
-use super::carrier::Fetched;
 use super::js::{self, get};
 use crate::config::is_event_stream;
 use crate::engine::{Browser, Failure, Finish, Head, Input, PostResult, UpstreamId};
@@ -27,7 +26,7 @@ const SLICE_BYTES: u32 = 256 << 10;
 pub struct Fetch {
     pub id: UpstreamId,
     pub request: Rc<Request>,
-    /// The page's own object, which has the body.
+    /// The page's own object, whose headers WebKit lets script copy.
     pub original: Option<web_sys::Request>,
     pub cursor: Cursor,
     pub offer_link: bool,
@@ -47,24 +46,20 @@ impl Shell {
         let id = fetch.id;
         // It is kept to the end, because WebKit cannot abort a request once it has been garbage-collected.
         let request = fetch.to_request();
-        match async { self.send(&fetch, request.clone()?).await }.await {
-            Ok(Fetched { response, is_carried }) if is_stream(&response) => {
+        match async { send(&request.clone()?).await }.await {
+            Ok(response) if is_stream(&response) => {
                 let headers = js::from_js(response.headers().into()).unwrap_or_default();
-                self.handle(Input::Opened(id, Head { status_text: response.status_text(), headers, is_carried }));
+                self.handle(Input::Opened(
+                    id,
+                    Head { status_text: response.status_text(), headers, is_carried: false },
+                ));
                 let finish = self.read_body(id, &response).await.map_or(Finish::Error, |()| Finish::Close);
                 self.handle(Input::Over(id, finish));
             }
-            Ok(Fetched { response, .. }) => self.relay(id, response),
+            Ok(response) => self.relay(id, response),
             Err(_) => self.handle(Input::Failed(id, self.diagnose(&fetch).await)),
         }
         self.host.end_fetch(id.0);
-    }
-
-    async fn send(&self, fetch: &Fetch, request: web_sys::Request) -> Result<Fetched, JsValue> {
-        match &self.carrier {
-            Some(carrier) => carrier.fetch(request, fetch.original.as_ref()).await,
-            None => Ok(Fetched { response: send(&request).await?, is_carried: false }),
-        }
     }
 
     async fn read_body(self: &Rc<Self>, id: UpstreamId, response: &Response) -> Result<(), JsValue> {
@@ -128,10 +123,7 @@ impl Fetch {
             headers.append("accept", OFFER)?;
         }
         let init = init(&self.request, &headers, &self.signal);
-        match self.original.as_ref().filter(|_| !self.request.is_get()) {
-            Some(original) => web_sys::Request::new_with_request_and_init(original, &init),
-            None => web_sys::Request::new_with_str_and_init(&self.request.url, &init),
-        }
+        web_sys::Request::new_with_str_and_init(&self.request.url, &init)
     }
 
     fn headers(&self) -> Result<Headers, JsValue> {
@@ -192,7 +184,7 @@ fn init(like: &Request, headers: &Headers, signal: &AbortSignal) -> RequestInit 
         ("referrer", (&like.referrer).into()),
         ("referrerPolicy", (&like.referrer_policy).into()),
         // Through the HTTP cache, a second GET of a URL waits for the first to end.
-        ("cache", if like.is_get() { "no-store".into() } else { JsValue::UNDEFINED }),
+        ("cache", "no-store".into()),
         ("signal", signal.into()),
     ])
 }

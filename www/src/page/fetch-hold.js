@@ -9,8 +9,7 @@ export function holdFetchedStreams({ hold, ready }) {
   if (!hold) return;
   const original = window.fetch;
   const restore = patchMethod(window, "fetch", (_self, [input, init], proceed) => {
-    const call = describeFetch(input, init);
-    const wait = call?.asksForStream && call.method === "GET" && hold.waitToStream();
+    const wait = getsStream(input, init) && hold.waitToStream();
     return wait ? fetchAfter(wait, original, input, init) : proceed();
   });
   void ready.then(restore);
@@ -18,37 +17,33 @@ export function holdFetchedStreams({ hold, ready }) {
 
 /**
  * Gives `send` the request that `fetch` would make of its arguments, once `wait` is over or the request is aborted.
- * @param {Promise<unknown> | undefined} wait
- * @param {(request: Request, init: RequestInit) => Promise<Response>} send
+ * @param {Promise<unknown>} wait
+ * @param {typeof fetch} send
  * @param {RequestInfo | URL} input
  * @param {RequestInit} [init]
  */
-export async function fetchAfter(wait, send, input, init) {
+async function fetchAfter(wait, send, input, init) {
   // The caller may change its arguments once the call has returned.
   const request = new Request(input, init);
   // WebKit loses the link from the caller's signal to the request's at its next garbage collection.
   const signal = init?.signal === undefined && input instanceof Request ? input.signal : init?.signal;
-  if (wait && !request.signal.aborted) await Promise.race([wait, nextEvent(request.signal, "abort")]);
+  if (!request.signal.aborted) await Promise.race([wait, nextEvent(request.signal, "abort")]);
   return send(request, { signal, referrer: request.referrer, referrerPolicy: request.referrerPolicy });
 }
 
 /**
- * Reads the arguments of `fetch` without using any up. Gives nothing for bad ones, which `fetch` has its way to refuse.
+ * Reads the arguments of `fetch` without using any up. Bad ones are left for `fetch` to refuse.
  * @param {unknown} input
  * @param {RequestInit} [init]
  */
-export function describeFetch(input, init) {
+function getsStream(input, init) {
   const request = input instanceof Request ? input : undefined;
   try {
+    const method = init?.method ?? request?.method ?? "GET";
     const headers = init?.headers ?? request?.headers;
     const accept = headers && !("next" in headers) ? new Headers(headers).get("accept") : null;
-    return {
-      method: (init?.method ?? request?.method ?? "GET").toUpperCase(),
-      url: new URL(request?.url ?? String(input), document.baseURI),
-      asksForStream: accept?.includes("text/event-stream"),
-      outlivesPage: init?.keepalive ?? request?.keepalive,
-    };
+    return method.toUpperCase() === "GET" && accept?.includes("text/event-stream");
   } catch {
-    return undefined;
+    return false;
   }
 }

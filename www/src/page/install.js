@@ -11,7 +11,6 @@ const DEFAULT_HOLD_MS = 3000;
  * @typedef {object} Settings
  * @property {import("./worker/registration.js").WorkerChoice} [worker] With none, streams are left alone.
  * @property {number} [hold]
- * @property {(gateway: Gateway) => void} [patchFetch]
  */
 
 /**
@@ -19,14 +18,14 @@ const DEFAULT_HOLD_MS = 3000;
  * @param {Settings} settings
  * @returns {Gateway | undefined} Nothing, if an older page script came first.
  */
-export function install({ worker, hold = DEFAULT_HOLD_MS, patchFetch = holdFetchedStreams }) {
+export function install({ worker, hold = DEFAULT_HOLD_MS }) {
   // An element with the id "tabwire" is not an own property.
   if (Object.hasOwn(window, "tabwire")) return pageGateway();
 
   const gateway = new Gateway(worker, hold);
   if (worker && gateway.isSupported) {
     installEventSource(gateway);
-    patchFetch(gateway);
+    holdFetchedStreams(gateway);
   }
   window.tabwire = Object.defineProperty(createApi(gateway), GATEWAY, { value: gateway });
   return gateway;

@@ -1,19 +1,14 @@
 // The page script, `tabwire.js`. Its settings are the attributes of its tag.
 import { install } from "./install.js";
 import { carryPusherSockets } from "./pusher/install.js";
-import { findStreams } from "./stream-finder.js";
 import { resolveUrl } from "./url.js";
 
 const script = /** @type {HTMLScriptElement | null} */ (document.currentScript);
-const { worker, scope, hold, pusher, proxy } = script?.dataset ?? {};
+const { worker, scope, hold, pusher } = script?.dataset ?? {};
 
 const url = worker ? resolveUrl(worker) : resolveUrl("sw.js", script?.src || location.origin);
 const gateway = install({
   worker: worker === "" ? undefined : { url, scope, isNamed: worker !== undefined },
   hold: /^\d+$/.test(hold ?? "") ? Number(hold) : undefined,
-  patchFetch: proxy === undefined ? undefined : findStreams,
 });
 if (gateway && pusher !== undefined) carryPusherSockets(gateway);
-
-// The proxy added this tag, and a framework that hydrates the whole document would not expect it.
-if (proxy !== undefined) script?.remove();

@@ -74,17 +74,21 @@ declare namespace Tabwire {
     state: "on" | "disabled" | "updating" | "unavailable";
     /** Why the gateway is unavailable. */
     reason?: string;
+    /** Who disabled it: `disable()` in this browser, or the answer to a report. */
+    disabledBy?: "browser" | "fleet";
     /** The worker's version, if one answered. */
     version?: string;
     /** All the connections that the gateway holds. */
     upstreams: number;
     /** All the streams that it serves. */
     streams?: number;
-    /** Those of them that the proxy carries. */
+    /** Those of them that wait for a connection, as hidden tabs' do when their origin is full. */
+    waiting?: number;
+    /** Behind the proxy, the streams that it carries. */
     carried?: number;
     /** Since the worker started. */
-    counters?: { proofs: number; guesses: number; stalls: number; stepAsides: number };
-    /** The state of the link to the proxy, if there is one. */
+    counters?: { proofs: number; guesses: number; restarts: number; turns: number; stalls: number; stepAsides: number };
+    /** Behind the proxy, the state of its link. */
     proxy?: Record<string, unknown>;
     /** The size of the gateway's WebAssembly memory. */
     memoryBytes: number;
@@ -105,6 +109,8 @@ declare namespace Tabwire {
     /** Streams, counting those that wait for a connection. A tab that opens the URL twice counts twice. */
     tabs: number;
     upstreams: number;
+    /** Those of its streams that wait for a connection. */
+    waiting?: number;
     /** Since the oldest of these streams was opened. */
     ageSeconds: number;
     /** Why these streams are not on one connection, or not on the same one as others with this URL. */

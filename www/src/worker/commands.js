@@ -1,13 +1,13 @@
 // Answers the page script, and other versions of this worker. A command is a message `{tabwire: NAME, …}`.
 import { worker } from "./scope.js";
+import { takeOver } from "./updates.js";
 
 /**
  * @param {{ tabwire: string, url?: unknown, cursor?: unknown }} command
  * @param {import("./supervisor.js").Supervisor} supervisor
- * @param {import("./updates.js").Updates} updates
  * @returns {Promise<unknown>}
  */
-export async function answer(command, supervisor, updates) {
+export async function answer(command, supervisor) {
   const url = String(command.url);
   switch (command.tabwire) {
     case "ping":
@@ -16,9 +16,7 @@ export async function answer(command, supervisor, updates) {
       await worker.clients.claim();
       return true;
     case "take-over":
-      return updates.takeOver();
-    case "make-way":
-      return updates.expectSuccessor();
+      return takeOver();
     case "status":
       await supervisor.started();
       return supervisor.status();

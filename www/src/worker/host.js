@@ -2,8 +2,8 @@
 //
 // They are kept here so that they can still be ended properly after a trap, when the instance's memory cannot be trusted.
 // gateway-wasm/src/browser/host.rs calls these methods. Streams and upstreams go by the engine's ids.
-import { forward } from "./expectation.js";
 import { Reply } from "./reply.js";
+import { remindSuccessor } from "./updates.js";
 
 /** @typedef {import("./supervisor.js").Supervisor} Supervisor */
 
@@ -14,18 +14,15 @@ export class Host {
   #fetches = new Map();
   #supervisor;
   #store;
-  #updates;
   isAbandoned = false;
 
   /**
    * @param {Supervisor} supervisor
    * @param {import("./store.js").Store} store
-   * @param {import("./updates.js").Updates} updates
    */
-  constructor(supervisor, store, updates) {
+  constructor(supervisor, store) {
     this.#supervisor = supervisor;
     this.#store = store;
-    this.#updates = updates;
   }
 
   /** Closes every upstream, and makes every stream reconnect at its cursor. */
@@ -35,12 +32,8 @@ export class Host {
     for (const stream of this.#replies.keys()) void this.#end(stream, (reply) => reply.interrupt());
   }
 
-  get isSuccessorWanted() {
-    return this.#updates.isSuccessorWanted;
-  }
-
   madeWay() {
-    this.#updates.remindSuccessor();
+    remindSuccessor();
   }
 
   /** @param {number} upstream */
@@ -86,9 +79,9 @@ export class Host {
     if (reply) reply.resume = { cursor, retry };
   }
 
-  /** @type {(stream: number, event: FetchEvent, isLikeEventSource: boolean, isWebKit: boolean) => void} */
-  take(stream, event, isLikeEventSource, isWebKit) {
-    this.#replies.set(stream, new Reply(event, isLikeEventSource, isWebKit));
+  /** @type {(stream: number, event: FetchEvent, isLikeEventSource: boolean) => void} */
+  take(stream, event, isLikeEventSource) {
+    this.#replies.set(stream, new Reply(event, isLikeEventSource));
   }
 
   /** @param {number} stream */
@@ -139,9 +132,7 @@ export class Host {
 
   /** @type {(stream: number, response: Response) => void} */
   relay(stream, response) {
-    // A redirect brings the stream back with the same mark. Any other answer is its last.
-    if (response.headers.has("location")) void this.#end(stream, (reply) => reply.passRedirect(response));
-    else this.#remove(stream)?.answer(response);
+    this.#remove(stream)?.answer(response);
   }
 
   /** @type {(stream: number, url: string) => void} */
@@ -152,7 +143,7 @@ export class Host {
   /** @param {number} stream */
   forward(stream) {
     const reply = this.#remove(stream);
-    reply?.answer(forward(reply.request));
+    reply?.answer(fetch(reply.request));
   }
 
   /**

@@ -1,5 +1,4 @@
 // The answer to one request of a page, from the promise of a response to the end of its body.
-import { forward } from "./expectation.js";
 import { worker } from "./scope.js";
 
 /** An error discards what a stream has queued, so the reader gets this long to collect it. */
@@ -11,11 +10,6 @@ export class Reply {
   /** @type {ReadableStreamDefaultController<Uint8Array> | undefined} */
   #body;
   #isCancelled = false;
-  /**
-   * WebKit drops a request's body when it follows a worker's redirect. So there the worker follows it, with this copy.
-   * @type {Request | undefined}
-   */
-  #copy;
   /**
    * WebKit reports no cancel once this has been garbage-collected.
    * @type {Response | undefined}
@@ -37,13 +31,9 @@ export class Reply {
   /**
    * @param {FetchEvent} event
    * @param {boolean} isLikeEventSource
-   * @param {boolean} isWebKit
    */
-  constructor(event, isLikeEventSource, isWebKit) {
+  constructor(event, isLikeEventSource) {
     this.request = event.request;
-    if (isWebKit && this.request.method !== "GET" && this.request.redirect === "follow") {
-      this.#copy = this.request.clone();
-    }
     this.isLikeEventSource = isLikeEventSource;
     event.respondWith(new Promise((resolve) => (this.#respond = resolve)));
   }
@@ -70,7 +60,6 @@ export class Reply {
         queueMicrotask(onCancel);
       },
     };
-    this.#copy = undefined;
     const body = new ReadableStream(source, new ByteLengthQueuingStrategy({ highWaterMark: 0 }));
     try {
       this.response = new Response(body, head);
@@ -107,13 +96,6 @@ export class Reply {
     this.#respond(response);
   }
 
-  /** @param {Response} response It has a `Location`. */
-  passRedirect(response) {
-    const keepsBody = response.status === 307 || response.status === 308;
-    const location = response.headers.get("location") ?? "";
-    this.#respond(this.#copy && keepsBody ? resend(this.#copy, new URL(location, this.request.url)) : response);
-  }
-
   /**
    * WebKit applies the CORS check to a worker's redirect.
    * @param {string} location
@@ -125,22 +107,9 @@ export class Reply {
 
   /** Ends it in the way that makes its client ask again. */
   interrupt() {
-    const { method, redirect, url } = this.request;
-    if (!this.isOpen && method === "GET" && redirect === "follow") this.redirect(url);
+    const { redirect, url } = this.request;
+    if (!this.isOpen && redirect === "follow") this.redirect(url);
     else if (this.isLikeEventSource) this.close();
     else this.fail();
   }
-}
-
-/**
- * Does what a browser does after a 307.
- * @param {Request} request
- * @param {URL} url
- */
-async function resend(request, url) {
-  const { method, mode, credentials, referrer, referrerPolicy } = request;
-  const headers = new Headers(request.headers);
-  if (url.origin !== worker.origin) headers.delete("authorization");
-  const body = await request.arrayBuffer();
-  return forward(new Request(url, { method, mode, credentials, referrer, referrerPolicy, headers, body }));
 }

@@ -26,7 +26,6 @@ export async function addStaticRoutes(event, isWanted) {
 }
 
 async function holdsOnlyGateway() {
-  if (worker.tabwireProxy) return !worker.tabwireProxy.composed;
   const script = await (await fetchOwnScript()).text();
   return FIRST_LINE.test(script) && LAST_LINE.test(script);
 }

@@ -14,7 +14,6 @@ const ENABLED_CHANNEL = "tabwire:enabled";
 
 export class Supervisor {
   #config;
-  #updates;
   #store = new Store();
   /** @type {{ gateway: Gateway, host: Host } | undefined} */
   #instance;
@@ -37,13 +36,9 @@ export class Supervisor {
   #failure;
   #traps = 0;
 
-  /**
-   * @param {any} config
-   * @param {import("./updates.js").Updates} updates
-   */
-  constructor(config, updates) {
+  /** @param {any} config */
+  constructor(config) {
     this.#config = config;
-    this.#updates = updates;
   }
 
   start() {
@@ -57,7 +52,7 @@ export class Supervisor {
       return this.#giveUp(`WebAssembly did not start (${error}); ${hint}`);
     }
     try {
-      const host = new Host(this, this.#store, this.#updates);
+      const host = new Host(this, this.#store);
       this.#instance = { gateway: new exports.Gateway(this.#config, host), host };
     } catch (error) {
       return this.#giveUp(String(error));
@@ -113,7 +108,8 @@ export class Supervisor {
     this.start();
     const status = this.tell((gateway) => gateway.status()) ?? unavailable(this.#failure);
     status.counters.stepAsides += this.#traps;
-    if (status.state === "disabled" && this.#settings?.switchedOff) status.reason = "a report's answer switched it off";
+    if (status.state === "disabled") status.disabledBy = this.#settings?.switchedOff ? "fleet" : "browser";
+    if (status.disabledBy === "fleet") status.reason = "a report's answer switched it off";
     return status;
   }
 
@@ -224,5 +220,5 @@ export class Supervisor {
  */
 function unavailable(reason) {
   const counters = { proofs: 0, guesses: 0, stalls: 0, stepAsides: 1 };
-  return { state: "unavailable", reason, streams: 0, upstreams: 0, carried: 0, counters, memoryBytes: 0, keys: [] };
+  return { state: "unavailable", reason, streams: 0, upstreams: 0, counters, memoryBytes: 0, keys: [] };
 }

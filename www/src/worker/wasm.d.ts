@@ -1,13 +1,10 @@
-// What the build puts before boot.js in sw.js, and what a site or the proxy may put before that.
+// What the build puts before boot.js in sw.js, and what a site may put before that.
 
 /** Compiles the WebAssembly, and gives the exports of a new instance. */
 declare function instantiate(): { Gateway: new (config: unknown, host: import("./host.js").Host) => Gateway };
 
 /** It is not checked until the gateway starts. */
 declare var tabwireConfig: any;
-
-/** `composed` is set if the app's own worker follows the gateway in this script. `tag` is for `tagPages`. */
-declare var tabwireProxy: { composed: boolean; tag: string } | undefined;
 
 /** gateway-wasm/src/browser/exports.rs */
 interface Gateway {
@@ -29,9 +26,9 @@ interface Gateway {
 interface GatewayStatus {
   state: string;
   reason?: string;
+  disabledBy?: "browser" | "fleet";
   streams: number;
   upstreams: number;
-  carried: number;
   counters: { proofs: number; guesses: number; stalls: number; stepAsides: number };
   memoryBytes: number;
   keys: unknown[];

@@ -114,7 +114,7 @@ export class Gateway extends EventTarget {
     const { keys } = await this.ask({ tabwire: "status" });
     const streamUrl = new URL(`${appUrl}/sse`).href;
     const modes = keys.filter(({ url }) => url.startsWith(streamUrl)).map(({ mode }) => mode);
-    return modes.length > 0 && !modes.includes("link") && !modes.includes("exact");
+    return modes.length > 0 && !modes.includes("link");
   }
 
   async enable() {
