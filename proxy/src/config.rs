@@ -1,10 +1,13 @@
 //! The `[proxy]` table of the config file.
 
-use std::ops::RangeInclusive;
+use std::{ops::RangeInclusive, time::Duration};
 
 use ipnet::IpNet;
 use serde::Deserialize;
+use tabwire_common::config::{DAY_SECONDS, in_range};
 use url::Url;
+
+use crate::path::Prefix;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -17,6 +20,18 @@ pub struct Config {
     /// The gateway's own options, which become `self.tabwireConfig` in the worker.
     pub gateway: serde_json::Map<String, serde_json::Value>,
     pub limits: Limits,
+    pub timeouts: Timeouts,
+    /// Whether each request is logged.
+    pub access_log: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Timeouts {
+    /// How long an app may take to begin its answer. Absent, it is as long as the visitor waits.
+    pub answer_seconds: Option<u64>,
+    /// How long a visitor may send nothing in the middle of a request's body.
+    pub upload_seconds: u64,
 }
 
 /// An app, and the requests that go to it.
@@ -53,7 +68,15 @@ impl Default for Config {
             trusted_proxies: loopback.into(),
             gateway: serde_json::Map::new(),
             limits: Limits::default(),
+            timeouts: Timeouts::default(),
+            access_log: false,
         }
+    }
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        Self { answer_seconds: None, upload_seconds: 60 }
     }
 }
 
@@ -82,19 +105,23 @@ impl Config {
         }
         for (index, target) in self.targets.iter().enumerate() {
             target.check()?;
-            if self.targets[..index].iter().any(|earlier| earlier.claim() == target.claim()) {
+            if self.targets[..index].iter().any(|earlier| earlier.collides_with(target)) {
                 return Err(format!("proxy.targets: {} has the host and path of an earlier target", target.url));
             }
         }
+        self.timeouts.check()?;
         self.limits.check()
     }
 }
 
 impl Target {
-    /// The host and path that it serves, in the form that requests are compared with.
-    pub(crate) fn claim(&self) -> (Option<String>, String) {
-        let path = self.path.as_deref().unwrap_or_default().trim_end_matches('/');
-        (self.host.as_deref().map(str::to_ascii_lowercase), path.into())
+    pub(crate) fn prefix(&self) -> Prefix {
+        Prefix::new(self.path.as_deref().unwrap_or_default())
+    }
+
+    fn collides_with(&self, other: &Self) -> bool {
+        let host = |target: &Self| target.host.as_deref().map(str::to_ascii_lowercase);
+        host(self) == host(other) && self.prefix() == other.prefix()
     }
 
     fn check(&self) -> Result<(), String> {
@@ -121,6 +148,23 @@ impl Target {
 
 fn is_host_name(text: &str) -> bool {
     !text.contains('*') && url::Host::parse(text).is_ok_and(|host| host.to_string().eq_ignore_ascii_case(text))
+}
+
+impl Timeouts {
+    pub(crate) fn answer(self) -> Option<Duration> {
+        self.answer_seconds.map(Duration::from_secs)
+    }
+
+    pub(crate) fn upload(self) -> Duration {
+        Duration::from_secs(self.upload_seconds)
+    }
+
+    fn check(self) -> Result<(), String> {
+        if let Some(seconds) = self.answer_seconds {
+            in_range("proxy.timeouts.answer_seconds", seconds, 1..=DAY_SECONDS)?;
+        }
+        in_range("proxy.timeouts.upload_seconds", self.upload_seconds, 1..=DAY_SECONDS)
+    }
 }
 
 impl Limits {

@@ -16,8 +16,21 @@ pub fn items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str
     lines.flat_map(|line| line.split(',')).map(str::trim).filter(|item| !item.is_empty())
 }
 
-/// Whether `Content-Type`, without its parameters, is one of these.
+/// Whether a header that is a list has this item, in any case.
+pub fn lists(headers: &HeaderMap, name: HeaderName, item: &str) -> bool {
+    items(headers, name).any(|listed| listed.eq_ignore_ascii_case(item))
+}
+
+/// Whether `Content-Type`, without its parameters, is one of these. Of several, browsers take the last.
 pub fn has_type(headers: &HeaderMap, types: &[&str]) -> bool {
-    let essence = text(headers, CONTENT_TYPE).split(';').next().unwrap_or_default().trim();
+    let essence = items(headers, CONTENT_TYPE).last().unwrap_or_default().split(';').next().unwrap_or_default().trim();
     types.iter().any(|name| name.eq_ignore_ascii_case(essence))
+}
+
+/// The `charset` parameter of `Content-Type`.
+pub fn charset(headers: &HeaderMap) -> Option<&str> {
+    let parameters =
+        items(headers, CONTENT_TYPE).flat_map(|item| item.split(';')).filter_map(|one| one.split_once('='));
+    let charsets = parameters.filter(|(name, _)| name.trim().eq_ignore_ascii_case("charset"));
+    charsets.last().map(|(_, value)| value.trim_matches('"'))
 }

@@ -10,10 +10,8 @@ pub struct Metrics {
     pub links: Gauge,
     pub streams: Gauge,
     pub buffered_bytes: Gauge,
-    pub requests: Counter,
     pub resumes: Counter,
     pub expiries: Counter,
-    pub unreachable: Counter,
     refusals: Family<[(&'static str, &'static str); 1], Counter>,
 }
 
@@ -30,10 +28,8 @@ impl Metrics {
             registry.register(name, help, gauge.clone());
         }
         let counters = [
-            ("requests", "Requests for an app", &metrics.requests),
             ("resumes", "Links that went on after a cut", &metrics.resumes),
             ("expiries", "Links that had streams and did not come back in time", &metrics.expiries),
-            ("unreachable", "Requests that an app did not answer", &metrics.unreachable),
         ];
         for (name, help, counter) in counters {
             registry.register(name, help, counter.clone());

@@ -1,112 +1,179 @@
-//! Adds the gateway to an app: a tag to each page, and the gateway's code to the app's own service worker.
+//! Adds Tabwire to an app: a tag to each page that a browser navigates to, and a prefix to the app's own service worker.
+//! Any other body, and any that cannot be rewritten safely, passes as it came.
 
 mod csp;
 mod page;
+mod purpose;
+mod splice;
 mod validators;
 mod worker;
 
-use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use axum::{
+    body::{Body, Bytes, HttpBody},
     extract::Request,
     http::{
         HeaderMap, HeaderValue, Method, StatusCode,
         header::{
-            ACCEPT, ACCEPT_ENCODING, ACCEPT_RANGES, CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_ENCODING,
-            CONTENT_LENGTH, HOST, VARY,
+            ACCEPT_ENCODING, ACCEPT_RANGES, CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_ENCODING, CONTENT_LENGTH,
+            CONTENT_TYPE, HOST, VARY,
         },
     },
     response::Response,
 };
+use http_body_util::BodyExt;
 
+use self::{
+    page::Place,
+    purpose::{Purpose, vary},
+    splice::{Spliced, splice},
+    validators::Held,
+};
 use crate::{
-    coding::{self, Coding},
+    coding::{self, Coding, Reader},
     headers,
     scripts::Scripts,
+    throttle::Throttle,
 };
 
-/// What a request may turn out to need.
-pub struct Rewrite {
-    kind: Kind,
-    scripts: Arc<Scripts>,
+/// One request, and what its answer may turn out to need.
+struct Rewrite<'a> {
+    scripts: &'a Scripts,
+    purpose: Purpose,
+    told_by: &'static [&'static str],
+    method: Method,
     host: Option<HeaderValue>,
     accepts_gzip: bool,
-    /// The browser asks whether a copy that the proxy has rewritten is still good.
-    is_revalidating: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
-    /// A browser will show the answer.
-    Navigation,
-    /// The client does not say what the answer is for, so it gets a tag only if it is a whole document.
-    Unknown,
-    Worker,
+/// Gets the answer to a request from `send`, and rewrites it if it should be.
+pub async fn fetch<E, F>(mut request: Request, scripts: &Scripts, send: impl Fn(Request) -> F) -> Result<Response, E>
+where
+    F: Future<Output = Result<Response, E>>,
+{
+    let rewrite = Rewrite::of(&request, scripts);
+    let held = rewrite.prepare(request.headers_mut());
+    let (head, body) = request.into_parts();
+    let may_lack_addition = held == Held::Original && rewrite.purpose != Purpose::Other && body.is_end_stream();
+    let spare_head = may_lack_addition.then(|| head.clone());
+
+    let response = send(Request::from_parts(head, body)).await?;
+    if response.status() != StatusCode::NOT_MODIFIED {
+        let (Ok(response) | Err(response)) = rewrite.apply(response).await;
+        return Ok(response);
+    }
+    let (mut not_modified, _) = response.into_parts();
+    // A 304 seldom says what the copy is. If it is a page, it must be replaced; if it is a PDF, the 304 stands.
+    if let Some(mut head) = spare_head.filter(|_| rewrite.may_stand_for_own_type(&not_modified.headers)) {
+        validators::remove(&mut head.headers);
+        if let Ok(whole) = send(Request::from_parts(head, Body::empty())).await
+            && whole.status().is_success()
+            && let Ok(rewritten) = rewrite.apply(whole).await
+        {
+            return Ok(rewritten);
+        }
+    }
+    rewrite.confirm(&mut not_modified.headers, held);
+    Ok(Response::from_parts(not_modified, Body::empty()))
 }
 
-impl Kind {
-    /// HTML that a script fetches is left alone: it may be data, or be checked against a hash.
-    fn of(request: &Request) -> Option<Self> {
+impl<'a> Rewrite<'a> {
+    fn of(request: &Request, scripts: &'a Scripts) -> Self {
         let headers = request.headers();
-        match headers::text(headers, "sec-fetch-dest") {
-            _ if request.method() == Method::HEAD => None,
-            // When it looks for an update, Firefox sends `Service-Worker` for a worker's imports too.
-            "script" => None,
-            _ if headers.contains_key("service-worker") => Some(Self::Worker),
-            "document" | "frame" | "iframe" => Some(Self::Navigation),
-            "" => Some(Self::Unknown),
-            _ => None,
+        Self {
+            scripts,
+            purpose: if request.method() == Method::HEAD { Purpose::Other } else { Purpose::of(headers) },
+            told_by: Purpose::told_by(headers),
+            method: request.method().clone(),
+            host: headers.get(HOST).cloned(),
+            accepts_gzip: coding::accepts_gzip(headers),
         }
     }
-}
 
-impl Rewrite {
-    /// Also sees to it that the app cannot answer 304 for a copy that lacks the gateway.
-    pub fn prepare(request: &mut Request, scripts: &Arc<Scripts>) -> Option<Self> {
-        let kind = Kind::of(request)?;
-        let is_get = request.method() == Method::GET;
-        let headers = request.headers_mut();
-        let is_revalidating = is_get && validators::restore(headers, &scripts.version);
-        let wants_rewrite = kind != Kind::Unknown || headers::text(headers, ACCEPT).starts_with("text/html");
-        if is_get && wants_rewrite && !is_revalidating {
-            validators::remove(headers);
+    fn prepare(&self, request: &mut HeaderMap) -> Held {
+        let may_rewrite = self.purpose != Purpose::Other;
+        if may_rewrite && self.accepts_gzip && coding::is_short_of_memory() {
+            request.insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
         }
-        let accepts_gzip = headers::items(headers, ACCEPT_ENCODING).any(|coding| coding == "gzip");
-        Some(Self { kind, scripts: scripts.clone(), host: headers.get(HOST).cloned(), accepts_gzip, is_revalidating })
+        validators::translate_if_match(request);
+        if self.method != Method::GET {
+            return Held::Nothing;
+        }
+        validators::translate(request, may_rewrite.then_some(&self.scripts.version))
     }
 
-    pub fn apply(self, response: Response) -> Response {
+    /// Gives the response as an error if its body is untouched.
+    async fn apply(&self, mut response: Response) -> Result<Response, Response> {
+        if !self.is_rewritable(&response) {
+            return Err(response);
+        }
+        // The untouched variant says so too, or a cache would give it to a navigation.
+        if self.purpose != Purpose::Worker && matches!(self.method, Method::GET | Method::HEAD) {
+            vary(response.headers_mut(), self.told_by);
+        }
+        if self.purpose == Purpose::Other { Err(response) } else { Box::pin(self.rewrite(response)).await }
+    }
+
+    fn is_rewritable(&self, response: &Response) -> bool {
+        let headers = response.headers();
+        let has_status = match self.purpose {
+            Purpose::Worker => response.status() == StatusCode::OK,
+            Purpose::Navigation | Purpose::Other => matches!(response.status().as_u16(), 200..=203 | 400..),
+        };
+        let is_download = || {
+            let disposition = headers.get(CONTENT_DISPOSITION).map_or(&[][..], HeaderValue::as_bytes);
+            disposition.to_ascii_lowercase().starts_with(b"attachment")
+        };
+        has_status
+            && self.has_own_type(headers)
+            && !is_download()
+            && !headers::lists(headers, CACHE_CONTROL, "no-transform")
+    }
+
+    fn has_own_type(&self, response: &HeaderMap) -> bool {
+        headers::has_type(response, if self.purpose == Purpose::Worker { worker::TYPES } else { &["text/html"] })
+    }
+
+    fn may_stand_for_own_type(&self, not_modified: &HeaderMap) -> bool {
+        !not_modified.contains_key(CONTENT_TYPE) || self.has_own_type(not_modified)
+    }
+
+    async fn rewrite(&self, response: Response) -> Result<Response, Response> {
+        let is_worker = self.purpose == Purpose::Worker;
+        let tag = if is_worker { Some(String::new()) } else { self.tag(response.headers()) };
+        let Some((tag, coding)) = tag.zip(Coding::of(response.headers())) else { return Err(response) };
+        let Some(reservation) = coding.reserve() else {
+            warn_of_memory();
+            return Err(response);
+        };
         let (mut head, body) = response.into_parts();
-        let headers = &mut head.headers;
-        if head.status == StatusCode::NOT_MODIFIED && self.is_revalidating {
-            self.describe(headers);
-            return Response::from_parts(head, body);
+        let tag_bytes = tag.len();
+        let length = body.size_hint().exact().filter(|_| coding == Coding::Identity && !is_worker);
+        let charset = headers::charset(&head.headers).map(str::to_owned);
+        let find =
+            move |text: &[u8]| if is_worker { Place::At(0) } else { page::place(text, charset.as_deref(), tag_bytes) };
+
+        let (mut body, length) = match splice(Reader::new(body, coding), Bytes::from(tag), find).await {
+            Spliced::Untouched(body) => return Err(Response::from_parts(head, body)),
+            Spliced::Added(text) => (text, length),
+            Spliced::Pending(text) => (text, None),
+        };
+        self.describe(&mut head.headers);
+        if let Some(length) = length {
+            head.headers.insert(CONTENT_LENGTH, (length + tag_bytes as u64).into());
         }
-        let Some(coding) = self.fits(head.status, headers).then(|| Coding::of(headers)).flatten() else {
-            return Response::from_parts(head, body);
-        };
-        let mut body = if self.kind == Kind::Worker {
-            worker::compose(coding.decode(body), self.scripts.worker_prefix.clone())
-        } else if let Some(tag) = self.tag(headers) {
-            page::inject(coding.decode(body), tag, self.kind == Kind::Navigation)
-        } else {
-            return Response::from_parts(head, body);
-        };
-        self.describe(headers);
-        if self.accepts_gzip && (coding != Coding::Identity || self.kind == Kind::Worker) {
-            headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+        if is_worker {
+            body = worker::compose(body, self.scripts.worker_prefix.clone());
+        }
+        if coding != Coding::Identity && self.accepts_gzip {
+            head.headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
             body = coding::gzip(body);
         }
-        Response::from_parts(head, body)
-    }
-
-    fn fits(&self, status: StatusCode, headers: &HeaderMap) -> bool {
-        if self.kind == Kind::Worker {
-            return status == StatusCode::OK && headers::has_type(headers, worker::TYPES);
-        }
-        let is_shown = matches!(status.as_u16(), 200..=203 | 400..);
-        let is_download = || headers::text(headers, CONTENT_DISPOSITION).to_ascii_lowercase().starts_with("attachment");
-        is_shown && headers::has_type(headers, &["text/html"]) && !is_download()
+        let body = body.inspect_frame(move |_| {
+            let _held = &reservation;
+        });
+        Ok(Response::from_parts(head, Body::new(body)))
     }
 
     /// The page script's tag, unless the page's policy would block it.
@@ -116,21 +183,36 @@ impl Rewrite {
         Some(format!("<script {}{nonce}></script>", self.scripts.tag_attributes))
     }
 
+    /// A cache replaces its copy's headers with those of a 304, so they must be true of that copy.
+    fn confirm(&self, not_modified: &mut HeaderMap, held: Held) {
+        if held == Held::Rewritten {
+            self.describe(not_modified);
+        }
+        let may_be_page = self.purpose != Purpose::Worker && self.may_stand_for_own_type(not_modified);
+        if may_be_page && not_modified.contains_key(VARY) {
+            vary(not_modified, self.told_by);
+        }
+    }
+
     /// Makes the headers true of the rewritten body.
     fn describe(&self, headers: &mut HeaderMap) {
-        for name in [CONTENT_LENGTH, CONTENT_ENCODING, ACCEPT_RANGES] {
+        for name in ["content-length", "content-encoding", "content-digest", "repr-digest", "content-md5", "digest"] {
             headers.remove(name);
         }
-        for digest in ["content-digest", "repr-digest", "content-md5", "digest"] {
-            headers.remove(digest);
-        }
+        // Or a browser could ask the app for the rest of a page that it has in part, and join the two.
+        headers.insert(ACCEPT_RANGES, HeaderValue::from_static("none"));
         validators::mark(headers, &self.scripts.version);
-        if self.kind == Kind::Worker {
+        if self.purpose == Purpose::Worker {
             csp::admit_webassembly(headers);
             headers.insert(CACHE_CONTROL, HeaderValue::from_static("private, no-cache"));
-            headers.append(VARY, HeaderValue::from_static("Service-Worker, Accept-Encoding"));
-        } else {
-            headers.append(VARY, HeaderValue::from_static("Sec-Fetch-Dest"));
+            vary(headers, &["Service-Worker"]);
         }
+    }
+}
+
+fn warn_of_memory() {
+    static WARNINGS: Throttle = Throttle::new(1, Duration::from_secs(60));
+    if let Some(skipped) = WARNINGS.admit(Instant::now()) {
+        tracing::warn!(skipped, "so many compressed pages are under way that this one passes without the tag");
     }
 }

@@ -1,122 +1,121 @@
-//! Puts a tag into a page as it streams: ahead of the app's scripts, `<base>` and `<meta>` policy, but behind the
-//! declaration of its encoding, which must stay near the start.
+//! Finds the place for a tag in a page: ahead of the app's scripts, `<base>` and `<meta>` policy, and without moving the
+//! declaration of the page's encoding out of the browser's sight.
 
-use std::sync::Arc;
-
-use axum::body::{Body, Bytes};
-use futures::{StreamExt, stream};
-use lol_html::{
-    MemorySettings, OutputSink, doctype, element,
-    html_content::ContentType,
-    send::{Element, HtmlRewriter, Settings},
+use std::{
+    cell::{Cell, RefCell},
+    ops::Range,
 };
-use parking_lot::Mutex;
 
-/// A page whose first tag or comment is longer than this is passed on as it is.
-const PARSER_BYTES: usize = 1 << 20;
+use encoding_rs::{Encoding, UTF_8};
+use lol_html::{HtmlRewriter, Settings, doc_text, element, html_content::Element};
 
-/// Unless `is_navigation`, only a whole document gets the tag, and a fragment of HTML does not.
-pub fn inject(body: Body, tag: String, is_navigation: bool) -> Body {
-    let start = Some((body.into_data_stream(), Injector::new(tag, is_navigation)));
-    Body::from_stream(stream::unfold(start, async |state| {
-        let (mut chunks, mut injector) = state?;
-        match chunks.next().await {
-            Some(chunk) => Some((chunk.map(|chunk| injector.push(chunk)), Some((chunks, injector)))),
-            None => Some((Ok(injector.finish()), None)),
-        }
-    }))
+/// A page that has no place within this many bytes gets no tag.
+const SEARCH_BYTES: usize = 128 << 10;
+
+/// How far a browser looks for `<meta charset>`.
+const PRESCAN_BYTES: usize = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    At(usize),
+    Nowhere,
+    /// It takes more of the page to tell.
+    Undecided,
 }
 
-struct Injector {
-    /// Dropped once its work is done: the rest of the page is not parsed.
-    rewriter: Option<HtmlRewriter<'static, Shared>>,
-    progress: Shared,
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    /// `<html>` or `<head>`.
+    Frame,
+    Charset,
+    /// Changes what a later tag means, or whether it may run.
+    Barrier,
+    Other,
 }
 
-#[derive(Clone)]
-struct Shared(Arc<Mutex<Progress>>);
-
-struct Progress {
-    tag: Option<String>,
-    is_document: bool,
-    output: Vec<u8>,
+/// The opening of a page.
+#[derive(Default)]
+struct Opening {
+    tags: RefCell<Vec<(Role, Range<usize>)>>,
+    has_text: Cell<bool>,
 }
 
-impl OutputSink for Shared {
-    fn handle_chunk(&mut self, chunk: &[u8]) {
-        self.0.lock().output.extend_from_slice(chunk);
+/// `start` is as much of the page as has arrived, and `charset` is what its `Content-Type` says.
+pub fn place(start: &[u8], charset: Option<&str>, tag_bytes: usize) -> Place {
+    let bom = Encoding::for_bom(start);
+    let encoding = bom.map(|(encoding, _)| encoding).or_else(|| Encoding::for_label(charset?.as_bytes()));
+    let skipped = bom.map_or(0, |(_, length)| length);
+    let html = &start[skipped..];
+    // PHP calls everything HTML, unless it is told otherwise.
+    let is_json = matches!(html.trim_ascii_start().first(), Some(b'{' | b'['));
+    if is_json || !encoding.unwrap_or(UTF_8).is_ascii_compatible() {
+        return Place::Nowhere;
     }
-}
-
-impl Progress {
-    fn visit(&mut self, element: &mut Element) {
-        let declares_encoding = || {
-            let equivalent = element.get_attribute("http-equiv").unwrap_or_default();
-            element.has_attribute("charset") || equivalent.eq_ignore_ascii_case("content-type")
-        };
-        match element.tag_name().as_str() {
-            "html" | "head" => self.is_document = true,
-            "meta" if declares_encoding() => {}
-            _ => {
-                if let Some(tag) = self.tag.take().filter(|_| self.is_document) {
-                    element.before(&tag, ContentType::Html);
-                }
-            }
-        }
+    if b"\xEF\xBB\xBF".starts_with(start) {
+        return Place::Undecided;
     }
+
+    let opening = Opening::scan(html);
+    let Some(first) = opening.first_content() else {
+        // Text is shown as it comes, so it is not held back.
+        return if opening.has_text.get() || html.len() >= SEARCH_BYTES { Place::Nowhere } else { Place::Undecided };
+    };
+    // In UTF-16 and ISO-2022-JP, a letter's bytes may look like a tag.
+    if html[..first].iter().any(|byte| matches!(byte, 0 | 0x1b)) {
+        return Place::Nowhere;
+    }
+    let place = if encoding.is_some() { Some(first) } else { opening.sparing_charset(first, tag_bytes) };
+    place.map_or(Place::Nowhere, |place| Place::At(skipped + place))
 }
 
-impl Injector {
-    fn new(tag: String, is_document: bool) -> Self {
-        let progress = Shared(Arc::new(Mutex::new(Progress { tag: Some(tag), is_document, output: Vec::new() })));
-        let (for_doctype, for_elements) = (progress.clone(), progress.clone());
-        let memory = MemorySettings::new()
-            .with_max_allowed_memory_usage(PARSER_BYTES)
-            .with_graceful_bail_out_on_memory_limit_exceeded(true);
-        let settings = Settings::new_send()
+impl Opening {
+    fn scan(html: &[u8]) -> Self {
+        let opening = Self::default();
+        let settings = Settings::new()
             .with_strict(false)
-            .with_memory_settings(memory)
-            .append_document_content_handler(doctype!(move |_| {
-                for_doctype.0.lock().is_document = true;
+            .append_element_content_handler(element!("*", |element| {
+                opening.tags.borrow_mut().push((role(element), element.source_location().bytes()));
                 Ok(())
             }))
-            .append_element_content_handler(element!("*", move |element: &mut Element| {
-                for_elements.0.lock().visit(element);
+            .append_document_content_handler(doc_text!(|text| {
+                opening.has_text.update(|has_text| has_text || !text.as_str().trim().is_empty());
                 Ok(())
             }));
-        Self { rewriter: Some(HtmlRewriter::new(settings, progress.clone())), progress }
-    }
-
-    fn push(&mut self, mut chunk: Bytes) -> Bytes {
-        if self.rewriter.is_none() {
-            return chunk;
-        }
-        // In small pieces, so that the parser stops soon after the tag's place.
-        while let Some(rewriter) = self.rewriter.as_mut().filter(|_| !chunk.is_empty()) {
-            if rewriter.write(&chunk.split_to(chunk.len().min(512))).is_err() {
-                self.rewriter = None;
-            } else if self.progress.0.lock().tag.is_none() {
-                self.stop();
+        let mut parser = HtmlRewriter::new(settings, |_: &[u8]| {});
+        for piece in html.chunks(PRESCAN_BYTES).take(SEARCH_BYTES / PRESCAN_BYTES) {
+            if parser.write(piece).is_err() || opening.first_content().is_some() {
+                break;
             }
         }
-        self.progress.handle_chunk(&chunk);
-        self.take_output()
+        drop(parser);
+        opening
     }
 
-    fn finish(&mut self) -> Bytes {
-        self.stop();
-        self.take_output()
+    fn first_content(&self) -> Option<usize> {
+        let tags = self.tags.borrow();
+        tags.iter().find(|(role, _)| matches!(role, Role::Barrier | Role::Other)).map(|(_, bytes)| bytes.start)
     }
 
-    /// The parser gives up, unchanged, whatever it was holding back.
-    fn stop(&mut self) {
-        if let Some(rewriter) = self.rewriter.take() {
-            rewriter.end().ok();
+    /// `place`, unless a tag there would push the declaration too far. The tag then follows it, if it can.
+    fn sparing_charset(&self, place: usize, tag_bytes: usize) -> Option<usize> {
+        let tags = self.tags.borrow();
+        let Some(index) = tags.iter().position(|(role, _)| *role == Role::Charset) else { return Some(place) };
+        let end = tags[index].1.end;
+        if end <= place || end > PRESCAN_BYTES || end + tag_bytes <= PRESCAN_BYTES {
+            return Some(place);
         }
+        tags[..index].iter().all(|(role, _)| *role != Role::Barrier).then_some(end)
     }
+}
 
-    fn take_output(&self) -> Bytes {
-        std::mem::take(&mut self.progress.0.lock().output).into()
+fn role(element: &Element) -> Role {
+    let stands_for = |header| element.get_attribute("http-equiv").is_some_and(|name| name.eq_ignore_ascii_case(header));
+    match element.tag_name().as_str() {
+        "html" | "head" => Role::Frame,
+        "meta" if element.has_attribute("charset") || stands_for("content-type") => Role::Charset,
+        "meta" if stands_for("content-security-policy") => Role::Barrier,
+        "base" | "template" => Role::Barrier,
+        _ => Role::Other,
     }
 }
 
@@ -124,45 +123,53 @@ impl Injector {
 mod tests {
     use super::*;
 
-    fn run(page: &[u8], chunk_bytes: usize, is_navigation: bool) -> Vec<u8> {
-        let mut injector = Injector::new("@".into(), is_navigation);
-        let mut output: Vec<u8> =
-            page.chunks(chunk_bytes).flat_map(|chunk| injector.push(chunk.to_vec().into())).collect();
-        output.extend(injector.finish());
-        output
+    /// `@` marks the place in `expected`. The page is judged each time that another `step` bytes have arrived.
+    #[track_caller]
+    fn assert_place(expected: &[u8], charset: Option<&str>, step: usize) {
+        let page: Vec<u8> = expected.iter().copied().filter(|byte| *byte != b'@').collect();
+        let lengths = (step..page.len()).step_by(step).chain([page.len()]);
+        let found = lengths.map(|length| place(&page[..length], charset, 100)).find(|place| *place != Place::Undecided);
+        let marked = expected.iter().position(|byte| *byte == b'@').map_or(Place::Nowhere, Place::At);
+        assert_eq!(found, Some(marked), "{}", expected.escape_ascii());
     }
 
     #[test]
-    fn only_the_tag_is_added_however_the_page_is_split() {
-        let pages: [&[u8]; 7] = [
+    fn the_place_is_the_same_however_the_page_is_split() {
+        let pages: [&[u8]; 9] = [
             b"<!doctype html><html><head><meta charset=utf-8>@<base href=//cdn><script>a<b</script>",
             b"\xEF\xBB\xBF<!DOCTYPE html>\r\n<!-- <head> --><HTML lang='en'>\r\n<HEAD>\r\n@<TITLE>x</TITLE>",
             b"<html><head>@<meta http-equiv='Content-Security-Policy' content=\"script-src 'none'\">",
             b"<meta http-equiv=Content-Type content='text/html; charset=latin1'>@<p title=\xE9>caf\xE9 <b",
             b"<html><head></head>@<body onload=go()><svg><![CDATA[<p>]]></svg><!-- open",
             b"plain text",
-            b"\xFF\xFE<\0h\0t\0m\0l\0>\0<\0p\0>\0",
+            b" {\"html\": \"<html><p>\"}",
+            b"\xFF\xFE<\0p\0>\0<h>\0",
+            b"\x1b$B<h>!\x1b(B",
         ];
-        for expected in pages {
-            let page: Vec<u8> = expected.iter().copied().filter(|byte| *byte != b'@').collect();
-            for chunk_bytes in 1..=page.len() {
-                assert_eq!(
-                    run(&page, chunk_bytes, true).escape_ascii().to_string(),
-                    expected.escape_ascii().to_string()
-                );
+        for page in pages {
+            for step in 1..=page.len() {
+                assert_place(page, None, step);
             }
         }
     }
 
     #[test]
-    fn a_fragment_is_left_alone() {
-        assert_eq!(run(b"<li>one</li>", 5, false), b"<li>one</li>");
-        assert_eq!(run(b"<!doctype html><li>one", 5, false), b"<!doctype html>@<li>one");
+    fn a_page_in_utf_16_has_no_place() {
+        assert_place(b"<h>\0", Some("UTF-16LE"), 4);
     }
 
     #[test]
-    fn a_page_too_large_to_parse_is_passed_on_whole() {
-        let page = format!("<html data-state='{}'><p>", "x".repeat(2 * PARSER_BYTES));
-        assert!(run(page.as_bytes(), 1 << 16, true) == page.as_bytes());
+    fn a_late_declaration_of_the_encoding_stays_in_sight() {
+        let title = format!("<title>{}</title>", "x".repeat(950));
+        assert_place(format!("{title}<meta charset=koi8-r>@<p>").as_bytes(), None, 2000);
+        assert_place(format!("@{title}<meta charset=koi8-r><p>").as_bytes(), Some("koi8-r"), 2000);
+        assert_place(format!("<base href=//cdn>{title}<meta charset=koi8-r><p>").as_bytes(), None, 2000);
+    }
+
+    #[test]
+    fn the_search_has_an_end() {
+        let page = |bytes| format!("<html data-state='{}'>", "x".repeat(bytes));
+        assert_place(format!("{}@<p>", page(SEARCH_BYTES / 2)).as_bytes(), None, 50_000);
+        assert_place(format!("{}<p>", page(SEARCH_BYTES)).as_bytes(), None, 50_000);
     }
 }

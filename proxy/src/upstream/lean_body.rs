@@ -1,17 +1,18 @@
 //! An HTTP/1.1 response body that holds no buffer while it waits.
 
 use std::{
-    io::{self, ErrorKind},
+    io,
     mem::MaybeUninit,
     pin::Pin,
     task::{Context, Poll, ready},
 };
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Bytes, BytesMut};
 use futures::Stream;
 use tokio::io::{AsyncRead, ReadBuf};
 
-/// The most that is read at once, and the limit on a chunk's size line.
+use super::chunked::Framing;
+
 const READ_BYTES: usize = 16 << 10;
 
 pub struct LeanBody<S> {
@@ -20,52 +21,10 @@ pub struct LeanBody<S> {
     unread: BytesMut,
 }
 
-/// What comes next (RFC 9112, sections 6.3 and 7.1).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Framing {
-    UntilClose,
-    ChunkSize,
-    ChunkData(u64),
-    ChunkEnd,
-    /// Any trailers are left unread, as the connection is not used again.
-    Done,
-}
-
 impl<S> LeanBody<S> {
     /// `start` is what has been read from the socket already.
     pub fn new(socket: S, framing: Framing, start: &[u8]) -> Self {
         Self { socket, framing, unread: start.into() }
-    }
-}
-
-impl Framing {
-    /// Takes the next piece of the body from `unread`, if it has one.
-    fn decode(&mut self, unread: &mut BytesMut) -> io::Result<Option<Bytes>> {
-        while !unread.is_empty() {
-            match *self {
-                Self::UntilClose => return Ok(Some(unread.split().freeze())),
-                Self::ChunkSize => match httparse::parse_chunk_size(unread) {
-                    Ok(httparse::Status::Complete((length, size))) => {
-                        unread.advance(length);
-                        *self = if size == 0 { Self::Done } else { Self::ChunkData(size) };
-                    }
-                    Ok(httparse::Status::Partial) if unread.len() < READ_BYTES => break,
-                    _ => return Err(ErrorKind::InvalidData.into()),
-                },
-                Self::ChunkData(left) => {
-                    let length = left.min(unread.len() as u64);
-                    *self = if length == left { Self::ChunkEnd } else { Self::ChunkData(left - length) };
-                    return Ok(Some(unread.split_to(length as usize).freeze()));
-                }
-                Self::ChunkEnd if unread.starts_with(b"\r\n") => {
-                    unread.advance(2);
-                    *self = Self::ChunkSize;
-                }
-                Self::ChunkEnd if **unread != *b"\r" => return Err(ErrorKind::InvalidData.into()),
-                Self::ChunkEnd | Self::Done => break,
-            }
-        }
-        Ok(None)
     }
 }
 
@@ -88,8 +47,7 @@ impl<S: AsyncRead + Unpin> Stream for LeanBody<S> {
             let mut read = ReadBuf::uninit(&mut space);
             ready!(Pin::new(&mut *socket).poll_read(cx, &mut read))?;
             match read.filled() {
-                [] if *framing == Framing::UntilClose => *framing = Framing::Done,
-                [] => return Poll::Ready(Some(Err(ErrorKind::UnexpectedEof.into()))),
+                [] => framing.close()?,
                 bytes => unread.extend_from_slice(bytes),
             }
         }
@@ -98,9 +56,15 @@ impl<S: AsyncRead + Unpin> Stream for LeanBody<S> {
 
 #[cfg(test)]
 mod tests {
+    use std::io::ErrorKind;
+
     use futures::TryStreamExt;
+    use rand::{RngExt, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
 
     use super::*;
+    use crate::upstream::chunked_oracle::assert_agreement;
+
+    const WIRE: &[u8] = b"3\r\none\r\nA ;name=value\r\n\r\n0\r\n\r\ntwo\r\n00\r\nTrailer: x\r\n\r\n";
 
     async fn read(wire: &[u8], framing: Framing, split: usize) -> Result<Vec<u8>, ErrorKind> {
         let pieces: io::Result<Vec<Bytes>> = LeanBody::new(&wire[split..], framing, &wire[..split]).try_collect().await;
@@ -109,19 +73,53 @@ mod tests {
 
     #[tokio::test]
     async fn a_body_is_the_same_wherever_it_is_split() {
-        let wire = b"3\r\none\r\nA;name=value\r\n\r\n0\r\n\r\ntwo\r\n0\r\nTrailer: x\r\n\r\n";
-        for split in 0..=wire.len() {
-            assert_eq!(read(wire, Framing::ChunkSize, split).await.unwrap(), b"one\r\n0\r\n\r\ntwo");
-            assert_eq!(read(wire, Framing::UntilClose, split).await.unwrap(), wire);
+        for split in 0..=WIRE.len() {
+            assert_eq!(read(WIRE, Framing::ChunkSize, split).await.unwrap(), b"one\r\n0\r\n\r\ntwo");
+            assert_eq!(read(WIRE, Framing::UntilClose, split).await.unwrap(), WIRE);
         }
     }
 
     #[tokio::test]
-    async fn a_body_that_breaks_off_or_breaks_the_rules_is_an_error() {
-        assert_eq!(read(b"3\r\none\r\n", Framing::ChunkSize, 0).await, Err(ErrorKind::UnexpectedEof));
-        let endless_line = [&b"1;"[..], &[b'x'; 2 * READ_BYTES]].concat();
-        for wire in [&b"3\r\nfour\r\n"[..], b"x\r\n", b"11111111111111111\r\n", &endless_line] {
-            assert_eq!(read(wire, Framing::ChunkSize, 0).await, Err(ErrorKind::InvalidData));
+    async fn a_body_that_is_cut_anywhere_is_an_error() {
+        for length in 0..WIRE.len() {
+            assert_eq!(read(&WIRE[..length], Framing::ChunkSize, 0).await, Err(ErrorKind::UnexpectedEof));
+        }
+    }
+
+    #[tokio::test]
+    async fn a_line_without_end_is_an_error() {
+        let endless = [&b"1;"[..], &[b'x'; 4 * READ_BYTES]].concat();
+        assert_eq!(read(&endless, Framing::ChunkSize, 0).await, Err(ErrorKind::InvalidData));
+    }
+
+    #[tokio::test]
+    async fn damaged_bodies_are_read_as_hyper_reads_them() {
+        let damage: [&[u8]; 14] = [
+            b"",
+            b"\r",
+            b"\n",
+            b"\r\n",
+            b"0",
+            b"0\r\n",
+            b"1",
+            b"fffffffffffffff",
+            b";",
+            b" ",
+            b"\t",
+            b":",
+            b"+",
+            b"\0",
+        ];
+        let mut random = SmallRng::seed_from_u64(1);
+        for _ in 0..10_000 {
+            let mut wire = WIRE.to_vec();
+            for _ in 0..random.random_range(1..=3) {
+                let start = random.random_range(0..=wire.len());
+                let end = wire.len().min(start + random.random_range(0..3));
+                wire.splice(start..end, damage.choose(&mut random).unwrap().iter().copied());
+            }
+            let pieces: Vec<&[u8]> = wire.chunks(random.random_range(1..=wire.len())).collect();
+            assert_agreement(&pieces).await;
         }
     }
 }

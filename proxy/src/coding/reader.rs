@@ -1,0 +1,99 @@
+//! Reads the text of a coded body. Until it commits, it can still give the body back as it came.
+
+use std::io;
+
+use axum::{
+    body::{Body, Bytes},
+    http::HeaderMap,
+};
+use futures::{StreamExt, stream};
+use http_body_util::{BodyExt, BodyStream, StreamBody};
+use hyper::body::Frame;
+use tokio::task::yield_now;
+
+use super::{Coding, decoder::Decoder, offload};
+
+/// Coded data may go on without yielding any text.
+const KEPT_BYTES: usize = 512 << 10;
+
+pub struct Reader {
+    body: Body,
+    decoder: Option<Decoder>,
+    /// The decoder may have more to give.
+    is_fed: bool,
+    /// All that has been taken from the body, until the reader commits.
+    kept: Option<Vec<u8>>,
+    trailers: Option<HeaderMap>,
+}
+
+impl Reader {
+    pub fn new(body: Body, coding: Coding) -> Self {
+        Self { body, decoder: Decoder::new(coding), is_fed: false, kept: Some(Vec::new()), trailers: None }
+    }
+
+    /// The next piece of text, or nothing at the end.
+    pub async fn next(&mut self) -> io::Result<Option<Bytes>> {
+        loop {
+            if let Some(decoder) = self.decoder.take_if(|_| self.is_fed) {
+                let (decoder, piece) = offload(decoder, Decoder::read).await;
+                self.decoder = Some(decoder);
+                let piece = piece?;
+                if !piece.is_empty() {
+                    return Ok(Some(piece));
+                }
+                self.is_fed = false;
+            }
+            match (self.next_coded().await?, &mut self.decoder) {
+                (piece, None) => return Ok(piece),
+                (None, Some(decoder)) => return decoder.finish().map(|()| None),
+                (Some(piece), Some(decoder)) => decoder.feed(&piece),
+            }
+            self.is_fed = true;
+        }
+    }
+
+    /// The body as it came.
+    pub fn rewind(self) -> Body {
+        let kept = Frame::data(Bytes::from(self.kept.unwrap_or_default()));
+        let taken = [Some(kept), self.trailers.map(Frame::trailers)].into_iter().flatten().map(Ok);
+        Body::new(StreamBody::new(stream::iter(taken).chain(BodyStream::new(self.body))))
+    }
+
+    /// A body of `start`, and then the text that has not been read.
+    pub fn commit(mut self, start: Bytes) -> Body {
+        self.kept = None;
+        let rest = stream::try_unfold(self, async |mut reader| {
+            let piece = reader.next().await?;
+            let frame = piece.map(Frame::data).or_else(|| reader.trailers.take().map(Frame::trailers));
+            Ok::<_, io::Error>(frame.map(|frame| (frame, reader)))
+        });
+        let start = (!start.is_empty()).then(|| Ok(Frame::data(start)));
+        Body::new(StreamBody::new(stream::iter(start).chain(rest)))
+    }
+
+    async fn next_coded(&mut self) -> io::Result<Option<Bytes>> {
+        if self.kept.as_ref().is_some_and(|kept| kept.len() > KEPT_BYTES) {
+            return Err(io::Error::other("the compressed data holds no text"));
+        }
+        match self.body.frame().await.transpose().map(|frame| frame.map(Frame::into_data)) {
+            Ok(Some(Ok(piece))) => {
+                if let Some(kept) = &mut self.kept {
+                    kept.extend_from_slice(&piece);
+                }
+                return Ok(Some(piece));
+            }
+            Ok(Some(Err(frame))) => self.trailers = frame.into_trailers().ok(),
+            Ok(None) => {}
+            Err(error) => {
+                // Whoever reads on meets the same failure, once what came before it has been written.
+                self.body = Body::from_stream(stream::once(async {
+                    yield_now().await;
+                    Err::<Bytes, _>(error)
+                }));
+                return Err(io::Error::other("the body broke off"));
+            }
+        }
+        self.body = Body::empty();
+        Ok(None)
+    }
+}

@@ -1,0 +1,82 @@
+// The proxy before small apps, which are written for each test.
+import { once } from "node:events";
+import http from "node:http";
+import net from "node:net";
+import zlib from "node:zlib";
+import { startBridge, startTabwireProxy } from "../support/bridge.js";
+import { defer, listen } from "../support/scope.js";
+
+export const HTML = { "content-type": "text/html" };
+export const NAVIGATION = { accept: "text/html", "accept-encoding": "gzip", "sec-fetch-dest": "document" };
+export const PAGE = "<!doctype html><html><head><meta charset=utf-8><title>Café</title></head><body>text</body></html>";
+export const TAG = /<script src="\/_tabwire\/tabwire\.js[^>]*><\/script>/;
+
+const METRICS_TOKEN = "test-metrics-token-0123456789abcdef";
+
+/** Runs the one command. */
+export function runProxy(t, url, env = {}) {
+  return startTabwireProxy(t, url, { env: { TABWIRE_METRICS_TOKEN: METRICS_TOKEN, ...env } });
+}
+
+/** Runs the proxy from a config file, whose `[proxy]` table is `proxy`. */
+export function serveProxy(t, proxy, config = {}, options = {}) {
+  return startBridge(t, { apps: [], metrics_token: METRICS_TOKEN, proxy, ...config }, options);
+}
+
+/** One of the proxy's metrics, such as `tunnels`. */
+export async function metric(proxy, name) {
+  const response = await fetch(`${proxy.url}/_tabwire/metrics`, {
+    headers: { authorization: `Bearer ${METRICS_TOKEN}` },
+  });
+  return Number(new RegExp(`^tabwire_proxy_${name} (\\d+)$`, "m").exec(await response.text())[1]);
+}
+
+/** An app that answers with `handler`. Each request is logged in `app.requests`. */
+export async function startApp(t, handler = (request, response) => response.end(request.url)) {
+  const requests = [];
+  const server = http.createServer(handler).prependListener("request", (request) => requests.push(request));
+  return { server, requests, url: await listen(t, server) };
+}
+
+/** An app that writes its own bytes. `onHead` is given each request's head as text, and the socket. */
+export async function startRawApp(t, onHead) {
+  const sockets = new Set();
+  const server = net.createServer({ allowHalfOpen: true }, (socket) => {
+    sockets.add(socket);
+    socket.on("close", () => sockets.delete(socket)).on("error", () => {});
+    let unread = "";
+    socket.on("data", (bytes) => {
+      const heads = (unread + bytes.toString("latin1")).split("\r\n\r\n");
+      unread = heads.pop();
+      for (const head of heads) onHead(head, socket);
+    });
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  defer(t, () => {
+    server.close();
+    for (const socket of sockets) socket.destroy();
+  });
+  return { url: `http://127.0.0.1:${server.address().port}` };
+}
+
+/** Writes `text` to a server. `socket.received` is all that has come back, and `socket.ended` says if that is all. */
+export function sendRaw(t, { port }, text) {
+  const socket = Object.assign(net.connect({ port, host: "127.0.0.1", allowHalfOpen: true }), { received: "" });
+  socket.on("data", (bytes) => (socket.received += bytes.toString("latin1")));
+  for (const event of ["end", "error"]) socket.on(event, () => (socket.ended = true));
+  t.after(() => socket.destroy());
+  socket.write(text);
+  return socket;
+}
+
+/** One Zstandard frame, which stores up to 128 KiB as they are. Node 20 has no encoder. */
+export function zstdFrame(text) {
+  const block = Buffer.alloc(3);
+  block.writeUIntLE((Buffer.byteLength(text) << 3) | 1, 0, 3);
+  return Buffer.concat([Buffer.from("28b52ffd0038", "hex"), block, Buffer.from(text)]);
+}
+
+/** The text of a response from `ask` that is plain or in gzip. */
+export function textOf({ headers, body }) {
+  return String(headers["content-encoding"] === "gzip" ? zlib.gunzipSync(body) : body);
+}
