@@ -12,11 +12,12 @@ const post = (node, body) => fetch(`${node.url}/fleet`, { method: "POST", body: 
 const isEnabled = async (node) => (await (await post(node, {})).json()).enabled;
 const series = (text) => text.match(/^tabwire_fleet\S+/gm);
 
-test("reports add up, and nothing in one can grow the metrics", async (t) => {
+test("each gateway's latest report counts, and nothing in one can grow the metrics", async (t) => {
   const bridge = await startBridge(t, config);
   const before = series(await scrape(bridge.url));
   for (const n of range(6)) {
-    const response = await post(bridge, { streams: 8, connections: 1, guesses: 2, stalls: 1, [`field${n}`]: "text" });
+    const counts = { streams: n < 3 ? 100 : 8, connections: 1, guesses: 2, stalls: 1 };
+    const response = await post(bridge, { id: `gateway-${n % 3}`, ...counts, [`field${n}`]: "text" });
     assert.equal(response.headers.get("access-control-allow-origin"), "*");
   }
   await refused(post(bridge, { streams: 65_536 }), 400, "bad_request");

@@ -1,8 +1,12 @@
 //! What gateways report about themselves.
 //!
-//! Anyone can send a report. So a report is only numbers, and is added to sums of a fixed size.
+//! Anyone can send a report. So nothing of it is kept but numbers, and those for a bounded number of gateways.
 
-use std::time::Instant;
+use std::{
+    collections::HashMap,
+    hash::{BuildHasher, RandomState},
+    time::Instant,
+};
 
 use parking_lot::Mutex;
 use prometheus_client::{
@@ -12,14 +16,17 @@ use prometheus_client::{
 use serde::{Deserialize, Serialize};
 use tabwire_common::metrics::add;
 
-const WINDOW_SECONDS: usize = 60;
-/// A gateway reports every 30 s.
-const REPORTS_PER_WINDOW: u64 = 2;
+/// A gateway reports at least this often, and whenever its counts change.
+const REPORT_SECONDS: u64 = 30;
+/// More than this are left out of the sums.
+const MAX_GATEWAYS: usize = 200_000;
 
 /// Unknown fields are ignored, since browsers may run a newer gateway.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Report {
+    /// Random, and the same in all of one gateway's reports.
+    id: Option<String>,
     /// Open now.
     streams: u16,
     connections: u16,
@@ -48,7 +55,7 @@ pub struct Totals {
 
 pub struct Fleet {
     started: Instant,
-    window: Mutex<Window>,
+    latest: Mutex<Latest>,
     gateways: Gauge,
     streams: Gauge,
     connections_saved: Gauge,
@@ -67,7 +74,7 @@ impl Fleet {
         let mut counter = |name, help| add(registry, name, help, Counter::default());
         Self {
             started: Instant::now(),
-            window: Mutex::new(Window([Second::default(); WINDOW_SECONDS])),
+            latest: Mutex::default(),
             gateways,
             streams,
             connections_saved,
@@ -83,11 +90,11 @@ impl Fleet {
         self.guesses.inc_by(report.guesses.into());
         self.stalls.inc_by(report.stalls.into());
         self.step_asides.inc_by(report.step_asides.into());
-        self.window.lock().add(report, self.started.elapsed().as_secs());
+        self.latest.lock().add(report, self.started.elapsed().as_secs());
     }
 
     pub fn last_minute(&self) -> LastMinute {
-        self.window.lock().last_minute(self.started.elapsed().as_secs())
+        self.latest.lock().last_minute(self.started.elapsed().as_secs())
     }
 
     pub fn totals(&self) -> Totals {
@@ -108,37 +115,48 @@ impl Fleet {
     }
 }
 
-/// The sums of the reports of one second.
-#[derive(Clone, Copy, Default)]
-struct Second {
-    time: u64,
-    reports: u64,
-    streams: u64,
-    connections: u64,
+/// The latest counts of each gateway, by a hash of its id. Times are in seconds.
+#[derive(Default)]
+struct Latest {
+    counts: HashMap<u64, Counts>,
+    hasher: RandomState,
+    swept_at: u64,
 }
 
-struct Window([Second; WINDOW_SECONDS]);
+struct Counts {
+    streams: u16,
+    connections: u16,
+    expires_at: u64,
+}
 
-impl Window {
-    fn add(&mut self, report: &Report, time: u64) {
-        let second = &mut self.0[time as usize % WINDOW_SECONDS];
-        if second.time != time {
-            *second = Second { time, ..Second::default() };
+impl Latest {
+    fn add(&mut self, report: &Report, now: u64) {
+        self.sweep(now);
+        let (gateway, lifetime) = match &report.id {
+            // One report may be late, or lost.
+            Some(id) => (self.hasher.hash_one(id), 2 * REPORT_SECONDS),
+            // Its next report cannot replace this one, so this one ends when that is due.
+            None => (rand::random(), REPORT_SECONDS),
+        };
+        if self.counts.len() < MAX_GATEWAYS || self.counts.contains_key(&gateway) {
+            let Report { streams, connections, .. } = *report;
+            self.counts.insert(gateway, Counts { streams, connections, expires_at: now + lifetime });
         }
-        second.reports += 1;
-        second.streams += u64::from(report.streams);
-        second.connections += u64::from(report.connections);
     }
 
-    /// Reports name no gateway, so the gateways are counted by the rate of reports.
-    fn last_minute(&self, time: u64) -> LastMinute {
-        let recent = self.0.iter().filter(|second| second.time + WINDOW_SECONDS as u64 > time);
-        let sum = |field: fn(&Second) -> u64| recent.clone().map(field).sum::<u64>();
-        let reports = sum(|second| second.reports);
-        let gateways = reports.div_ceil(REPORTS_PER_WINDOW);
-        let scaled = |total: u64| total.saturating_mul(gateways).checked_div(reports).unwrap_or(0);
-        let (streams, connections) = (scaled(sum(|second| second.streams)), scaled(sum(|second| second.connections)));
+    fn last_minute(&mut self, now: u64) -> LastMinute {
+        self.sweep(now);
+        let streams: u64 = self.counts.values().map(|counts| u64::from(counts.streams)).sum();
+        let connections: u64 = self.counts.values().map(|counts| u64::from(counts.connections)).sum();
+        let gateways = self.counts.len() as u64;
         LastMinute { gateways, streams, connections, connections_saved: streams.saturating_sub(connections) }
+    }
+
+    fn sweep(&mut self, now: u64) {
+        if now > self.swept_at {
+            self.counts.retain(|_, counts| counts.expires_at > now);
+            self.swept_at = now;
+        }
     }
 }
 
@@ -146,16 +164,41 @@ impl Window {
 mod tests {
     use super::*;
 
+    fn report(id: Option<&str>, streams: u16) -> Report {
+        Report { id: id.map(String::from), streams, connections: 1, ..Report::default() }
+    }
+
     #[test]
-    fn a_gateway_counts_once_from_its_first_report_until_a_minute_after_its_last() {
-        let mut window = Window([Second::default(); WINDOW_SECONDS]);
-        for time in [5, 35, 65, 95] {
-            window.add(&Report { streams: 8, connections: 1, ..Report::default() }, time);
-            assert_eq!(
-                window.last_minute(time + 1),
-                LastMinute { gateways: 1, streams: 8, connections: 1, connections_saved: 7 }
-            );
+    fn a_gateway_counts_as_it_last_reported_for_a_minute() {
+        let mut latest = Latest::default();
+        for (now, streams) in [(5, 8), (7, 3), (37, 3), (39, 12)] {
+            latest.add(&report(Some("one"), streams), now);
+            let streams = u64::from(streams);
+            let expected = LastMinute { gateways: 1, streams, connections: 1, connections_saved: streams - 1 };
+            assert_eq!(latest.last_minute(now), expected);
         }
-        assert_eq!(window.last_minute(155), LastMinute::default());
+        assert_eq!(latest.last_minute(98).streams, 12);
+        assert_eq!(latest.last_minute(99), LastMinute::default());
+    }
+
+    #[test]
+    fn a_gateway_that_gives_no_id_counts_once() {
+        let mut latest = Latest::default();
+        for now in [5, 35, 65] {
+            latest.add(&report(None, 8), now);
+            assert_eq!(latest.last_minute(now + 29).streams, 8);
+        }
+    }
+
+    #[test]
+    fn a_flood_of_ids_is_bounded_and_displaces_no_gateway() {
+        let mut latest = Latest::default();
+        latest.add(&report(Some("real"), 1), 0);
+        for _ in 0..MAX_GATEWAYS {
+            latest.add(&report(None, 0), 0);
+        }
+        latest.add(&report(Some("real"), 5), 1);
+        let sums = latest.last_minute(1);
+        assert_eq!((sums.gateways, sums.streams), (MAX_GATEWAYS as u64, 5));
     }
 }
