@@ -1,21 +1,28 @@
 // `npm run bundle`: builds www/bundles from the modules in www/src. With `--check`, it only compares.
 //
 // The bundles are committed, so that building the binary needs no Node.
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { build } from "esbuild";
 import { ROOT } from "./programs.js";
 import { Failure, main } from "./run.js";
 
-/** @type {(entryPoints: Record<string, string>, minify: boolean) => Promise<import("esbuild").OutputFile[]>} */
-async function bundle(entryPoints, minify) {
+/** The scripts that the console's and the demo's pages load. Each is served at this path. */
+const PAGES = ["console/main", "demo/main", "demo/plain/app", "demo/plain/meters"];
+
+/**
+ * @param {Record<string, string>} entryPoints
+ * @param {boolean} minify
+ * @param {import("esbuild").Format} [format]
+ */
+async function bundle(entryPoints, minify, format = "iife") {
   const { outputFiles } = await build({
     absWorkingDir: ROOT,
     entryPoints,
     minify,
     outdir: "www/bundles",
     bundle: true,
-    format: "iife",
+    format,
     target: "es2022",
     banner: { js: "// Generated from www/src by `npm run bundle`." },
     write: false,
@@ -28,6 +35,7 @@ await main(async () => {
     ...(await bundle({ page: "www/src/page/main.js" }, false)),
     // The worker shares a limit on its size with the WebAssembly.
     ...(await bundle({ worker: "www/src/worker/boot.js" }, true)),
+    ...(await bundle(Object.fromEntries(PAGES.map((page) => [page, `www/src/${page}.js`])), true, "esm")),
   ];
   // An unchanged file is left alone, or Cargo would build the binary again.
   const stale = outputFiles.filter(({ path: file, text }) => !existsSync(file) || readFileSync(file, "utf8") !== text);
@@ -35,6 +43,7 @@ await main(async () => {
     if (process.argv.includes("--check")) {
       throw new Failure(`${path.relative(ROOT, file)} is out of date. Run \`npm run bundle\`, and commit it.`);
     }
+    mkdirSync(path.dirname(file), { recursive: true });
     writeFileSync(file, text);
   }
 });

@@ -30,7 +30,10 @@ fn main() -> Result<()> {
     let mut assets =
         vec![(&out, out.join("sw.js")), (&out, out.join("tabwire.js")), (&source, source.join("tombstone.js"))];
     for folder in ["console", "demo"] {
-        assets.extend(files(&source.join(folder))?.into_iter().map(|file| (&source, file)));
+        let is_script = |file: &PathBuf| file.extension().is_some_and(|extension| extension == "js");
+        let unbundled = files(&source.join(folder))?.into_iter().filter(|file| !is_script(file));
+        assets.extend(unbundled.map(|file| (&source, file)));
+        assets.extend(files(&bundles.join(folder))?.into_iter().map(|file| (&bundles, file)));
     }
 
     let mut table = String::new();

@@ -8,6 +8,7 @@ import { startNginx } from "../support/nginx.js";
 import { listen } from "../support/sse.js";
 import { until } from "../support/wait.js";
 import { fillIn, go, openConsole, openPage, press, shows, SIDE_BY_SIDE } from "./setup.js";
+import { ADMIN_TOKEN } from "./tabs.js";
 
 describe("the console", SIDE_BY_SIDE, () => {
   test("a wrong token is refused, and the right one lasts until signing out", async (t) => {
@@ -116,7 +117,7 @@ describe("the console", SIDE_BY_SIDE, () => {
     const page = await openConsole(t, bridge, "Events");
     await shows(page.getByRole("main"), "Listening");
     await bridge.kill();
-    await shows(page.getByRole("main"), /Offline[^]*The bridge did not answer/);
+    await shows(page.getByRole("main"), /Offline[^]*The node did not answer/);
 
     await bridge.start();
     await shows(page.getByRole("main"), /Live[^]*Listening/);
@@ -125,7 +126,29 @@ describe("the console", SIDE_BY_SIDE, () => {
 
     await bridge.kill();
     await bridge.start({ app: { api_token: "another-api-token-0123456789abcdef" } });
-    await shows(page.getByRole("main"), /Sign in[^]*the bridge no longer accepts that token/);
+    await shows(page.getByRole("main"), /Sign in[^]*the node no longer accepts that token/);
+  });
+
+  test("with the admin token alone, an outage is shown on every panel", async (t) => {
+    const bridge = await startBridge(t, { admin_token: ADMIN_TOKEN });
+    const page = await openPage(t, `${bridge.url}/console/#token=${ADMIN_TOKEN}`);
+    await go(page, "Gateway");
+    await shows(page.getByRole("main"), /^Gateway\s+Live[^]*Origin/);
+    await bridge.kill();
+    await shows(page.getByRole("main"), /^Gateway\s+Offline/);
+  });
+
+  test("it works behind a login that needs its cookie", async (t) => {
+    const bridge = await startBridge(t);
+    const nginx = await startNginx(
+      t,
+      `location = /login { add_header Set-Cookie user=ann; return 200 "signed in"; }
+       location / { if ($cookie_user != ann) { return 302 /login; } proxy_pass ${bridge.url}; }`,
+    );
+    const page = await openPage(t, `${nginx.url}/login`);
+    await page.goto(`${nginx.url}/console/#app=1&token=${bridge.app.api_token}`);
+    await go(page, "Events");
+    await shows(page.getByRole("main"), /Live[^]*Listening/);
   });
 
   test("a bridge that stops answering is shown as out of date", async (t) => {

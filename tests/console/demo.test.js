@@ -7,9 +7,9 @@ import { startNginx } from "../support/nginx.js";
 import { startProxy } from "../support/proxy.js";
 import { listen } from "../support/sse.js";
 import { until } from "../support/wait.js";
+import { clickButton, reads } from "./tabs.js";
 
-const shows = (tab, id, pattern) =>
-  tab.until((...args) => new RegExp(args[1]).test(document.getElementById(args[0]).textContent), id, pattern.source);
+const shows = (tab, id, pattern) => reads(tab, `#${id}`, pattern);
 const click = (tab, id) => tab.evaluate((target) => document.getElementById(target).click(), id);
 
 const clickAsUser = (tab, selector) =>
@@ -139,6 +139,32 @@ describe("the demo tells the truth", { concurrency: 2 }, () => {
     assert.deepEqual(await messagesOf(other), ["five", "four", "three", "two", "one"]);
   });
 
+  test("each loss of the history is one notice", async (t) => {
+    const { bridge } = await startDemo(t);
+    const tab = await (await launch(t)).open(bridge.url);
+    for (const losses of [1, 2]) {
+      await shows(tab, "verdict", /on: 3 streams on 1 connection/);
+      await bridge.stop();
+      await shows(tab, "verdict", /does not answer/);
+      await bridge.start({ data_dir: `${bridge.dataDir}-new` });
+      await until(async () => (await messagesOf(tab)).length === losses, `${losses} notices`);
+    }
+    await shows(tab, "verdict", /on: 3 streams on 1 connection/);
+    await bridge.publish("demo", "message", "after");
+    await shows(tab, "messages", /after/);
+    assert.match((await messagesOf(tab)).join("|"), /^after(\|Some messages may be missing[^|]*){2}$/);
+  });
+
+  test("on plain HTTP, as a phone on the LAN sees it, it says why there is no gateway, and publishes", async (t) => {
+    const { bridge } = await startDemo(t);
+    const tab = await (await launch(t)).open(`http://demo.test:${bridge.port}/`);
+    await shows(tab, "verdict", /needs HTTPS or localhost/);
+    await until(async () => (await bridge.stats()).streams === 3, "three streams");
+    await tab.evaluate(() => void (document.querySelector("#publish input").value = "from afar"));
+    await clickButton(tab, "Publish");
+    await shows(tab, "messages", /from afar/);
+  });
+
   test("behind a proxy with no WebSockets it starts, leaves out other visitors, and outlasts a new key", async (t) => {
     const { bridge } = await startDemo(t);
     const nginx = await startNginx(t, `location / { proxy_pass ${bridge.url}; proxy_set_header Host $http_host; }`);
@@ -161,11 +187,14 @@ describe("the demo tells the truth", { concurrency: 2 }, () => {
     const { bridge } = await startDemo(t);
     const browser = await launch(t);
     const demo = await browser.open(bridge.url);
+    // The plain app then has other ports.
+    await shows(demo, "verdict", /on: 3 streams/);
+    await bridge.restart();
     const address = (id) => demo.until((link) => document.getElementById(link).href, id);
     const [direct, proxied] = [await address("plain-direct"), await address("plain-proxied")];
 
     const tabs = await browser.openMany(8, proxied);
-    await shows(tabs[7], "gateway-note", /^8 streams on 1 connection$/);
+    await shows(tabs[7], "carried-note", /^8 streams on 1 connection$/);
     await shows(tabs[7], "requests", /Get through/);
     for (const tab of tabs) await click(tab, "send");
     const names = new Set();

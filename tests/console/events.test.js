@@ -4,7 +4,19 @@ import { startBridge } from "../support/bridge.js";
 import { connect } from "../support/socket.js";
 import { listen } from "../support/sse.js";
 import { until } from "../support/wait.js";
-import { button, control, fillIn, MARKUP, openConsole, press, shows, SIDE_BY_SIDE, watchChanges } from "./setup.js";
+import {
+  button,
+  control,
+  fillIn,
+  inView,
+  MARKUP,
+  openConsole,
+  PHONE,
+  press,
+  shows,
+  SIDE_BY_SIDE,
+  watchChanges,
+} from "./setup.js";
 
 describe("events and the tester", SIDE_BY_SIDE, () => {
   test("the tail shows events as text, filters, pauses and keeps the latest 500", async (t) => {
@@ -14,8 +26,7 @@ describe("events and the tester", SIDE_BY_SIDE, () => {
     await shows(page.getByRole("main"), "Listening");
     await fillIn(page, { Channel: "not a name", Event: MARKUP, Data: `first\n\n${MARKUP}` });
     await press(page, "Publish");
-    await shows(page.locator(".notice[data-tone=bad]"), "“not a name” is not a channel’s name");
-    assert.equal(await page.locator(":focus").inputValue(), "not a name");
+    await shows(page.locator(".notice[data-tone=bad]"), "a channel name cannot hold ' '");
     await fillIn(page, { Channel: "orders" });
     await press(page, "Publish");
     await shows(log.locator("strong"), MARKUP);
@@ -48,6 +59,26 @@ describe("events and the tester", SIDE_BY_SIDE, () => {
     assert.doesNotMatch(await log.innerText(), /orders|branch-8/);
   });
 
+  test("what the filter has found outlasts any number of other events, a pause and an edit", async (t) => {
+    const bridge = await startBridge(t);
+    const page = await openConsole(t, bridge, "Events");
+    const rows = page.getByRole("log").locator("pre");
+    await shows(page.getByRole("main"), "Listening");
+    await fillIn(page, { Filter: "refund" });
+    await bridge.publish("orders", "refunded", "first");
+    const channels = Array.from({ length: 100 }, (_, index) => `branch-${index}`);
+    for (let round = 0; round < 6; round++) await bridge.publish(channels, "noise");
+    await bridge.publish("orders", "refunded", "last");
+    await shows(rows, /^first\nlast$/);
+
+    await press(page, "Pause");
+    await shows(page.getByRole("main"), "Paused");
+    assert.deepEqual(await rows.allInnerTexts(), ["first", "last"]);
+    await press(page, "Pause");
+    for (const text of ["", "r", "refunded"]) await fillIn(page, { Filter: text });
+    assert.deepEqual(await rows.allInnerTexts(), ["first", "last"]);
+  });
+
   test("a double click or a double Enter publishes once", async (t) => {
     const bridge = await startBridge(t);
     const subscriber = await listen(t, bridge, ["orders"]);
@@ -55,10 +86,10 @@ describe("events and the tester", SIDE_BY_SIDE, () => {
     const changes = watchChanges(page);
     await fillIn(page, { Channel: "orders", Event: "clicked" });
     await button(page, "Publish").dblclick({ delay: 60 });
-    await shows(page.getByRole("status"), "Published clicked to orders.");
+    await shows(page.getByRole("status"), "Published “clicked” to orders.");
     await fillIn(page, { Event: "entered" });
     await Promise.all([page.keyboard.press("Enter"), page.keyboard.press("Enter")]);
-    await shows(page.getByRole("status"), "Published entered to orders.");
+    await shows(page.getByRole("status"), "Published “entered” to orders.");
     await subscriber.next("entered");
     assert.deepEqual(
       changes.map(({ body }) => body.name),
@@ -109,7 +140,7 @@ describe("events and the tester", SIDE_BY_SIDE, () => {
 
   test("the tester shows a refusal in red, and in words beside the button on a phone", async (t) => {
     const bridge = await startBridge(t);
-    const page = await openConsole(t, bridge, "Tester", { viewport: { width: 375, height: 667 } });
+    const page = await openConsole(t, bridge, "Tester", { viewport: PHONE });
     const failure = page.locator(".notice[data-tone=bad]:not(:empty)");
     const refusals = page
       .getByRole("log")
@@ -120,10 +151,7 @@ describe("events and the tester", SIDE_BY_SIDE, () => {
       await fillIn(page, { Channel: channel });
       await press(page, "Send");
       await shows(failure, words);
-      await until(async () => {
-        const { y, height } = await failure.boundingBox();
-        return y >= 0 && y + height <= 667;
-      }, "the report to be in view");
+      await inView(failure);
     }
 
     for (const [transport, frames] of [
@@ -133,8 +161,8 @@ describe("events and the tester", SIDE_BY_SIDE, () => {
       await control(page, "Transport").selectOption({ label: transport });
       await press(page, "Connect");
       await shows(page.getByRole("status"), "Connected as socket");
-      await refused("Subscribe", "not a name", /^The bridge refused: .*channel/);
-      await refused("Client event", "private-desk", /^The bridge refused: .*client.events/i);
+      await refused("Subscribe", "not a name", /^The node refused: .*channel/);
+      await refused("Client event", "private-desk", /^The node refused: .*client.events/i);
       await shows(refusals, frames);
       await press(page, "Disconnect");
       await press(page, "Clear");

@@ -3,10 +3,10 @@ import assert from "node:assert/strict";
 import { createServer } from "node:http";
 import { describe, test } from "node:test";
 import { startBridge } from "../support/bridge.js";
+import { startNginx } from "../support/nginx.js";
 import { listen as serve } from "../support/scope.js";
-import { fillIn, openConsole, openPage, press, shows, SIDE_BY_SIDE } from "./setup.js";
-
-const ADMIN_TOKEN = "test-admin-token-0123456789abcdef";
+import { fillIn, go, openConsole, openPage, press, shows, SIDE_BY_SIDE } from "./setup.js";
+import { ADMIN_TOKEN } from "./tabs.js";
 
 /** Reports as a gateway does, and gives the answer. */
 async function report(url, counts = {}) {
@@ -55,8 +55,10 @@ describe("gateways", SIDE_BY_SIDE, () => {
     await shows(main, "That is not this node’s admin token.");
     await fillIn(page, { "Admin token": ADMIN_TOKEN });
     await press(page, "Open the fleet");
-    await report(bridge.url, { streams: 9, connections: 1, guesses: 2, stalls: 3, step_asides: 4 });
+    await report(bridge.url, { id: "one", streams: 9, connections: 1, guesses: 2, stalls: 3, step_asides: 4 });
     await shows(main, /Gateways\s+1\s[^]*Streams\s+9[^]*saved\s+8[^]*Guesses\s+2[^]*Stalls\s+3[^]*aside\s+4/);
+    await report(bridge.url, { id: "one", streams: 3, connections: 1 });
+    await shows(main, /Gateways\s+1\s[^]*Streams\s+3[^]*saved\s+2/);
 
     for (const [word, enabled] of [
       ["off", false],
@@ -73,16 +75,35 @@ describe("gateways", SIDE_BY_SIDE, () => {
     await shows(page.getByRole("banner"), "App 1");
   });
 
-  test("a proxy with no apps has a console, which the admin token opens at the fleet", async (t) => {
-    const url = await serve(
+  test("the fleet follows a real gateway, whose Enable says so when the fleet's switch keeps it off", async (t) => {
+    const bridge = await startBridge(t, { admin_token: ADMIN_TOKEN });
+    const nginx = await startNginx(
       t,
-      createServer((request, response) => response.end("the app")),
+      `location = /worker.js {
+         default_type text/javascript;
+         return 200 'self.tabwireConfig = { report: "/fleet" }; importScripts("/sw.js");';
+       }
+       location / { proxy_pass ${bridge.url}; proxy_set_header Host $http_host; }`,
     );
-    const proxy = await startBridge(t, { apps: [], admin_token: ADMIN_TOKEN, proxy: { targets: [{ url }] } });
-    const page = await openPage(t, `${proxy.url}/_tabwire/console/`);
-    await fillIn(page, { "API token": ADMIN_TOKEN });
-    await press(page, "Sign in");
-    await report(`${proxy.url}/_tabwire`, { streams: 12, connections: 1 });
-    await shows(page.getByRole("main"), /^Fleet\s+Live[^]*Streams\s+12/);
+    const page = await openPage(t, `${nginx.url}/console/#token=${ADMIN_TOKEN}`);
+    const main = page.getByRole("main");
+    await page.evaluate(() => navigator.serviceWorker.register("/worker.js").then(() => {}));
+    await page.waitForFunction(() => navigator.serviceWorker.controller);
+    const openStream = (channel) => page.evaluate((url) => void new EventSource(url), bridge.ssePath(channel));
+    await openStream("a");
+    await shows(main, /Gateways\s+1\s[^]*Streams\s+1\s/);
+    await openStream("b");
+    await shows(main, /Gateways\s+1\s[^]*Streams\s+2\s/);
+
+    await press(page, "Turn gateways off");
+    await press(page.getByRole("dialog"), "Turn off");
+    await shows(main, "Gateways are turned off");
+    // A change makes the gateway report, and so hear of the switch, sooner.
+    await openStream("c");
+    await shows(main, /Streams\s+0\s/);
+    await go(page, "Gateway");
+    await shows(main, /Worker\s+Disabled[^]*Reason\s+The fleet’s switch is off/);
+    await press(page, "Enable");
+    await shows(page.locator(".notice[data-tone=bad]"), "The gateway stays disabled. The fleet’s switch is off");
   });
 });

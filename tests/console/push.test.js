@@ -34,6 +34,6 @@ test("the push panel pages through devices, finds a user's, sends a test, shows 
   await press(devices, "Remove");
   await press(dialog, "Remove device");
   await shows(main, `Removed the device ${device.id}.`);
-  await shows(main, /Devices\s+11\s[^]*That user has no device/);
+  await shows(main, /Devices\s+11\s[^]*The user “.*” has no device/);
   assert.equal(await page.locator(":focus").getAttribute("aria-label"), "User ID");
 });

@@ -9,6 +9,9 @@ import { until } from "../support/wait.js";
 /** Text that would add an element if it were ever taken for markup. */
 export const MARKUP = '<img id="injected" src="data:,"><b>bold</b>';
 
+export const LAPTOP = { width: 1280, height: 640 };
+export const PHONE = { width: 375, height: 667 };
+
 /** For a suite whose tests mostly wait for the console's next reading. */
 export const SIDE_BY_SIDE = { concurrency: 3 };
 
@@ -71,6 +74,16 @@ export function watchChanges(page) {
 /** Waits until the console has drawn a reading that began after this call. */
 export async function nextReading(page) {
   for (let reading = 0; reading < 2; reading++) await page.waitForRequest(/\/stats$/);
+}
+
+/** Waits until all of an element is on screen, with nothing over its middle. */
+export function inView(locator) {
+  const isSeen = (element) => {
+    const { top, bottom, left, width, height } = element.getBoundingClientRect();
+    const topmost = document.elementFromPoint(left + width / 2, top + height / 2);
+    return height > 0 && top >= 0 && bottom <= innerHeight && element.contains(topmost);
+  };
+  return until(() => locator.evaluate(isSeen), `${locator} to be in view`, { interval: 100 });
 }
 
 /** Waits until the visible text of `locator` holds a string or matches a pattern. */

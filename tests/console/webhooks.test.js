@@ -14,7 +14,10 @@ import {
   control,
   fillIn,
   go,
+  inView,
+  LAPTOP,
   MARKUP,
+  PHONE,
   nextReading,
   openConsole,
   press,
@@ -39,7 +42,7 @@ async function startReceiver(t, server = http.createServer()) {
 /** A console that shows one endpoint. */
 async function startWithEndpoint(t, fields) {
   const [bridge, receiver] = await Promise.all([startBridge(t, SETTINGS), startReceiver(t)]);
-  const { id } = await bridge.call("POST", "webhooks", {
+  const { id, secret } = await bridge.call("POST", "webhooks", {
     url: receiver.url,
     format: "envelope",
     events: ["user.*"],
@@ -47,7 +50,7 @@ async function startWithEndpoint(t, fields) {
   });
   const page = await openConsole(t, bridge, "Webhooks");
   const route = `webhooks/${id}`;
-  return { bridge, receiver, page, route, main: page.getByRole("main"), dialog: page.getByRole("dialog") };
+  return { bridge, receiver, page, route, secret, main: page.getByRole("main"), dialog: page.getByRole("dialog") };
 }
 
 async function takeSecret(dialog) {
@@ -118,6 +121,44 @@ describe("webhooks", SIDE_BY_SIDE, () => {
     await press(dialog, "Delete endpoint");
     await shows(main, "No endpoints yet");
     await shows(page.locator(":focus"), /^Add endpoint$/);
+  });
+
+  test("a refusal is in view on a laptop and on a phone, and Back closes its dialog", async (t) => {
+    const bridge = await startBridge(t);
+    const page = await openConsole(t, bridge, "Overview");
+    const dialog = page.getByRole("dialog");
+    for (const viewport of [LAPTOP, PHONE]) {
+      await page.setViewportSize(viewport);
+      await go(page, "Webhooks");
+      await press(page, "Add endpoint");
+      await fillIn(dialog, { URL: bridge.url.replace("http:", "https:") });
+      await page.keyboard.press("Enter");
+      await shows(dialog.getByRole("status"), "allow_private_targets");
+      for (const part of [dialog.getByRole("status"), button(dialog, "Add"), control(dialog, "URL")])
+        await inView(part);
+
+      await page.goBack();
+      await shows(page.locator("h1"), "Overview");
+      await dialog.waitFor({ state: "detached" });
+    }
+  });
+
+  test("a ping counts as a success, and two rotations leave the receiver's secret working", async (t) => {
+    const { receiver, page, main, dialog, secret } = await startWithEndpoint(t);
+    await press(page, "Rotate secret");
+    await press(dialog, "Rotate");
+    await takeSecret(dialog);
+    await press(page, "Rotate secret");
+    await press(dialog, "Rotate");
+    await control(dialog, "Secret").waitFor();
+    await page.goBack();
+    await takeSecret(dialog);
+
+    await page.goForward();
+    await press(page, "Send test ping");
+    await shows(main, /The ping was delivered[^]*Last success\s+\w+ \d/);
+    const [{ body, headers }] = receiver.requests;
+    assert.equal(new Webhook(secret).verify(body, headers).type, "endpoint.ping");
   });
 
   test("a double click or a double Enter acts once, and leaves a new secret on screen", async (t) => {

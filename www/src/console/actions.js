@@ -78,10 +78,11 @@ export function button(label, click, kind) {
  * @param {string} label
  * @param {Action} action
  * @param {string} [kind] its classes
+ * @param {Notice["say"]} [say] where it reports, if a dialog covers the page
  */
-export function actionButton(label, action, kind) {
+export function actionButton(label, action, kind, say = announce) {
   /** @type {HTMLButtonElement} */
-  const element = button(label, () => perform(element, action, announce), kind);
+  const element = button(label, () => perform(element, action, say), kind);
   return element;
 }
 
@@ -102,7 +103,7 @@ export function toggle(label, changed) {
 }
 
 /**
- * A form that reports below its button.
+ * A form that reports below its button, and brings the report into view.
  * @param {{ submit: HTMLButtonElement, action: Action, notice?: Notice }} options
  * @param {...Child} children among them `submit`
  */
@@ -110,8 +111,15 @@ export function form({ submit, action, notice = new Notice() }, ...children) {
   const element = h("form", { class: "stack padded" }, ...children, notice.element);
   element.addEventListener("submit", (event) => {
     event.preventDefault();
-    if (isReady(submit)) perform(submit, action, (text, tone) => notice.say(text, tone));
+    if (isReady(submit)) perform(submit, action, report);
   });
+
+  /** @type {Notice["say"]} */
+  function report(text, tone) {
+    notice.say(text, tone);
+    if (text) notice.element.scrollIntoView({ block: "nearest" });
+  }
+
   return element;
 }
 

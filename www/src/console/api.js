@@ -1,4 +1,4 @@
-// The bridge's HTTP API, as a bearer token reaches it.
+// The node's HTTP API, as a bearer token reaches it.
 
 /**
  * @typedef {object} Stats
@@ -10,42 +10,54 @@
  * @property {string[]} [warnings] why the node is not ready
  */
 
-/** The bridge's root, under whatever prefix a proxy has put it. */
-export const BRIDGE = new URL("..", import.meta.url);
+/** Where the node's own routes are, under whatever prefix a front server has put them. */
+export const ROOT = new URL("..", import.meta.url);
+
+/** A node that runs the proxy leaves every other path to the app. */
+export const IS_PROXY = ROOT.pathname.endsWith("/_tabwire/");
 
 /** Longer than the slowest call, a webhook's test ping. */
 export const TIMEOUT_MS = 15_000;
 
-/** The bridge's own "no". */
+/**
+ * Browsers keep separate connections for requests with no cookies, so these get through while the site's streams hold
+ * all six of its own.
+ * @type {RequestCredentials}
+ */
+let credentials = "omit";
+
+/** The node's own "no". */
 export class Refused extends Error {
   /**
    * @param {number} status
-   * @param {string} detail the bridge's message
+   * @param {string} detail the node's message
    */
   constructor(status, detail) {
     // A position in JSON means nothing to somebody who filled in a form.
     const cause = detail.replace(/ at line \d+ column \d+$/, "").replace(/\.$/, "");
-    super(`The bridge ${status >= 500 ? "failed" : "refused"}: ${cause}.`);
+    super(`The node ${status >= 500 ? "failed" : "refused"}: ${cause}.`);
     this.status = status;
   }
 }
 
-/** No answer came from the bridge, so a change may or may not have been made. */
+/** No answer came from the node, so a change may or may not have been made. */
 export class Unanswered extends Error {
   /**
    * @param {string} method
-   * @param {number} [status] of the error page that a proxy sent in its place
+   * @param {number} [status] of the error page that a front server sent in its place
    */
   constructor(method, status) {
-    const proxy = status ? ` (a proxy answered ${status})` : "";
+    const front = status ? ` (a server in front of it answered ${status})` : "";
     const doubt = method === "GET" ? "" : ", so this may or may not have been done";
-    super(`The bridge did not answer${proxy}${doubt}.`);
+    super(`The node did not answer${front}${doubt}.`);
   }
 }
 
 export class Api {
   #root;
   #authorization;
+  /** @type {Map<string, { address: string, error: unknown }>} By route, the last query that was refused as malformed. */
+  #malformed = new Map();
 
   /**
    * @param {string} root the path that routes are relative to, such as `apps/1/`
@@ -53,17 +65,36 @@ export class Api {
    */
   constructor(root, token) {
     if (!/^[ -~]+$/.test(token)) throw new Error("A token holds ASCII characters only.");
-    this.#root = new URL(root, BRIDGE);
+    this.#root = new URL(root, ROOT);
     this.#authorization = `Bearer ${token}`;
   }
 
   /**
+   * A session's first call. It finds out whether the node is behind a company's login, which needs its cookie.
+   * @param {string} route
+   */
+  async reach(route) {
+    credentials = "omit";
+    await this.get(route).catch((error) => {
+      if (!(error instanceof Unanswered)) throw error;
+      credentials = "same-origin";
+      return this.get(route);
+    });
+  }
+
+  /**
+   * A malformed query is sent once, though panels ask every second: each refusal would be logged.
    * @param {string} route
    * @param {Record<string, string | number | undefined>} [query] empty values are left out
    */
-  get(route, query = {}) {
-    const given = Object.entries(query).flatMap(([name, value]) => (value ? [[name, String(value)]] : []));
-    return this.call("GET", given.length > 0 ? `${route}?${new URLSearchParams(given)}` : route);
+  async get(route, query = {}) {
+    const address = withQuery(route, query);
+    const known = this.#malformed.get(route);
+    if (known?.address === address) throw known.error;
+    return this.call("GET", address).catch((error) => {
+      if (isMalformed(error)) this.#malformed.set(route, { address, error });
+      throw error;
+    });
   }
 
   /**
@@ -85,8 +116,7 @@ export class Api {
    * @param {AbortSignal} signal
    */
   tail(prefix, signal) {
-    const route = `tail?${new URLSearchParams({ prefix })}`;
-    return this.#send(route, { method: "GET", signal }, { accept: "text/event-stream" });
+    return this.#send(withQuery("tail", { prefix }), { method: "GET", signal }, { accept: "text/event-stream" });
   }
 
   /**
@@ -96,12 +126,21 @@ export class Api {
    */
   async #send(route, init, extraHeaders) {
     const headers = { authorization: this.#authorization, ...extraHeaders };
-    const response = await fetch(new URL(route, this.#root), { ...init, headers, cache: "no-store" }).catch(() => {
-      throw new Unanswered(init.method);
-    });
+    const response = await request(new URL(route, this.#root), { ...init, headers });
     if (response.ok) return response;
-    throw await failureOf(init.method, response.status, await response.text().catch(() => ""));
+    throw failureOf(init.method, response.status, await response.text().catch(() => ""));
   }
+}
+
+/**
+ * Every request to the node is made here. The node never redirects one, but a login in front of it may.
+ * @param {URL} url
+ * @param {RequestInit & { method: string }} init
+ */
+export function request(url, init) {
+  return fetch(url, { credentials, cache: "no-store", redirect: "error", ...init }).catch(() => {
+    throw new Unanswered(init.method);
+  });
 }
 
 /**
@@ -112,18 +151,28 @@ export class Api {
  */
 export function failureOf(method, status, body) {
   try {
-    return new Refused(status, JSON.parse(body).message);
+    const { error, message } = JSON.parse(body);
+    if (error && message) return new Refused(status, message);
   } catch {
-    return new Unanswered(method, status);
+    // The node's refusals are JSON.
   }
+  return new Unanswered(method, status);
 }
 
 /**
  * @param {unknown} error
- * @param {number} status
+ * @param {...number} statuses
  */
-export function isRefused(error, status) {
-  return error instanceof Refused && error.status === status;
+export function isRefused(error, ...statuses) {
+  return error instanceof Refused && statuses.includes(error.status);
+}
+
+/**
+ * Whether what was typed is at fault, so that asking again would not help.
+ * @param {unknown} error
+ */
+export function isMalformed(error) {
+  return isRefused(error, 400, 414);
 }
 
 /**
@@ -131,5 +180,14 @@ export function isRefused(error, status) {
  * @param {string} key
  */
 export function socketUrl(key) {
-  return new URL(`app/${encodeURIComponent(key)}?protocol=7`, BRIDGE).href.replace(/^http/, "ws");
+  return new URL(`app/${encodeURIComponent(key)}?protocol=7`, ROOT).href.replace(/^http/, "ws");
+}
+
+/**
+ * @param {string} route
+ * @param {Record<string, string | number | undefined>} query
+ */
+function withQuery(route, query) {
+  const pairs = Object.entries(query).flatMap(([name, value]) => (value ? `${name}=${encodeURIComponent(value)}` : []));
+  return pairs.length > 0 ? `${route}?${pairs.join("&")}` : route;
 }

@@ -1,7 +1,7 @@
 // Modal dialogs. When one closes, the browser gives the focus back to the button that opened it.
 import { actionButton, announce, button, form, setAvailable, submitButton } from "./actions.js";
 import { h } from "./dom.js";
-import { field, input } from "./widgets.js";
+import { field, input, Notice } from "./widgets.js";
 
 /** @import { Action } from "./actions.js" */
 /** @import { Child } from "./dom.js" */
@@ -31,20 +31,22 @@ export async function openDialog({ title, confirm, action }, ...body) {
   }
 
   const footer = h("footer", { class: "row" }, cancel, submit);
-  const content = form({ submit, action: () => (running = act()) }, h("h2", {}, title), ...body, footer);
+  const fields = h("div", { class: "stack scrolls" }, ...body);
+  const content = form({ submit, action: () => (running = act()) }, h("h2", {}, title), fields, footer);
   const dialog = h("dialog", { "aria-label": title }, content);
   await show(dialog);
   await running?.catch(() => {});
 }
 
 /**
- * Shows a secret that the bridge gives only once. Only its Done button closes it: Enter and Escape do not.
+ * Shows a secret that the node gives only once. Only its Done button closes it: Enter and Escape do not.
  * @param {{ title: string, secret: string, hint: string }} options
  */
 export function showSecret({ title, secret, hint }) {
   const value = input({ class: "mono", readonly: true, value: secret, focus: () => value.select() });
+  const notice = new Notice();
   // There is no clipboard on plain HTTP.
-  const copy = navigator.clipboard && actionButton("Copy", copySecret);
+  const copy = navigator.clipboard && actionButton("Copy", copySecret, "", (text, tone) => notice.say(text, tone));
   const done = button("Done", () => dialog.close(), "primary");
 
   async function copySecret() {
@@ -53,10 +55,15 @@ export function showSecret({ title, secret, hint }) {
   }
 
   const footer = h("footer", { class: "row" }, copy, done);
-  const content = h("div", { class: "stack padded" }, h("h2", {}, title), field("Secret", value, hint), footer);
-  const dialog = h("dialog", { "aria-label": title }, content);
+  const content = [h("h2", {}, title), field("Secret", value, hint), footer, notice.element];
+  const dialog = h("dialog", { "aria-label": title }, h("div", { class: "stack padded" }, ...content));
   setClosable(dialog, false);
   return show(dialog);
+}
+
+/** Cancels what Escape would. A secret stays on screen, and so does an action that is under way. */
+export function closeDialogs() {
+  for (const dialog of document.querySelectorAll("dialog")) if (isClosable(dialog)) dialog.close();
 }
 
 /**
@@ -65,10 +72,15 @@ export function showSecret({ title, secret, hint }) {
  */
 function show(dialog) {
   // For browsers that do not know `closedby`.
-  dialog.addEventListener("cancel", (event) => dialog.getAttribute("closedby") === "none" && event.preventDefault());
+  dialog.addEventListener("cancel", (event) => isClosable(dialog) || event.preventDefault());
   document.body.append(dialog);
   dialog.showModal();
   return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.remove())));
+}
+
+/** @param {HTMLDialogElement} dialog */
+function isClosable(dialog) {
+  return dialog.getAttribute("closedby") !== "none";
 }
 
 /**

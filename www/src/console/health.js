@@ -48,7 +48,7 @@ export class Health {
   #draw() {
     const stale = Boolean(this.#error) || Date.now() - this.#readAt > STALE_MS;
     const lines = this.#warnings.map((warning) => `The node is not ready: ${warning}.`);
-    if (stale && lines.length === 0) lines.push(this.#error ? reason(this.#error) : "The bridge has not answered yet.");
+    if (stale && lines.length === 0) lines.push(this.#error ? reason(this.#error) : "The node has not answered yet.");
     if (stale) lines.push(`What is shown dates from ${clock(this.#readAt)}; the console keeps trying.`);
     const [label, tone] = this.#state(stale);
     fill(this.badge, badge(label, tone));

@@ -1,6 +1,8 @@
 // Tables and lists that refresh by themselves. Their rows keep their places while somebody points at them.
 import { actionButton, setAvailable } from "./actions.js";
+import { isMalformed } from "./api.js";
 import { fill, h, keyedList } from "./dom.js";
+import { reason } from "./format.js";
 
 /** @import { Child } from "./dom.js" */
 
@@ -55,7 +57,7 @@ export function choices(keyOf, contentOf, choose) {
 }
 
 /**
- * Shows a list that the bridge gives a page at a time, with buttons to turn the pages.
+ * Shows a list that the node gives a page at a time, with buttons to turn the pages.
  * @template Item
  * @param {List<Item>} list
  * @param {object} source
@@ -84,12 +86,18 @@ export function paged(list, { filter, load, empty, labels = ["Newer", "Older"] }
     const wanted = filter();
     const filterText = JSON.stringify(wanted);
     if (filterText !== shownFilter) pages = [];
-    const page = await load(wanted, pages.at(-1));
+    /** @type {string | undefined} */
+    let refusal;
+    const page = await load(wanted, pages.at(-1)).catch((error) => {
+      if (!isMalformed(error)) throw error;
+      refusal = reason(error);
+      return { items: [], next: null };
+    });
     if (request !== latestRequest) return;
     trail = pages;
     next = page.next;
     shownFilter = filterText;
-    list.show(page.items, { query: `${filterText} ${pages.at(-1)}`, empty: empty() });
+    list.show(page.items, { query: `${filterText} ${pages.at(-1)}`, empty: refusal ?? empty() });
     fill(position, `Page ${trail.length + 1}`);
     setAvailable(back, trail.length > 0);
     setAvailable(forth, Boolean(next));

@@ -43,7 +43,7 @@ export class Log {
   /** @param {Entry[]} entries */
   replace(entries) {
     this.#list.replaceChildren();
-    this.#waiting = [...entries];
+    this.#waiting = entries.slice(-LOG_ROWS);
     this.#following = true;
     this.#draw();
   }

@@ -1,6 +1,7 @@
 // The console's frame: its navigation, and the one loop that keeps the visible panel fresh.
 import { announce, button, ignoreRepeatedPresses, outcome } from "./actions.js";
-import { isRefused } from "./api.js";
+import { IS_PROXY, isRefused } from "./api.js";
+import { closeDialogs } from "./dialog.js";
 import { fill, h } from "./dom.js";
 import { Health } from "./health.js";
 import { eventsPanel } from "./panels/events.js";
@@ -8,13 +9,13 @@ import { findPanel } from "./panels/find.js";
 import { fleetPanel } from "./panels/fleet.js";
 import { gatewayPanel } from "./panels/gateway.js";
 import { overviewPanel } from "./panels/overview.js";
+import { proxyPanel } from "./panels/proxy.js";
 import { pushPanel } from "./panels/push.js";
 import { testerPanel } from "./panels/tester.js";
 import { webhooksPanel } from "./panels/webhooks.js";
-import { brand, signIn, signOut, signOutRevoked } from "./session.js";
+import { adminApi, brand, signIn, signOut, signOutRevoked } from "./session.js";
 
 /** @import { Stats } from "./api.js" */
-/** @import { AppSession } from "./session.js" */
 
 /**
  * @typedef {object} Panel its address is `#title`, or `#title/subject`
@@ -31,7 +32,7 @@ const POLL_MS = 1000;
 ignoreRepeatedPresses();
 const app = await signIn();
 
-const panels = [...(app ? appPanels(app) : []), fleetPanel(), gatewayPanel()];
+const panels = createPanels();
 const fragmentOf = (/** @type {Panel} */ panel) => `#${panel.title.toLowerCase()}`;
 const shown = () => panels.find((panel) => fragmentOf(panel) === location.hash.split("/")[0]) ?? panels[0];
 
@@ -64,6 +65,7 @@ document.body.replaceChildren(
 );
 
 addEventListener("hashchange", () => {
+  closeDialogs();
   if (navigate()) title.focus();
   read();
 });
@@ -71,12 +73,12 @@ document.addEventListener("visibilitychange", read);
 navigate();
 poll();
 
-/**
- * @param {AppSession} session
- * @returns {Panel[]}
- */
-function appPanels({ api }) {
-  return [overviewPanel, eventsPanel, findPanel, testerPanel, webhooksPanel, pushPanel].map((panel) => panel(api));
+/** @returns {Panel[]} */
+function createPanels() {
+  // The proxy installs no gateway.
+  if (!app) return IS_PROXY ? [proxyPanel(), fleetPanel()] : [fleetPanel(), gatewayPanel()];
+  const ofApp = [overviewPanel, eventsPanel, findPanel, testerPanel, webhooksPanel, pushPanel];
+  return [...ofApp.map((panel) => panel(app.api)), ...(IS_PROXY ? [proxyPanel()] : []), fleetPanel(), gatewayPanel()];
 }
 
 /** Shows the panel that the address names, and tells whether that is a change. */
@@ -103,11 +105,13 @@ async function poll() {
 async function read() {
   if (document.hidden) return;
   try {
+    // Whichever panel is shown, only the node's answer makes the screen live.
     if (app) observe(await app.api.get("stats"));
+    else await adminApi()?.get("fleet");
     await shown().refresh?.();
     health.succeeded();
   } catch (error) {
-    if (isRefused(error, 401)) return signOutRevoked();
+    if (isRefused(error, 401) || (!app && isRefused(error, 403))) return signOutRevoked();
     health.failed(error);
   }
 }

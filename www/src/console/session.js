@@ -1,6 +1,6 @@
 // Signing in and out. A token lasts as long as the tab, and leaves the address bar as soon as it is read.
 import { form, submitButton } from "./actions.js";
-import { Api, BRIDGE, isRefused } from "./api.js";
+import { Api, IS_PROXY, isRefused, ROOT } from "./api.js";
 import { h } from "./dom.js";
 import { reason } from "./format.js";
 import { field, input, Notice } from "./widgets.js";
@@ -15,11 +15,15 @@ import { field, input, Notice } from "./widgets.js";
 
 /** @typedef {{ id: string, api: Api }} AppSession */
 
-/** Bridges behind two prefixes of one origin must not be sent each other's tokens. */
-const STORAGE_KEY = `tabwire-console-v1:${BRIDGE.pathname}`;
+/** Nodes behind two prefixes of one origin must not be sent each other's tokens. */
+const STORAGE_KEY = `tabwire-console-v1:${ROOT.pathname}`;
+
+const TOKEN_HINT = IS_PROXY
+  ? "For the proxy, give admin_token and no ID, or open the link that “tabwire proxy” printed when it started."
+  : "The app’s api_token. Or give the node’s admin_token and no ID.";
 
 /**
- * Uses the credentials in a link or those of this tab, else asks until the bridge accepts some.
+ * Uses the credentials in a link or those of this tab, else asks until the node accepts some.
  * @returns {Promise<AppSession | undefined>} nothing for an operator who gave the admin token alone
  */
 export async function signIn() {
@@ -40,9 +44,9 @@ export function signOut() {
   location.reload();
 }
 
-/** Ends a session whose token the bridge has stopped taking, and says so on the sign-in form. */
+/** Ends a session whose token the node has stopped taking, and says so on the sign-in form. */
 export function signOutRevoked() {
-  const problem = "You were signed out: the bridge no longer accepts that token. It may have been replaced.";
+  const problem = "You were signed out: the node no longer accepts that token. It may have been replaced.";
   save({ app: saved().app, problem });
   location.reload();
 }
@@ -53,9 +57,9 @@ export function adminApi() {
   return adminToken ? new Api("admin/", adminToken) : undefined;
 }
 
-/** @param {string} adminToken kept if the bridge accepts it */
+/** @param {string} adminToken kept if the node accepts it */
 export async function signInAsAdmin(adminToken) {
-  await new Api("admin/", adminToken).get("fleet").catch((error) => {
+  await new Api("admin/", adminToken).reach("fleet").catch((error) => {
     throw isRefused(error, 401) ? new Error("That is not this node’s admin token.") : error;
   });
   save({ ...saved(), adminToken });
@@ -83,7 +87,8 @@ function save(state) {
 function linked() {
   // A plus sign in a pasted base64 token is not a space.
   const { app, token } = Object.fromEntries(new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B")));
-  return app && token ? { app, token } : undefined;
+  if (!token) return undefined;
+  return app ? { app, token } : { adminToken: token };
 }
 
 /**
@@ -98,8 +103,8 @@ async function verify(app, token) {
     return undefined;
   }
   const api = new Api(`apps/${encodeURIComponent(app)}/`, token);
-  await api.get("stats").catch((error) => {
-    if (isRefused(error, 404)) throw new Error(`This bridge has no app with the ID “${app}”.`);
+  await api.reach("stats").catch((error) => {
+    if (isRefused(error, 404)) throw new Error(`This node has no app with the ID “${app}”.`);
     if (!isRefused(error, 401)) throw error;
     sessionStorage.removeItem(STORAGE_KEY);
     throw new Error(`That is not the API token of app “${app}”, or the app has none.`);
@@ -125,7 +130,7 @@ function ask(lastApp, problem) {
       { submit, action, notice },
       h("h1", {}, "Sign in to the console"),
       field("App ID", app),
-      field("API token", token, "The app’s api_token. On a proxy with no apps, give admin_token and no ID."),
+      field("API token", token, TOKEN_HINT),
       submit,
     );
     document.body.replaceChildren(h("main", { class: "sign-in stack" }, brand(), h("div", { class: "card" }, content)));

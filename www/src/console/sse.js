@@ -1,29 +1,14 @@
-// Reads the bridge's own streams, whose lines end in LF alone. An EventSource can neither send a token nor show the
-// raw text.
+// Reads the bridge's streams from a `fetch`. An EventSource can neither send a token nor hear events of every name.
+import { createParser } from "eventsource-parser";
 
 export const GREETING = "pusher:connection_established";
 
 /**
- * Gives each block of a response as it was sent, less the blank line that ends it.
+ * Settles when the stream ends.
  * @param {Response} response
+ * @param {import("eventsource-parser").ParserCallbacks} callbacks
  */
-export async function* blocks(response) {
-  if (!response.body) return;
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let rest = "";
-  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
-    const parts = (rest + chunk.value).split("\n\n");
-    rest = parts.pop() ?? "";
-    yield* parts;
-  }
-}
-
-/**
- * The value of a block's field, if it has one.
- * @param {string} block
- * @param {"event" | "data"} name
- */
-export function fieldOf(block, name) {
-  const lines = block.split("\n").filter((line) => line.startsWith(`${name}:`));
-  return lines.length > 0 ? lines.map((line) => line.slice(name.length + 1).replace(/^ /, "")).join("\n") : undefined;
+export async function readEvents({ body }, callbacks) {
+  const parser = createParser(callbacks);
+  await body?.pipeThrough(new TextDecoderStream()).pipeTo(new WritableStream({ write: (text) => parser.feed(text) }));
 }

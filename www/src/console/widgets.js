@@ -1,9 +1,12 @@
 // The parts that panels are made of.
 import { fill, h } from "./dom.js";
-import { dateTime } from "./format.js";
+import { age, dateTime } from "./format.js";
 
 /** @import { Attributes, Child } from "./dom.js" */
 /** @typedef {"neutral" | "accent" | "good" | "warn" | "bad"} Tone */
+
+/** A fault is marked in red for this long. */
+const RECENT_MS = 5 * 60_000;
 
 let fields = 0;
 
@@ -82,6 +85,16 @@ export function figure(name) {
       note.title = remark;
       if (tone) value.dataset.tone = tone;
       else delete value.dataset.tone;
+    },
+    /**
+     * Shows how long ago something last went wrong.
+     * @param {number} [time] in Unix milliseconds, if it ever has
+     * @param {string} [remark]
+     */
+    showTime(time, remark = "") {
+      if (time === undefined) return this.show("None", "Since the start");
+      const elapsed = Math.max(0, Date.now() - time);
+      this.show(`${age(elapsed)} ago`, remark, elapsed < RECENT_MS ? "bad" : undefined);
     },
   };
 }

@@ -4,7 +4,6 @@
  * @typedef {object} App
  * @property {string} id
  * @property {string} key
- * @property {{ direct: string, proxied: string }} plain_app the two addresses of the proxy's demo
  */
 
 export const RETRY_MS = 1000;

@@ -1,6 +1,6 @@
 // The curl command that publishes to every tab.
 import { actionButton, FieldError } from "../console/actions.js";
-import { BRIDGE } from "../console/api.js";
+import { ROOT } from "../console/api.js";
 import { byId, write } from "./page.js";
 
 /** Takes the token out of the address that `npm start` prints. It is kept nowhere but in its field. */
@@ -19,7 +19,7 @@ export function offerCommand(id) {
   /** @param {string} token */
   function commandWith(token) {
     return [
-      `curl ${quote(new URL(`apps/${encodeURIComponent(id)}/events`, BRIDGE).href)}`,
+      `curl ${quote(new URL(`apps/${encodeURIComponent(id)}/events`, ROOT).href)}`,
       `-H ${quote(`Authorization: Bearer ${token}`)}`,
       `-d '{"channel":"demo","name":"message","data":"Hello"}'`,
     ].join(" \\\n  ");

@@ -7,7 +7,7 @@ import { findApp, RETRY_MS } from "./app.js";
  * @typedef {object} Listener
  * @property {() => void} changed
  * @property {(text: string, own: boolean) => void} message
- * @property {() => void} gap some messages may have been missed
+ * @property {(channel: string) => void} gap some of its messages may have been missed
  */
 
 /**
@@ -54,7 +54,7 @@ export function openStreams(key, tab, cursors, listener) {
     const advance = (/** @type {MessageEvent} */ event) => (cursors[channel] = event.lastEventId);
     return follow(channel, purpose, {
       "pusher:connection_established": advance,
-      "tabwire:gap": listener.gap,
+      "tabwire:gap": () => listener.gap(channel),
       message(event) {
         advance(event);
         listener.message(event.data, own);

@@ -1,6 +1,5 @@
 // Sums up the demo's readings in a sentence. It is green only when every reading is.
 import { count, number } from "../console/format.js";
-import { connectionsOf, streamsOf } from "../console/gateway-status.js";
 
 /** @import { Stats } from "../console/api.js" */
 /** @import { Tone } from "../console/widgets.js" */
@@ -28,8 +27,8 @@ export function usage({ tabs, gateway }) {
   const open = streams.filter(Boolean).length;
   const working = gateway?.state === "on" || gateway?.state === "updating";
   // A tab whose streams opened before the gateway took control holds connections of its own.
-  const served = working ? streamsOf(gateway) : 0;
-  const shared = working && open > 0 ? connectionsOf(gateway) : 0;
+  const served = working ? (gateway.streams ?? 0) : 0;
+  const shared = working && open > 0 ? gateway.upstreams : 0;
   const native = Math.max(0, open - served);
   return { wanted: streams.length, open, working, shared, native, held: shared + native };
 }

@@ -1,13 +1,12 @@
 // Draws the demo's state.
 import { fill, h, keyedList } from "../console/dom.js";
-import { clock, count, number } from "../console/format.js";
+import { count, number } from "../console/format.js";
 import { badge } from "../console/widgets.js";
 import { byId, write } from "./page.js";
 import { describeProbe } from "./probe.js";
 import { POOL, usage, verdict } from "./verdict.js";
 
 /** @import { Tone } from "../console/widgets.js" */
-/** @import { Message } from "./memory.js" */
 /** @import { Stream } from "./streams.js" */
 /** @import { Tab } from "./tabs.js" */
 /** @import { Readings } from "./verdict.js" */
@@ -49,15 +48,6 @@ export function draw(readings, ownId, streams) {
   showTiles(tabs.map((tab) => ({ ...tab, own: tab.id === ownId })));
   fill(byId("lanes"), ...lanes(used, tone));
   fill(byId("streams"), ...streams.map(streamRow));
-}
-
-/** @param {Message[]} messages newest first */
-export function drawMessages(messages) {
-  const rows = messages.map(({ time, kind, text }) => {
-    const tag = kind === "gap" ? badge("Gap", "warn") : kind === "own" && badge("This tab only", "accent");
-    return h("li", {}, h("time", {}, clock(time)), h("p", {}, text), tag);
-  });
-  fill(byId("messages"), ...rows);
 }
 
 /**

@@ -1,8 +1,9 @@
 // The overview's list of the busiest channels, and the state of the chosen one.
-import { isCached, kindOf } from "../channel.js";
+import { isMalformed } from "../api.js";
 import { fill, h } from "../dom.js";
 import { age, count, number, reason } from "../format.js";
 import { choices } from "../lists.js";
+import { channelIn, isCached, kindOf } from "../names.js";
 import { badge, card, facts, input, select } from "../widgets.js";
 import { findLink } from "./find.js";
 
@@ -20,32 +21,38 @@ export function channelCards(api) {
   const total = h("span", { class: "muted" });
   const heading = h("span", {}, "Channel");
   const details = h("div", {}, h("p", { class: "empty" }, "Choose a channel to see its subscribers and members."));
+  const detailCard = card(heading, null, details);
   const list = choices((/** @type {Channel & { chosen: boolean }} */ { name }) => name, rowOf, choose);
   /** @type {Channel[]} */
   let busiest = [];
   let listed = "";
   let chosen = "";
 
-  const query = () => ({ prefix: prefix.value.trim(), order: order.value });
+  const query = () => ({ prefix: channelIn(prefix), order: order.value });
 
   function drawList() {
     const rows = busiest.map((channel) => ({ ...channel, chosen: channel.name === chosen }));
-    const empty = prefix.value.trim() ? "No channel in use starts with that." : "No channel is in use.";
+    const empty = channelIn(prefix) ? "No channel in use starts with that." : "No channel is in use.";
     list.show(rows, { query: listed, empty });
   }
 
   /** @param {string} name */
-  function choose(name) {
+  async function choose(name) {
     chosen = name;
     drawList();
     fill(heading, name);
     fill(details, h("p", { class: "empty" }, "Loading…"));
-    loadDetails();
+    await loadDetails();
+    // On a narrow screen the details are below the list.
+    detailCard.scrollIntoView({ block: "nearest" });
   }
 
   async function loadList() {
     const wanted = query();
-    const answer = await api.get("busiest", wanted);
+    const answer = await api.get("busiest", wanted).catch((error) => {
+      if (!isMalformed(error)) throw error;
+      return { channels: [], total: 0 };
+    });
     if (JSON.stringify(wanted) !== JSON.stringify(query())) return;
     busiest = answer.channels;
     listed = JSON.stringify(wanted);
@@ -58,11 +65,11 @@ export function channelCards(api) {
     const name = chosen;
     const route = `channels/${encodeURIComponent(name)}`;
     const content = await Promise.all([
-      api.get(route, { info: "subscription_count" }),
+      subscribersOf(api, name),
       isCached(name) ? api.get(`${route}/cached`) : undefined,
       kindOf(name) === "presence" ? api.get(`${route}/users`) : undefined,
     ]).then(
-      ([state, cached, roster]) => describe(name, state, cached?.event, roster?.users),
+      ([subscribers, cached, roster]) => describe(name, subscribers, cached?.event, roster?.users),
       (error) => h("p", { class: "empty" }, reason(error)),
     );
     if (name === chosen) fill(details, content);
@@ -70,11 +77,26 @@ export function channelCards(api) {
 
   const channels = card("Busiest channels", total, h("div", { class: "toolbar row" }, prefix, order), list.element);
   return {
-    element: h("div", { class: "halves" }, channels, card(heading, null, details)),
+    element: h("div", { class: "halves" }, channels, detailCard),
     async refresh() {
       await Promise.all([loadList(), chosen && loadDetails()]);
     },
   };
+}
+
+/**
+ * @param {Api} api
+ * @param {string} name
+ * @returns {Promise<number>}
+ */
+async function subscribersOf(api, name) {
+  // These are valid names, but a browser takes them out of a URL's path.
+  if (name === "." || name === "..") {
+    const { channels } = await api.get("busiest", { prefix: name });
+    return channels.find((/** @type {Channel} */ channel) => channel.name === name)?.subscribers ?? 0;
+  }
+  const state = await api.get(`channels/${encodeURIComponent(name)}`, { info: "subscription_count" });
+  return state.subscription_count ?? 0;
 }
 
 /** @param {Channel} channel */
@@ -94,13 +116,13 @@ function rowOf({ name, subscribers, events }) {
 
 /**
  * @param {string} name
- * @param {{ occupied: boolean, subscription_count?: number }} state
+ * @param {number} subscribers
  * @param {CachedEvent | null} [cache]
  * @param {{ id: string }[]} [members]
  */
-function describe(name, { occupied, subscription_count: subscribers = 0 }, cache, members) {
+function describe(name, subscribers, cache, members) {
   const entries = facts({
-    State: occupied ? badge("Occupied", "good") : badge("Vacant"),
+    State: subscribers > 0 ? badge("Occupied", "good") : badge("Vacant"),
     Subscribers: number(subscribers),
     Connections: findLink(name, "Show them, with any refusals"),
     "Cached event": cache ? `${cache.name}, ${age(cache.age_seconds * 1000)} old` : cache === null && "None",

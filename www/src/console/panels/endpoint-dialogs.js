@@ -3,16 +3,25 @@ import { FieldError } from "../actions.js";
 import { Unanswered } from "../api.js";
 import { openDialog, showSecret } from "../dialog.js";
 import { h } from "../dom.js";
+import { formatNames, parseNames } from "../names.js";
 import { field, input, select, textArea } from "../widgets.js";
 
 /** @import { Api } from "../api.js" */
 /** @import { Endpoint } from "./webhooks.js" */
 
+const BETWEEN_EVENTS = ",";
+/** A bare comma is one of the few marks that a channel's name may hold. */
+const BETWEEN_CHANNELS = ", ";
+const EVENTS_HINT =
+  "Such as member_added, user.*. Empty for all channel events. " +
+  "Put a name that holds a comma in double quotes, on a line of its own.";
+
+const OVERLAP_HINT = "While it lasts, deliveries are signed with it too. No earlier secret outlasts it.";
 const LOST_ADDITION =
   "Cancel, and look at the list. If the endpoint is there, its secret was lost: rotate it to get another.";
 const LOST_ROTATION =
   "If it was, the new secret is lost, and “Old secret” shows how long the receiver’s present one lasts. " +
-  "Rotating again gives a secret that you can copy, but stops the receiver’s present one at once.";
+  "Rotate again to get one that you can copy: the present one keeps that time, unless you choose a shorter.";
 
 /**
  * @param {Api} api
@@ -70,7 +79,7 @@ export async function rotateSecret(api, route) {
     return "The secret is rotated.";
   }
 
-  const choice = field("The old secret", overlap, "While it lasts, deliveries are signed with both.");
+  const choice = field("The old secret", overlap, OVERLAP_HINT);
   await openDialog({ title: "Rotate the secret", confirm: "Rotate", action }, choice);
   if (secret) await showSigningSecret(secret);
 }
@@ -117,8 +126,8 @@ function explainLoss(advice) {
 function settings(endpoint) {
   const url = input({ type: "url", required: true, placeholder: "https://example.com/hooks", value: endpoint?.url });
   const description = input({ value: endpoint?.description });
-  const events = textArea({}, endpoint?.events.join("\n"));
-  const channels = textArea({}, endpoint?.channels.join("\n"));
+  const events = textArea({}, formatNames(endpoint?.events ?? [], BETWEEN_EVENTS));
+  const channels = textArea({}, formatNames(endpoint?.channels ?? [], BETWEEN_CHANNELS));
   const headers = textArea({ placeholder: endpoint?.header_names.map((name) => `${name}: (kept)`).join("\n") });
   const noHeaders = input({ type: "checkbox", change: () => (headers.disabled = noHeaders.checked) });
 
@@ -127,8 +136,8 @@ function settings(endpoint) {
     return {
       url: url.value,
       description: description.value,
-      events: linesOf(events),
-      channels: linesOf(channels),
+      events: parseNames(events.value, BETWEEN_EVENTS),
+      channels: parseNames(channels.value, BETWEEN_CHANNELS),
       headers: noHeaders.checked ? {} : headersOf(headers),
     };
   }
@@ -136,8 +145,8 @@ function settings(endpoint) {
   const fields = [
     field("URL", url),
     field("Description", description),
-    field("Events", events, "One a line, such as member_added or user.*. Empty for all channel events."),
-    field("Channels", channels, "One a line, such as orders or private-*. Empty for all channels."),
+    field("Events", events, EVENTS_HINT),
+    field("Channels", channels, "Such as orders, private-*. Empty for all channels."),
     field("Headers", headers, "Name: value, one a line. They are never shown again, and replace any earlier ones."),
     Boolean(endpoint?.header_names.length) && h("label", { class: "row" }, noHeaders, "Remove its headers"),
   ];
@@ -149,21 +158,11 @@ function settings(endpoint) {
  * @returns {Record<string, string> | undefined} nothing if none is given
  */
 function headersOf(control) {
-  const pairs = linesOf(control).map((line, index) => {
-    const [, name, value] = /^([^\s:]+):\s*(.*)$/.exec(line) ?? [];
+  const pairs = control.value.split("\n").flatMap((line, index) => {
+    if (!line.trim()) return [];
+    const [, name, value] = /^([^\s:]+):\s*(.*)$/.exec(line.trim()) ?? [];
     if (!name) throw new FieldError(control, `Line ${index + 1} of the headers must have the form Name: value.`);
-    return [name, value];
+    return [[name, value]];
   });
   return pairs.length > 0 ? Object.fromEntries(pairs) : undefined;
-}
-
-/**
- * A name may hold a comma, so lists have one name a line.
- * @param {HTMLTextAreaElement} control
- */
-function linesOf(control) {
-  return control.value
-    .split("\n")
-    .map((line) => line.trim())
-    .filter(Boolean);
 }

@@ -1,6 +1,6 @@
 import { form, submitButton } from "../actions.js";
-import { checkChannel } from "../channel.js";
 import { h } from "../dom.js";
+import { channelIn } from "../names.js";
 import { card, field, input, textArea } from "../widgets.js";
 import { tailCard } from "./tail.js";
 
@@ -28,10 +28,9 @@ function publishCard(api) {
   const submit = submitButton("Publish");
 
   async function publish() {
-    const event = { channel: channel.value.trim(), name: name.value.trim(), data: data.value };
-    checkChannel(event.channel, channel);
+    const event = { channel: channelIn(channel), name: name.value, data: data.value };
     await api.call("POST", "events", event);
-    return `Published ${event.name} to ${event.channel}.`;
+    return `Published “${event.name}” to ${event.channel}.`;
   }
 
   const content = form(

@@ -1,7 +1,8 @@
 // Answers "why does this user get nothing?": the connections and recent refusals of a user, a socket or a channel.
 import { form, submitButton } from "../actions.js";
+import { isMalformed } from "../api.js";
 import { fill, h } from "../dom.js";
-import { age, count, number } from "../format.js";
+import { age, count, number, reason } from "../format.js";
 import { table } from "../lists.js";
 import { badge, card, input, noted, timeOf } from "../widgets.js";
 
@@ -54,23 +55,39 @@ export function findPanel(api) {
   /** @param {string} wanted */
   function open(wanted) {
     subject = query.value = wanted;
-    fill(verdict, "Looking…");
     connectionCard.hidden = !subject;
-    for (const list of [refusals, connections]) list.show([], { empty: "Loading…" });
+    showNothing("Looking…", "Loading…");
   }
 
   async function refresh() {
     const asked = subject;
-    /** @type {Lookup} */
-    const found = await api.get("lookup", { q: asked });
-    if (asked !== subject) return;
-    fill(verdict, ...summarise(asked, found));
-    refusals.show(found.refusals, { query: asked, empty: "No recent refusal." });
-    connections.show(found.connections, { query: asked, empty: "No open connection matches." });
+    try {
+      const found = await api.get("lookup", { q: asked });
+      if (asked === subject) show(found);
+    } catch (error) {
+      if (!isMalformed(error)) throw error;
+      if (asked === subject) showNothing(reason(error), "Nothing was searched for.");
+    }
+  }
+
+  /** @param {Lookup} found */
+  function show(found) {
+    fill(verdict, ...summarise(subject, found));
+    refusals.show(found.refusals, { query: subject, empty: "No recent refusal." });
+    connections.show(found.connections, { query: subject, empty: "No open connection matches." });
+  }
+
+  /**
+   * @param {string} why
+   * @param {string} empty in place of each list
+   */
+  function showNothing(why, empty) {
+    fill(verdict, why);
+    for (const list of [refusals, connections]) list.show([], { empty });
   }
 
   function search() {
-    open(query.value.trim());
+    open(query.value);
     history.pushState(null, "", addressOf(subject));
     return refresh();
   }
@@ -107,7 +124,10 @@ function summarise(subject, { nodes, unanswered, truncated, connections, refusal
     return ["These are the app’s latest refusals. Search to narrow them, and to see connections. ", missing];
   const open = `${truncated ? "more than " : ""}${count(connections.length, "open connection")}`;
   const refused = refusals.reduce((sum, refusal) => sum + refusal.count, 0);
-  return [`“${subject}” has ${open} and ${count(refused, "recent refusal")}. `, missing];
+  // A user's id may start or end with a space, but so may a careless paste.
+  const trimmed = subject.trim();
+  const other = trimmed !== subject && findLink(trimmed, "Search without the spaces around it.");
+  return [`“${subject}” has ${open} and ${count(refused, "recent refusal")}. `, missing, other];
 }
 
 function refusalTable() {

@@ -1,11 +1,12 @@
 // What the gateways in users' browsers report, and the switch that turns them all off.
-import { button, form, setAvailable, submitButton } from "../actions.js";
-import { isRefused } from "../api.js";
+import { button, setAvailable } from "../actions.js";
+import { forAdmin } from "../admin.js";
+import { IS_PROXY } from "../api.js";
 import { openDialog } from "../dialog.js";
 import { fill, h } from "../dom.js";
 import { number } from "../format.js";
-import { adminApi, forgetAdminToken, signInAsAdmin } from "../session.js";
-import { badge, card, field, figure, input, Notice } from "../widgets.js";
+import { adminApi } from "../session.js";
+import { badge, card, figure } from "../widgets.js";
 
 /**
  * @typedef {object} Fleet
@@ -29,6 +30,11 @@ const ON =
   "Gateways that report here are at work. Turning them off returns open tabs to the browser’s own connections.";
 const OFF = "Gateways that report here leave every stream to the browser.";
 const LOCKED = "The config file has gateways = false. Change it there and reload to turn them on.";
+const SOURCE =
+  "These are the sums of each browser’s latest report to this node. One that has quit counts for a minute more.";
+const WHO_REPORTS = IS_PROXY
+  ? "The script that the proxy adds to pages counts as a gateway here, and obeys the switch."
+  : "A gateway reports only if its site sets the report option.";
 
 /** @returns {import("../main.js").Panel} */
 export function fleetPanel() {
@@ -36,27 +42,14 @@ export function fleetPanel() {
   const state = h("span");
   const explanation = h("p", {}, "Loading…");
   const onOff = button("Turn gateways off", confirmSwitch);
-  const tokenForm = adminTokenForm(async () => {
-    await refresh();
-    onOff.focus();
-  });
   const content = h(
     "div",
     { class: "stack" },
     card("Switch", state, h("div", { class: "toolbar row" }, onOff), h("div", { class: "padded" }, explanation)),
     h("dl", { class: "figures three" }, ...figures.map(({ element }) => element)),
-    h(
-      "p",
-      { class: "muted" },
-      "The figures are this node’s. A gateway reports only if its site sets the report option.",
-    ),
+    h("p", { class: "muted" }, `${SOURCE} ${WHO_REPORTS}`),
   );
   let enabled = true;
-
-  function open() {
-    content.hidden = !adminApi();
-    tokenForm.element.hidden = !content.hidden;
-  }
 
   /** @param {Fleet} fleet */
   function show(fleet) {
@@ -85,40 +78,10 @@ export function fleetPanel() {
     );
   }
 
-  async function refresh() {
-    try {
-      await adminApi()?.get("fleet").then(show);
-    } catch (error) {
-      if (!isRefused(error, 401) && !isRefused(error, 403)) throw error;
-      forgetAdminToken();
-      tokenForm.notice.say("The node no longer accepts that admin token. It may have been replaced.", "bad");
-    }
-    open();
-  }
-
   setAvailable(onOff, false);
   return {
     title: "Fleet",
-    summary: "The gateways in all your users’ browsers.",
-    element: h("div", {}, tokenForm.element, content),
-    open,
-    refresh,
+    summary: "Tabwire in all your users’ browsers, as they report it.",
+    ...forAdmin("Open the fleet", content, (api) => api.get("fleet").then(show)),
   };
-}
-
-/** @param {() => Promise<void>} accepted */
-function adminTokenForm(accepted) {
-  const token = input({ required: true, type: "password" });
-  const submit = submitButton("Open the fleet");
-  const notice = new Notice();
-
-  async function action() {
-    await signInAsAdmin(token.value.trim());
-    token.value = "";
-    await accepted();
-  }
-
-  const hint = "The admin_token in the config file. The fleet belongs to the node, so an app’s token does not open it.";
-  const content = form({ submit, action, notice }, field("Admin token", token, hint), submit);
-  return { element: h("div", { class: "card narrow" }, content), notice };
 }

@@ -1,8 +1,7 @@
 import { actionButton, setAvailable } from "../actions.js";
-import { BRIDGE } from "../api.js";
+import { ROOT } from "../api.js";
 import { fill, h } from "../dom.js";
 import { age, count, number } from "../format.js";
-import { connectionsOf, streamsOf } from "../gateway-status.js";
 import { table } from "../lists.js";
 import { badge, card, facts, noted } from "../widgets.js";
 
@@ -16,15 +15,21 @@ const STATES = {
   unavailable: ["Not running", "neutral"],
 };
 
+const DISABLED_BY = {
+  browser: "It was disabled in this browser.",
+  fleet: "The fleet’s switch is off, for all browsers: see Fleet.",
+};
+
 /** A worker installed from a bridge under a prefix would serve that prefix alone, and none of the site's pages. */
-const IS_AT_ROOT = BRIDGE.pathname === "/";
+const IS_AT_ROOT = ROOT.pathname === "/";
 
 /** @returns {import("../main.js").Panel} */
 export function gatewayPanel() {
   const state = h("span");
   const summary = h("dl", { class: "facts" });
-  /** @type {Promise<unknown> | undefined} */
-  let loaded;
+  // At once, since a site that has frozen loads no script. A failure is shown when the panel is opened.
+  const loaded = loadPageScript();
+  loaded.catch(() => {});
   let disabled = false;
 
   const streams = table(
@@ -44,7 +49,8 @@ export function gatewayPanel() {
     const wasDisabled = disabled;
     await (wasDisabled ? tabwire.enable() : tabwire.disable());
     await refresh();
-    return `The gateway is ${wasDisabled ? "enabled" : "disabled"} in this browser.`;
+    if (wasDisabled && disabled) throw new Error(`The gateway stays disabled. ${DISABLED_BY.fleet}`);
+    return `The gateway is ${disabled ? "disabled" : "enabled"} in this browser.`;
   }
 
   async function reconnect() {
@@ -53,7 +59,7 @@ export function gatewayPanel() {
   }
 
   async function installWorker() {
-    await navigator.serviceWorker.register(new URL("sw.js", BRIDGE));
+    await navigator.serviceWorker.register(new URL("sw.js", ROOT));
     return "The gateway is installed in this browser.";
   }
 
@@ -66,7 +72,7 @@ export function gatewayPanel() {
   async function refresh() {
     const registration = await navigator.serviceWorker?.getRegistration();
     if (registration) await comeUnderControl(registration);
-    await (loaded ??= loadPageScript());
+    await loaded;
     const status = await tabwire.status();
     const running = status.state !== "unavailable";
     const scope = registration && new URL(registration.scope).pathname;
@@ -111,7 +117,7 @@ async function comeUnderControl({ active }) {
 function loadPageScript() {
   return new Promise((load, reject) => {
     const error = () => reject(new Error("tabwire.js did not load. Reload the page to try again."));
-    document.head.append(h("script", { src: new URL("tabwire.js", BRIDGE).href, "data-worker": "", load, error }));
+    document.head.append(h("script", { src: new URL("tabwire.js", ROOT).href, "data-worker": "", load, error }));
   });
 }
 
@@ -120,23 +126,23 @@ function loadPageScript() {
  * @param {string} [scope] the path under which the worker controls pages
  */
 function describe(status, scope) {
-  const { state, reason, version } = status;
+  const { state, reason, disabledBy, version } = status;
   const running = state !== "unavailable";
   const partial = `Only pages under ${scope}. To cover the site, serve sw.js from its root.`;
   return facts({
     Origin: h("code", {}, location.origin),
     Covers: running && (scope === "/" ? "Every page of this origin" : partial),
-    Reason: reason,
+    Reason: disabledBy ? DISABLED_BY[disabledBy] : reason,
     "To install it": !scope && !IS_AT_ROOT && "Open a page of your site that registers the gateway.",
     Version: version,
-    "Tab streams": running && number(streamsOf(status)),
-    Connections: running && number(connectionsOf(status)),
+    "Tab streams": running && number(status.streams ?? 0),
+    Connections: running && number(status.upstreams),
+    Waiting: Boolean(status.waiting) && `${count(status.waiting ?? 0, "stream")} of hidden tabs, for a free connection`,
   });
 }
 
 /** @param {Tabwire.KeyStatus} key */
-function sharingOf({ mode, notShared, advice, guesses }) {
-  if (mode === "exact") return badge("Carried by the proxy", "good");
+function sharingOf({ notShared, advice, guesses }) {
   if (notShared) return noted(badge("Not shared", "warn"), [notShared, advice].filter(Boolean).join("; "));
   return noted(badge("Shared", "good"), guesses > 0 && `${count(guesses, "merge")} without proof`);
 }

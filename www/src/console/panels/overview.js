@@ -1,5 +1,5 @@
 import { h } from "../dom.js";
-import { age, count, number } from "../format.js";
+import { count, number } from "../format.js";
 import { figure } from "../widgets.js";
 import { channelCards } from "./channels.js";
 import { rateChart } from "./rate-chart.js";
@@ -17,9 +17,6 @@ const COUNTS = [
   { name: "Streams", note: "On all connections", read: (stats) => stats.streams },
 ];
 
-/** A refusal is marked in red for this long. */
-const RECENT_MS = 5 * 60_000;
-
 /**
  * @param {Api} api
  * @returns {import("../main.js").Panel}
@@ -34,10 +31,8 @@ export function overviewPanel(api) {
 
   /** @param {Lookup} lookup */
   function showRefusal({ refusals: [latest] }) {
-    if (!latest) return refused.show("None", "Since the start");
-    const elapsed = Math.max(0, Date.now() - latest.at);
-    const subject = [latest.user, latest.channels[0]].filter(Boolean).join(" on ") || latest.message;
-    refused.show(`${age(elapsed)} ago`, subject, elapsed < RECENT_MS ? "bad" : undefined);
+    const subject = [latest?.user, latest?.channels[0]].filter(Boolean).join(" on ");
+    refused.showTime(latest?.at, subject || latest?.message);
   }
 
   /** @param {{ endpoints: Endpoint[] }} list */

@@ -79,12 +79,12 @@ function deviceCard(api) {
     ({ id }) => id,
   );
   const list = paged(rows, {
-    filter: () => ({ user: user.value.trim() }),
+    filter: () => ({ user: user.value }),
     async load(filter, after) {
       const { devices, next } = await api.get("push/devices", { ...filter, after, limit: PAGE });
       return { items: devices, next };
     },
-    empty: () => (user.value.trim() ? "That user has no device." : "No browser has subscribed yet."),
+    empty: () => (user.value ? `The user “${user.value}” has no device.` : "No browser has subscribed yet."),
     labels: ["Previous", "Next"],
   });
 

@@ -1,9 +1,11 @@
 // The app's events as they happen, with a filter and a pause.
 import { button, toggle } from "../actions.js";
+import { isMalformed } from "../api.js";
 import { fill, h } from "../dom.js";
 import { count, reason } from "../format.js";
 import { Log, LOG_ROWS } from "../log.js";
-import { blocks, fieldOf } from "../sse.js";
+import { channelIn } from "../names.js";
+import { readEvents } from "../sse.js";
 import { badge, card, input } from "../widgets.js";
 
 /** @import { Api } from "../api.js" */
@@ -24,6 +26,9 @@ export function tailCard(api) {
   const pauseNote = h("span");
   /** @type {Row[]} */
   const recent = [];
+  /** @type {Row[]} Older rows, which the filter was showing when newer ones took their place. */
+  const found = [];
+  const rows = () => [...found, ...recent];
   /** @type {{ rows: Row[], arrivals: number } | undefined} The rows as they were when Pause was pressed. */
   let paused;
   /** @type {AbortController | undefined} */
@@ -44,11 +49,11 @@ export function tailCard(api) {
     const words = filter.value.toLowerCase().split(/\s+/);
     const fits = (/** @type {string} */ word) =>
       /^-./.test(word) ? !text.includes(word.slice(1)) : text.includes(word);
-    return channel.startsWith(prefix.value.trim()) && words.every(fits);
+    return channel.startsWith(channelIn(prefix)) && words.every(fits);
   }
 
   function redraw() {
-    log.replace((paused?.rows ?? recent).filter(matches));
+    log.replace((paused?.rows ?? rows()).filter(matches));
     drawPauseNote();
   }
 
@@ -57,19 +62,23 @@ export function tailCard(api) {
   }
 
   function pauseOrResume() {
-    paused = pause.isOn() ? { rows: [...recent], arrivals: 0 } : undefined;
+    paused = pause.isOn() ? { rows: rows(), arrivals: 0 } : undefined;
     redraw();
   }
 
   function clear() {
     recent.length = 0;
+    found.length = 0;
     if (paused) paused.rows = [];
     redraw();
   }
 
   /** @param {Row} row */
   function add(row) {
-    if (recent.push(row) > LOG_ROWS) recent.shift();
+    recent.push(row);
+    const oldest = recent.length > LOG_ROWS && recent.shift();
+    if (oldest && filter.value.trim() && matches(oldest)) found.push(oldest);
+    if (found.length > LOG_ROWS) found.shift();
     if (!paused && matches(row)) log.add(row);
     if (paused && row.channel) paused.arrivals += 1;
     drawPauseNote();
@@ -81,7 +90,7 @@ export function tailCard(api) {
   }
 
   function changePrefix() {
-    const channels = prefix.value.trim() ? `channels that start with “${prefix.value.trim()}”` : "all channels";
+    const channels = channelIn(prefix) ? `channels that start with “${channelIn(prefix)}”` : "all channels";
     add({ time: new Date(), label: "From here", tone: "neutral", title: `Following ${channels}` });
     restart();
   }
@@ -90,7 +99,7 @@ export function tailCard(api) {
     following?.abort();
     following = new AbortController();
     fill(state, badge("Connecting"));
-    follow(prefix.value.trim(), following.signal);
+    follow(channelIn(prefix), following.signal);
   }
 
   /**
@@ -101,8 +110,10 @@ export function tailCard(api) {
     let cause = "The stream ended.";
     try {
       const response = await api.tail(channels, signal);
-      await read(response).catch(() => (cause = "The stream was cut."));
+      fill(state, badge("Listening", "good"));
+      await readEvents(response, { onEvent: receive }).catch(() => (cause = "The stream was cut."));
     } catch (error) {
+      if (isMalformed(error)) return fill(state, h("span", { class: "muted" }, reason(error)), badge("Stopped", "bad"));
       cause = reason(error);
     }
     if (signal.aborted) return;
@@ -111,16 +122,13 @@ export function tailCard(api) {
     setTimeout(() => signal.aborted || follow(channels, signal), RETRY_MS);
   }
 
-  /** @param {Response} response */
-  async function read(response) {
-    fill(state, badge("Listening", "good"));
-    for await (const block of blocks(response)) {
-      const { event, channel, data, user_id: user } = JSON.parse(fieldOf(block, "data") ?? "{}");
-      const note = user && `from ${user}`;
-      if (event === "tabwire:gap") markInterruption();
-      else if (channel)
-        add({ time: new Date(), channel, label: channel, tone: "accent", title: event, note, body: data });
-    }
+  /** @param {{ data: string }} message */
+  function receive(message) {
+    const { event, channel, data, user_id: user } = JSON.parse(message.data);
+    const note = user && `from ${user}`;
+    if (event === "tabwire:gap") markInterruption();
+    else if (channel)
+      add({ time: new Date(), channel, label: channel, tone: "accent", title: event, note, body: data });
   }
 
   const toolbar = h("div", { class: "toolbar row" }, prefix, filter, pause.element, button("Clear", clear, "small"));

@@ -1,8 +1,8 @@
 import { button, form, setAvailable, submitButton } from "../actions.js";
 import { TIMEOUT_MS, Unanswered } from "../api.js";
-import { kindOf } from "../channel.js";
 import { fill, h } from "../dom.js";
 import { Log } from "../log.js";
+import { channelIn, kindOf } from "../names.js";
 import { badge, card, field, input, Notice, select, textArea } from "../widgets.js";
 import { connectSocket, connectStream } from "./transports.js";
 
@@ -116,7 +116,7 @@ function requestCard(api) {
   /** @type {Connection | undefined} */
   let connection;
 
-  const joinsPresence = () => action.value === "subscribe" && kindOf(channel.value.trim()) === "presence";
+  const joinsPresence = () => action.value === "subscribe" && kindOf(channelIn(channel)) === "presence";
   const parts = [
     { label: "Channel", control: channel, needed: () => action.value !== "signin" },
     { label: "User ID", control: user, needed: () => action.value === "signin" || joinsPresence() },
@@ -133,21 +133,21 @@ function requestCard(api) {
 
   /** @param {Connection} open */
   async function send({ client, socketId }) {
-    const name = channel.value.trim();
+    const name = channelIn(channel);
     const signed = async (/** @type {object} */ request) => {
       const { auth } = await api.call("POST", "authorize", { socket_id: socketId, ...request });
       return { ...request, auth };
     };
     switch (action.value) {
       case "publish":
-        await client.publish(name, event.value.trim(), data.value);
-        return `Sent ${event.value.trim()} to ${name}.`;
+        await client.publish(name, event.value, data.value);
+        return `Sent “${event.value}” to ${name}.`;
       case "unsubscribe":
         await client.request("unsubscribe", { channel: name });
         return `Unsubscribed from ${name}.`;
       case "signin":
         await client.request("signin", await signed({ user_data: JSON.stringify({ id: user.value }) }));
-        return `Signed in as ${user.value}.`;
+        return `Signed in as “${user.value}”.`;
       default: {
         const member = joinsPresence() ? JSON.stringify({ user_id: user.value }) : undefined;
         const request = { channel: name, channel_data: member };

@@ -1,7 +1,9 @@
-// The tester's two clients. Each reports every frame as it was on the wire, and takes the same requests.
-import { BRIDGE, failureOf, socketUrl, TIMEOUT_MS, Unanswered } from "../api.js";
+// The tester's two clients. Each reports every frame, and takes the same requests.
+import { failureOf, Refused, request, ROOT, socketUrl, TIMEOUT_MS, Unanswered } from "../api.js";
 import { reason } from "../format.js";
-import { blocks, fieldOf, GREETING } from "../sse.js";
+import { GREETING, readEvents } from "../sse.js";
+
+/** @import { EventSourceMessage as Message } from "eventsource-parser" */
 
 /**
  * @typedef {object} Observer
@@ -42,7 +44,7 @@ export function connectSocket(key, observer) {
     const { event, data } = JSON.parse(text);
     if (ERRORS.includes(event)) {
       observer.refused(event, text);
-      awaited?.reject(new Error(`The bridge refused: ${messageOf(data)}.`));
+      awaited?.reject(new Refused(400, messageOf(data)));
       return;
     }
     observer.received(event, text);
@@ -92,25 +94,33 @@ export function connectSocket(key, observer) {
  * @returns {Client}
  */
 export function connectStream(key, observer, envelope) {
-  const base = new URL(`app/${encodeURIComponent(key)}/`, BRIDGE);
+  const base = new URL(`app/${encodeURIComponent(key)}/`, ROOT);
   const closing = new AbortController();
   let token = "";
 
   async function read() {
     const url = new URL(envelope ? "sse?format=envelope" : "sse", base);
     observer.sent("GET sse", url.href);
-    const response = await fetch(url, { headers: { accept: "text/event-stream" }, signal: closing.signal });
+    const headers = { accept: "text/event-stream" };
+    const response = await request(url, { method: "GET", headers, signal: closing.signal });
     report("GET", response, response.ok ? "" : await response.text());
-    for await (const block of blocks(response)) {
-      const { event, data } = eventOf(block, envelope);
-      if (ERRORS.includes(event)) observer.refused(event, block);
-      else observer.received(event, block);
-      if (event !== GREETING) continue;
-      const greeting = JSON.parse(data);
-      token = greeting.token;
-      observer.greeted(greeting.socket_id);
-    }
+    await readEvents(response, {
+      onEvent: receive,
+      onComment: (text) => observer.received("Comment", `: ${text}`),
+      onRetry: (delay) => observer.received("Retry", `retry: ${delay}`),
+    });
     return "The bridge ended the stream";
+  }
+
+  /** @param {Message} message */
+  function receive(message) {
+    const { event = "message", data } = envelope ? JSON.parse(message.data) : message;
+    if (ERRORS.includes(event)) observer.refused(event, linesOf(message));
+    else observer.received(event, linesOf(message));
+    if (event !== GREETING) return;
+    const greeting = JSON.parse(data);
+    token = greeting.token;
+    observer.greeted(greeting.socket_id);
   }
 
   /**
@@ -122,9 +132,7 @@ export function connectStream(key, observer, envelope) {
     observer.sent(`POST ${route}`, body);
     const headers = { "content-type": "application/json" };
     const init = { method: "POST", headers, body, signal: AbortSignal.timeout(TIMEOUT_MS) };
-    const response = await fetch(new URL(route, base), init).catch(() => {
-      throw new Unanswered("POST");
-    });
+    const response = await request(new URL(route, base), init);
     report("POST", response, await response.text());
   }
 
@@ -158,12 +166,10 @@ function messageOf(data) {
 }
 
 /**
- * @param {string} block
- * @param {boolean} envelope
- * @returns {{ event: string, data: string }}
+ * An event as a stream writes it.
+ * @param {Message} message
  */
-function eventOf(block, envelope) {
-  const data = fieldOf(block, "data");
-  if (data === undefined) return { event: block.startsWith(":") ? "Comment" : "No event", data: "" };
-  return envelope ? JSON.parse(data) : { event: fieldOf(block, "event") ?? "message", data };
+function linesOf({ id, event, data }) {
+  const lines = [id && `id: ${id}`, event && `event: ${event}`, ...data.split("\n").map((line) => `data: ${line}`)];
+  return lines.filter(Boolean).join("\n");
 }

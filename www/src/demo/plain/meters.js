@@ -1,6 +1,5 @@
 // The two figures that show what the proxy changes. A real app needs none of this.
 import { count } from "../../console/format.js";
-import { connectionsOf, streamsOf } from "../../console/gateway-status.js";
 import { write } from "../page.js";
 import { describeProbe, watchRequests } from "../probe.js";
 
@@ -15,19 +14,19 @@ watchRequests("/ping", (probe) => {
 // The proxy puts the page script into every page.
 if (Object.hasOwn(window, "tabwire")) {
   write("heading", "Behind the proxy");
-  readGateway();
-  setInterval(readGateway, STATUS_MS);
+  readStatus();
+  setInterval(readStatus, STATUS_MS);
 } else {
   write("heading", "On its own");
-  write("gateway", "None");
-  write("gateway-note", "Each stream holds a connection");
+  write("carried", "Native");
+  write("carried-note", "Each stream holds a connection");
 }
 
-async function readGateway() {
+async function readStatus() {
   if (document.hidden) return;
   const status = await tabwire.status();
   const isOn = status.state === "on";
-  const usage = `${count(streamsOf(status), "stream")} on ${count(connectionsOf(status), "connection")}`;
-  write("gateway", isOn ? "On" : "Off", isOn ? "good" : "warn");
-  write("gateway-note", isOn ? usage : (status.reason ?? status.state));
+  const usage = `${count(status.streams ?? 0, "stream")} on ${count(status.upstreams, "connection")}`;
+  write("carried", isOn ? "Carried" : "Native", isOn ? "good" : "warn");
+  write("carried-note", isOn ? usage : (status.reason ?? status.state));
 }
