@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readdir, readFile, stat } from "node:fs/promises";
+import { readdir, readFile, stat, writeFile } from "node:fs/promises";
 import path from "node:path";
 import test from "node:test";
 import { parse } from "smol-toml";
@@ -104,5 +104,22 @@ test("assets writes the files that the bridge serves", async (t) => {
   for (const name of ["sw.js", "tabwire.js"]) {
     const served = await (await fetch(`${bridge.url}/${name}`)).text();
     assert.equal(await readFile(path.join(folder, name), "utf8"), served);
+  }
+});
+
+test("assets replaces its own files, and writes nothing beside a file of the site's own", async (t) => {
+  const folder = await tempDir(t);
+  const worker = path.join(folder, "sw.js");
+  for (const own of ['addEventListener("push", notify);', "self.tabwireConfig = {};\n/*! Tabwire gateway 0.2.0 */"]) {
+    await writeFile(worker, own);
+    const { code, stderr } = await tabwire(["assets", folder]);
+    assert.equal(code, 1);
+    assert.match(stderr, /sw\.js is not Tabwire's.*importScripts/);
+    assert.deepEqual([await readdir(folder), await readFile(worker, "utf8")], [["sw.js"], own]);
+  }
+  for (const ours of ["/*! Tabwire gateway 0.1.0, MIT licence */", "// Removes Tabwire from every browser"]) {
+    await writeFile(worker, ours);
+    assert.equal((await tabwire(["assets", folder])).code, 0);
+    assert.notEqual(await readFile(worker, "utf8"), ours);
   }
 });

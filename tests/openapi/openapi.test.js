@@ -23,9 +23,9 @@ const { id, key, api_token: apiToken } = bridge.app;
 const SEGMENTS = { id, key, channel: "presence-desk", user: "7", file: "main.js", endpoint: "none", delivery: "none" };
 Object.assign(SEGMENTS, { device: "none", interest: "news" });
 
-function send({ route, method }, { segments, query, body, token } = {}) {
+function send({ route, method }, { segments, query, body, token, base = bridge.url } = {}) {
   const filled = route.replace(/{(\w+)}/g, (_, name) => ({ ...SEGMENTS, ...segments })[name]);
-  return fetch(`${bridge.url}${filled}?${new URLSearchParams({ auth_key: key, ...query })}`, {
+  return fetch(`${base}${filled}?${new URLSearchParams({ auth_key: key, ...query })}`, {
     method: method.toUpperCase(),
     headers: token ? { authorization: `Bearer ${token}` } : {},
     body: JSON.stringify(body),
@@ -51,10 +51,10 @@ test("it has exactly the paths that the routers declare, and the product's versi
   const webhooks = declaredIn("crates/outbox/src/api/mod.rs");
   const declared = [
     ...declaredIn("bridge-server/src/http/routes.rs"),
+    ...declaredIn("crates/tabwire/src/routes/mod.rs"),
+    ...declaredIn("bridge-server/src/http/admin.rs"),
     ...declaredIn("bridge-server/src/http/beams/mod.rs"),
-    ...declaredIn("crates/outbox/src/api/devices.rs").map((route) =>
-      `/apps/{id}/push${route}`.replace(/\/$/, ""),
-    ),
+    ...declaredIn("crates/outbox/src/api/devices.rs").map((route) => `/apps/{id}/push${route}`.replace(/\/$/, "")),
     ...webhooks.map((route) => `/apps/{id}/webhooks${route}`.replace(/\/$/, "")),
   ];
   assert.deepEqual(Object.keys(spec.paths).toSorted(), declared.toSorted());
@@ -166,6 +166,8 @@ test("every operation succeeds with a request and an answer that fit its schemas
 
   await connect(t, bridge);
   untried.delete("openWebSocket");
+  const proxy = await startBridge(t, { admin_token: ADMIN_TOKEN, proxy: { targets: [{ url }] } });
+  await call("getProxy", { base: `${proxy.url}/_tabwire` });
   // The rest need no input.
   for (const operationId of untried.keys()) await call(operationId);
 });

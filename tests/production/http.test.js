@@ -1,16 +1,19 @@
 // HTTP/2, and what balancers and other neighbours expect of HTTP/1.1.
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import http from "node:http";
 import http2 from "node:http2";
 import test from "node:test";
 import tls from "node:tls";
+import { promisify } from "node:util";
 import { certificate, fence, flood, range, rawRequest, restartUnder } from "../bridge/helpers.js";
-import { APP, startBridge } from "../support/bridge.js";
+import { APP, startBridge, startTabwireProxy } from "../support/bridge.js";
 import { launch } from "../support/browser.js";
-import { listen, openStream, Stream, streamUrl } from "../support/sse.js";
+import { listen as serve } from "../support/scope.js";
+import { listen, Stream } from "../support/sse.js";
 import { until } from "../support/wait.js";
 import { register } from "../support/worker.js";
-import { asApp, bearer, startApp } from "./helpers.js";
+import { bearer, startApp } from "./helpers.js";
 
 function session(t, node, options) {
   const client = http2.connect(node.url, options).on("error", () => {});
@@ -56,6 +59,94 @@ test("an HTTP/2 stream that is not read is closed, and its neighbour misses noth
   stalled.response.pause();
   await flood(bridge, "a", 2, (count) => reader.until(() => reader.named("bulk").length === count));
   await until(async () => (await bridge.stats()).streams === 1);
+});
+
+test("what an HTTP/2 stream has not read counts toward backlog_bytes, but for a few kilobytes", async (t) => {
+  const bridge = await startBridge(t, { limits: { event_bytes: 1000, backlog_bytes: 2000 } });
+  const client = session(t, bridge, { settings: { initialWindowSize: 0 } });
+  await once(client, "localSettings");
+  await ask(client, bridge.ssePath("a"));
+  for (const _ of range(14)) await bridge.publish("a", "e", "x".repeat(1000));
+  await until(async () => (await bridge.stats()).streams === 0);
+});
+
+/** A proxy whose app answers `/small` with the body that it was sent, and neither reads nor answers anything else. */
+async function startStuckApp(t) {
+  const stuck = [];
+  const answer = (request, response) => (request.url === "/small" ? request.pipe(response) : stuck.push(request));
+  const url = await serve(t, http.createServer({ maxHeaderSize: 200_000 }, answer));
+  return { stuck, proxy: await startTabwireProxy(t, url) };
+}
+
+async function assertSmallPostIsAnswered(client) {
+  const answer = await ask(client, "/small", { "content-length": "5" }, "hello");
+  await answer.end();
+  assert.equal(answer.text, "hello");
+}
+
+test("on HTTP/2, uploads that the app does not read hold up no other request", async (t) => {
+  const { proxy, stuck } = await startStuckApp(t);
+  const client = session(t, proxy, { maxSessionMemory: 1000 });
+  const body = Buffer.alloc(32 << 20);
+  for (const _ of range(5))
+    client
+      .request({ ":path": "/upload", ":method": "POST" })
+      .on("error", () => {})
+      .end(body);
+  await until(() => stuck.length === 5);
+  let sent = 0;
+  const hasStalled = () => sent === (sent = client.socket.bytesWritten);
+  await until(hasStalled, "the uploads to stall", { interval: 300 });
+  await assertSmallPostIsAnswered(client);
+});
+
+test("on HTTP/2, large heads and late bodies have a bound, and other connections keep their share", async (t) => {
+  const { proxy, stuck } = await startStuckApp(t);
+  const headers = { ":path": "/late", ":method": "POST", cookie: range(39).map(() => `a=${"x".repeat(3000)}`) };
+  const statuses = [];
+  for (const _ of range(3)) {
+    const client = session(t, proxy, { maxSessionMemory: 1000, maxSendHeaderBlockLength: 200_000 });
+    for (const _ of range(200)) {
+      const request = client.request(headers).on("error", () => {});
+      request.on("response", (head) => statuses.push(head[":status"]));
+    }
+  }
+  await until(() => stuck.length + statuses.length === 600);
+  assert.deepEqual(new Set(statuses), new Set([503]));
+  const bytesEach = 39 * 3000 + (256 << 10);
+  assert.ok(stuck.length * bytesEach <= (128 << 20) + 3 * (640 << 10), `${stuck.length} were admitted`);
+  await assertSmallPostIsAnswered(session(t, proxy));
+});
+
+test("a request with two Host headers is refused, and one with hundreds of others is passed on", async (t) => {
+  const app = await startApp(t);
+  const proxy = await startTabwireProxy(t, app.url);
+  const send = async (headers) => {
+    const reply = rawRequest(t, proxy, `GET / HTTP/1.1\r\nHost: a\r\n${headers}Connection: close\r\n\r\n`);
+    await reply.end();
+    return reply.text;
+  };
+  assert.match(await send("Host: b\r\n"), /^HTTP\/1.1 400.*two Host headers/s);
+  assert.equal(app.requests.length, 0);
+  assert.match(
+    await send(
+      range(300)
+        .map((n) => `X-${n}: ${n}\r\n`)
+        .join(""),
+    ),
+    /^HTTP\/1.1 200/,
+  );
+  assert.equal(app.requests[0].headers["x-299"], "299");
+});
+
+test("a client that sends its whole upload before it reads still gets the refusal", async (t) => {
+  const bridge = await startBridge(t);
+  const bytes = 16 << 20;
+  const reply = rawRequest(t, bridge, `POST /apps/none/events HTTP/1.1\r\nHost: x\r\nContent-Length: ${bytes}\r\n\r\n`);
+  reply.socket.pause();
+  await promisify(reply.socket.write).call(reply.socket, Buffer.alloc(bytes));
+  reply.socket.resume();
+  await reply.until(() => reply.text.startsWith("HTTP/1.1 404"));
 });
 
 test("with http2 = false, only HTTP/1.1 is offered", async (t) => {
@@ -162,14 +253,20 @@ test("listen takes a host name", async (t) => {
 test("with many apps and few files, surplus streams are told to retry, and the rest is served", async (t) => {
   const apps = range(40).map((n) => ({ ...APP, id: `app-${n}`, key: `key-${n}` }));
   const bridge = await startBridge(t, { apps });
-  await restartUnder(t, bridge, "-n 512");
+  const child = await restartUnder(t, bridge, "-n 512");
   const first = await listen(t, bridge, ["a"]);
-  // A full node drops a caller whose request takes over 1 s to come. Like an EventSource, that one calls again.
-  const open = (n) => until(() => openStream(t, streamUrl(asApp(bridge, apps[n % 40]))), "an answer");
-  const streams = await Promise.all(range(600).map(open));
-  for (const stream of streams) await stream.until(() => stream.events.length > 0 || stream.retry);
-  assert.deepEqual(new Set(streams.map(({ status }) => status)), new Set([200]));
-  assert.ok(streams.some(({ text }) => /limits\.connections/.test(text)));
+  // A full node gives a caller only 1 s to send its request. Here every request is there before the node looks.
+  child.signal("SIGSTOP");
+  const callers = range(600).map((n) =>
+    rawRequest(t, bridge, `GET /app/key-${n % 40}/sse HTTP/1.1\r\nHost: x\r\nAccept: text/event-stream\r\n\r\n`),
+  );
+  await until(() => callers.every(({ socket }) => !socket.connecting && socket.writableLength === 0));
+  child.signal("SIGCONT");
+  for (const caller of callers) {
+    await caller.until(() => /connection_established|retry: \d+/.test(caller.text), "a stream, or a retry");
+    assert.match(caller.text, /^HTTP\/1.1 200/);
+  }
+  assert.ok(callers.some(({ text }) => /limits\.connections/.test(text)));
   assert.ok((await fetch(`${bridge.url}/healthz`)).ok);
   await until(async () => (await bridge.api("GET", "stats")).ok);
   await fence(bridge, "a", first);

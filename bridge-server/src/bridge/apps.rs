@@ -43,6 +43,12 @@ pub(super) fn wanted(config: &Config, document: Option<&Document>) -> Vec<Wanted
     wanted
 }
 
+/// The apps as they are before the first has started.
+pub(super) fn starting(config: &Config, document: Option<&Document>) -> Directory {
+    let entry = |WantedApp { config, source, .. }| Entry { config, source, app: Err(STARTING.into()) };
+    Directory::new(wanted(config, document).into_iter().map(entry).collect(), document.is_none())
+}
+
 impl Bridge {
     pub(super) async fn run_apps(&self, node: &Node, wanted: Vec<WantedApp>, is_partial: bool) {
         let (before, config) = (self.directory.load_full(), self.config());

@@ -6,6 +6,7 @@ mod directory;
 mod readiness;
 
 use std::{
+    path::Path,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -23,7 +24,10 @@ use prometheus_client::registry::Registry;
 use tabwire_common::descriptors::Descriptors;
 use tabwire_outbox::Webhooks;
 use tabwire_redis::Redis;
-use tokio::{sync::Mutex, time::timeout};
+use tokio::{
+    sync::{Mutex, SetOnce},
+    time::{Instant, sleep, timeout},
+};
 
 use crate::{
     admin::{Document, Store},
@@ -39,6 +43,8 @@ use crate::{
 
 /// How long the apps may take to close their storage.
 const CLOSE_TIME: Duration = Duration::from_millis(2500);
+/// How often a folder that another process has is tried again.
+const LOCK_INTERVAL: Duration = Duration::from_millis(10);
 
 pub struct Bridge {
     pub(crate) refusals: Refusals,
@@ -51,6 +57,7 @@ pub struct Bridge {
     store: Store,
     descriptors: Descriptors,
     capacity: Capacity,
+    started: SetOnce<()>,
     is_stopping: AtomicBool,
 }
 
@@ -64,37 +71,50 @@ struct Wanted {
 }
 
 impl Bridge {
-    /// Fails if it would have nothing to serve. One app that cannot start does not hold up the others.
-    pub async fn start(
+    /// Takes its storage, for which it waits up to `patience` while another process has it. No app runs yet.
+    pub async fn open(
         config: Config,
+        patience: Duration,
         descriptors: Descriptors,
         refusals: Refusals,
         registry: &mut Registry,
     ) -> anyhow::Result<Arc<Self>> {
         let metrics = Metrics::register(registry);
-        let (storage, webhooks, store) = open_storage(&config, registry).await?;
+        let (storage, webhooks, store) = open_storage(&config, patience, registry).await?;
         let capacity = Capacity::default();
         let id = NodeId(rand::random());
         let node = Node { id, storage, webhooks, metrics, refusals: refusals.clone(), capacity: capacity.clone() };
         let mut wanted = Wanted { config: config.clone(), document: None, node: Some(node) };
         admin::refresh(&store, &mut wanted).await.inspect_err(admin::log_unread).ok();
-        let bridge = Arc::new(Self {
+        let directory = apps::starting(&config, wanted.document.as_ref());
+        Ok(Arc::new(Self {
             refusals,
             config: ArcSwap::from_pointee(config),
-            directory: ArcSwap::default(),
+            directory: ArcSwap::from_pointee(directory),
             allows_gateways: true.into(),
             wanted: wanted.into(),
             store,
             descriptors,
             capacity,
+            started: SetOnce::new(),
             is_stopping: false.into(),
-        });
-        bridge.apply(&*bridge.wanted.lock().await).await;
-        if let Some(problem) = bridge.nothing_runs().filter(|_| !bridge.config().has_admin_api) {
+        }))
+    }
+
+    /// Fails if it would have nothing to serve. One app that cannot start does not hold up the others.
+    pub async fn start(self: &Arc<Self>) -> anyhow::Result<()> {
+        self.apply(&*self.wanted.lock().await).await;
+        if let Some(problem) = self.nothing_runs().filter(|_| !self.config().has_admin_api) {
             bail!(problem);
         }
-        tokio::spawn(bridge.clone().supervise());
-        Ok(bridge)
+        self.started.set(()).ok();
+        tokio::spawn(self.clone().supervise());
+        Ok(())
+    }
+
+    /// Returns once [`Self::start`] has.
+    pub async fn started(&self) {
+        self.started.wait().await;
     }
 
     /// `config` must have the running values of the keys that need a restart.
@@ -194,14 +214,18 @@ impl Bridge {
     }
 }
 
-async fn open_storage(config: &Config, registry: &mut Registry) -> anyhow::Result<(Storage, Webhooks, Store)> {
+async fn open_storage(
+    config: &Config,
+    patience: Duration,
+    registry: &mut Registry,
+) -> anyhow::Result<(Storage, Webhooks, Store)> {
     let (storage, outbox, store) = match &config.redis_url {
         Some(url) => {
             let redis = Redis::start(url.expose(), &config.redis)?;
             (Storage::Redis(redis.clone()), tabwire_outbox::Storage::Redis(redis.clone()), Store::in_redis(&redis))
         }
         None => {
-            let dir = DataDir::lock(&config.data_dir)?;
+            let dir = lock_folder(&config.data_dir, patience).await?;
             let outbox = tabwire_outbox::Storage::Folder(dir.path().into(), dir.in_place.clone());
             let store = Store::in_folder(dir.path());
             (Storage::Folder(dir), outbox, store)
@@ -209,4 +233,15 @@ async fn open_storage(config: &Config, registry: &mut Registry) -> anyhow::Resul
     };
     let webhooks = Webhooks::start(config.webhooks.clone(), outbox, registry);
     Ok((storage, webhooks.context("cannot start webhooks")?, store))
+}
+
+async fn lock_folder(path: &Path, patience: Duration) -> anyhow::Result<DataDir> {
+    let deadline = Instant::now() + patience;
+    loop {
+        match DataDir::lock(path) {
+            // A folder that cannot be used has a cause from the system. One that is merely taken has none.
+            Err(error) if !error.is::<std::io::Error>() && Instant::now() < deadline => sleep(LOCK_INTERVAL).await,
+            locked => return locked,
+        }
+    }
 }

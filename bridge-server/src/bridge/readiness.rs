@@ -7,6 +7,9 @@ impl Bridge {
     /// Gives the problems of the apps that cannot serve. They do not make the node unready while another app can: every
     /// node is likely to have the same problem, and a balancer would then take the healthy apps away too.
     pub fn ready(&self) -> Result<Vec<Refusal>> {
+        if !self.started.initialized() {
+            return Err(Cause::Unavailable.because("it is starting"));
+        }
         let directory = self.directory();
         let problems: Vec<Refusal> = directory.entries().iter().filter_map(|entry| entry.ready().err()).collect();
         if let Some(problem) = problems.first().filter(|_| problems.len() == directory.entries().len()) {

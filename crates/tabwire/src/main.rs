@@ -1,7 +1,7 @@
 //! The `tabwire` binary. It only wires the parts: the proxy and the bridge are libraries.
 //!
 //! Each module uses only those below it in this list.
-//! - `cli` reads the command line, and `run` takes a node from its start to its stop.
+//! - `cli` reads the command line, and `run` takes a node from its start to its stop or `upgrade`.
 //! - `server` speaks HTTP, and `site` chooses who answers a request: the proxy, or the node's own `routes`.
 //! - `node` holds the parts, as `config` describes them.
 
@@ -17,6 +17,7 @@ mod run;
 mod server;
 mod site;
 mod tls;
+mod upgrade;
 
 /// It takes a tenth off the cost of a publish.
 #[global_allocator]

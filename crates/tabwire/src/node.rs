@@ -1,6 +1,12 @@
 //! The parts of one running process: a bridge, a proxy or both, and what they report to.
 
-use std::sync::Arc;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use anyhow::ensure;
 use arc_swap::{ArcSwap, ArcSwapOption, Guard};
@@ -13,6 +19,7 @@ use tabwire_common::{
     descriptors::Descriptors,
     diagnosis::{AppRefusals, Refusals},
     metrics,
+    refusal::{Cause, Refusal},
 };
 use tabwire_proxy::Proxy;
 
@@ -35,12 +42,19 @@ pub struct Node {
     pub certificate: ArcSwapOption<Certificate>,
     /// Of requests that name none of the bridge's apps.
     pub refusals: AppRefusals,
+    pub is_stopping: AtomicBool,
     config: ArcSwap<Config>,
     is_current: Gauge,
+    unstored_switch: AtomicBool,
 }
 
 impl Node {
-    pub async fn start(config: Config, certificate: Option<Certificate>) -> anyhow::Result<Arc<Self>> {
+    /// The bridge waits up to `patience` for a `data_dir` that another process has. Its apps are yet to be started.
+    pub async fn open(
+        config: Config,
+        certificate: Option<Certificate>,
+        patience: Duration,
+    ) -> anyhow::Result<Arc<Self>> {
         warn_about(&config);
         let descriptors = Descriptors::raise_limit()?;
         let mut registry = Registry::default();
@@ -52,9 +66,11 @@ impl Node {
         is_current.set(1);
         let refusals = Refusals::register(&mut registry);
 
-        let proxy = proxy_config(&config).map(|config| Proxy::new(config, &mut registry)).transpose()?;
+        let proxy = proxy_config(&config, descriptors).map(|config| Proxy::new(config, &mut registry)).transpose()?;
         let bridge = match config.has_bridge() {
-            true => Some(Bridge::start(config.for_bridge(), descriptors, refusals.clone(), &mut registry).await?),
+            true => {
+                Some(Bridge::open(config.for_bridge(), patience, descriptors, refusals.clone(), &mut registry).await?)
+            }
             false => None,
         };
         Ok(Arc::new(Self {
@@ -66,7 +82,9 @@ impl Node {
             certificate: ArcSwapOption::from_pointee(certificate),
             refusals: refusals.of_node(),
             config: ArcSwap::from_pointee(config),
+            is_stopping: false.into(),
             is_current,
+            unstored_switch: true.into(),
         }))
     }
 
@@ -80,9 +98,26 @@ impl Node {
         self.bridge.as_ref().map_or(0, |bridge| bridge.apps().len())
     }
 
-    /// Gateways need the consent of both the file and the stored switch.
+    /// Gateways need the consent of both the file and the admin API's switch.
     pub fn allows_gateways(&self) -> bool {
-        self.config().gateways && self.bridge.as_ref().is_none_or(|bridge| bridge.allows_gateways())
+        let is_on = match &self.bridge {
+            Some(bridge) => bridge.allows_gateways(),
+            None => self.unstored_switch.load(Ordering::Relaxed),
+        };
+        is_on && self.config().gateways
+    }
+
+    /// Works that switch. Only a bridge has storage, so without one it holds until the node stops.
+    pub async fn allow_gateways(&self, allows: bool) -> Result<(), Refusal> {
+        if allows && !self.config().gateways {
+            return Err(Cause::Conflict.because("the config file has gateways = false; change it there, and reload"));
+        }
+        if let Some(bridge) = &self.bridge {
+            return bridge.allow_gateways(allows).await;
+        }
+        self.unstored_switch.store(allows, Ordering::Relaxed);
+        tracing::warn!(enabled = allows, "the switch for gateways was changed, until this node stops");
+        Ok(())
     }
 
     /// Those of the bridge's app that the path names, and otherwise the node's own.
@@ -108,7 +143,7 @@ impl Node {
             Some(bridge) => bridge.check_reload(&config.for_bridge()).await?,
             None => ensure!(!config.has_bridge(), "a proxy needs a restart for its first app or admin_token"),
         }
-        if let Some((proxy, config)) = self.proxy.as_ref().zip(proxy_config(&config)) {
+        if let Some((proxy, config)) = self.proxy.as_ref().zip(proxy_config(&config, self.descriptors)) {
             proxy.reload(config)?;
         }
         warn_about(&config);
@@ -124,9 +159,18 @@ impl Node {
     }
 }
 
-/// The proxy's gateways report to this node, unless `report` names another or is false.
-fn proxy_config(config: &Config) -> Option<tabwire_proxy::Config> {
+/// The `[proxy]` table, with what only the node knows.
+fn proxy_config(config: &Config, descriptors: Descriptors) -> Option<tabwire_proxy::Config> {
     let mut proxy = config.proxy.clone()?;
+    // Each carried stream and each link holds a file. What they leave is for ordinary requests.
+    let room = descriptors.connections(0);
+    if room / 2 < proxy.limits.streams || room / 4 < proxy.limits.links {
+        proxy.limits.streams = proxy.limits.streams.min(room / 2);
+        proxy.limits.links = proxy.limits.links.min(room / 4);
+        let tabwire_proxy::Limits { streams, links, .. } = proxy.limits;
+        tracing::info!(descriptors = descriptors.0, streams, links, "the limit on open files lowers proxy.limits");
+    }
+    // Browsers report to this node, unless `report` names another or is false.
     let report = proxy.gateway.entry("report").or_insert(format!("{OWN_PREFIX}/fleet").into());
     if *report == false {
         proxy.gateway.remove("report");

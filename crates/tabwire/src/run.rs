@@ -1,78 +1,181 @@
-//! Runs a node until it is told to stop, and reloads it when it is told to.
+//! Takes a node from its start to its stop, as signals tell it.
 
-use std::time::Duration;
+use std::{env, io, path::Path, sync::Arc, sync::atomic::Ordering, time::Duration};
 
-use anyhow::Context;
+use anyhow::{Context, Result};
+use tabwire_common::secret::Secret;
 use tokio::{
-    signal::unix::{SignalKind, signal},
-    time::timeout,
+    process::Child,
+    signal::unix::{Signal, SignalKind, signal},
+    time::{Instant, timeout, timeout_at},
 };
 
 use crate::{
-    config::{Config, ConfigError},
-    demo, logging,
+    config::{Config, ConfigError, Listen},
+    demo::{self, PlainApp},
+    logging,
     node::{Node, OWN_PREFIX, VERSION},
-    server::Server,
+    server::{Server, listener},
     site::Site,
     tls::Certificate,
+    upgrade,
 };
 
 /// The same number on Linux and macOS.
 const SIGXFSZ: i32 = 25;
+/// The drain of a node that somebody is waiting for: a person who pressed Ctrl-C, or a successor that needs `data_dir`.
+const SHORT_DRAIN: Duration = Duration::from_secs(2);
+/// How much longer than its drain a node may take to let go of `data_dir`.
+const CLOSE_TIME: Duration = Duration::from_secs(5);
+
+/// What a node offers to the person who started it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Welcome {
+    None,
+    Demo,
+    Console,
+}
+
+struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+    reload: Signal,
+    upgrade: Signal,
+    /// With a handler, a file-size limit fails the write as a full disk does. Without one it kills the process.
+    _file_too_large: Signal,
+}
 
 /// `load` reads the configuration: at the start, and on each SIGHUP.
-pub async fn run(load: impl Fn() -> Result<Config, ConfigError>, with_demo: bool) -> anyhow::Result<()> {
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut hang_up = signal(SignalKind::hangup())?;
-    // With a handler, a file-size limit fails the write as a full disk does. Without one it kills the process.
-    let _file_too_large = signal(SignalKind::from_raw(SIGXFSZ))?;
-    let stop = async move {
+pub async fn run(load: impl Fn() -> Result<Config, ConfigError>, welcome: Welcome) -> Result<()> {
+    let mut signals = Signals::listen()?;
+    // Once an upgrade has replaced the file, the system no longer gives its path.
+    let program = env::current_exe().unwrap_or_default();
+    let (node, server) = start(load()?, welcome).await?;
+
+    let mut successor: Option<Child> = None;
+    let is_interrupted = loop {
         tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+            _ = signals.terminate.recv() => break false,
+            _ = signals.interrupt.recv() => break true,
+            _ = signals.reload.recv() => node.reload(load()).await,
+            _ = signals.upgrade.recv(), if successor.is_none() => successor = start_successor(&program, &server),
+            Some(Ok(status)) = async { Some(successor.as_mut()?.wait().await) } => {
+                tracing::error!(%status, "the upgrade failed, and this process goes on");
+                successor = None;
+            }
         }
     };
 
-    let config = load()?;
+    tracing::info!("stopping");
+    let drain = Duration::from_secs(node.config().drain_seconds);
+    let drain = if is_interrupted { drain.min(SHORT_DRAIN) } else { drain };
+    tokio::select! {
+        () = stop(&node, server, drain, successor.is_some()) => {}
+        _ = signals.interrupt.recv() => {}
+    }
+    tracing::info!("stopped");
+    Ok(())
+}
+
+impl Signals {
+    fn listen() -> io::Result<Self> {
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+            reload: signal(SignalKind::hangup())?,
+            upgrade: signal(SignalKind::user_defined2())?,
+            _file_too_large: signal(SignalKind::from_raw(SIGXFSZ))?,
+        })
+    }
+}
+
+async fn start(config: Config, welcome: Welcome) -> Result<(Arc<Node>, Server)> {
+    let inherited = listener::inherit().context("cannot use the sockets that LISTEN_FDS names")?;
     let certificate = Certificate::load(&config)?;
     logging::start(config.log_format);
-    let node = Node::start(config, certificate).await?;
-    let server = Server::bind(&node.config())?;
-    let url = server.url()?;
-    tracing::info!(url, version = VERSION, apps = node.app_count(), "started");
-    println!("tabwire listening on {url}");
-    let plain_app = if with_demo { Some(demo::PlainApp::start().await?) } else { None };
-    if let Some(plain_app) = &plain_app {
-        let app = node.bridge.as_ref().context("the demo needs an [[apps]] table")?.first_app()?;
-        let prefix = if node.proxy.is_some() { OWN_PREFIX } else { "" };
-        println!("{}", demo::welcome(&app, &format!("{url}{prefix}"), plain_app));
-        tokio::spawn(demo::publish_forever(app));
+
+    // A predecessor serves until this node can, unless this node needs its folder first.
+    let takes_over_early = config.uses_data_dir() && upgrade::has_predecessor();
+    if takes_over_early {
+        upgrade::take_over()?;
+    }
+    // A process that shares the sockets may have the folder until its drain ends. Callers wait in the sockets meanwhile.
+    let patience =
+        if inherited.is_empty() { Duration::ZERO } else { Duration::from_secs(config.drain_seconds) + CLOSE_TIME };
+    let node = Node::open(config, certificate, patience).await?;
+
+    let config = Arc::clone(&node.config());
+    let listeners = if inherited.is_empty() { listener::bind(&config.listen)? } else { inherited };
+    let plain_app = if welcome == Welcome::Demo { Some(PlainApp::start().await?) } else { None };
+    // Opening a large history takes a while, and `/healthz` must answer meanwhile.
+    let server = Server::start(listeners, Site::public(node.clone(), plain_app.clone()));
+    if let Some(bridge) = &node.bridge {
+        bridge.start().await?;
+    }
+    if !takes_over_early {
+        upgrade::take_over()?;
     }
 
-    let mut serving = tokio::spawn(server.serve(Site::new(node.clone(), plain_app), stop));
-    let reloads = async {
-        while hang_up.recv().await.is_some() {
-            node.reload(load()).await;
-        }
+    let url = server.url()?;
+    tracing::info!(url, version = VERSION, pid = std::process::id(), apps = node.app_count(), "started");
+    println!("tabwire listening on {url}");
+    if let Some(plain_app) = &plain_app {
+        start_demo(&node, &url, plain_app)?;
+    }
+    if welcome == Welcome::Console {
+        start_console(&node)?;
+    }
+    Ok((node, server))
+}
+
+fn start_demo(node: &Node, url: &str, plain_app: &PlainApp) -> Result<()> {
+    let app = node.bridge.as_ref().context("the demo needs an [[apps]] table")?.first_app()?;
+    let prefix = if node.proxy.is_some() { OWN_PREFIX } else { "" };
+    println!("{}", demo::welcome(&app, &format!("{url}{prefix}"), plain_app));
+    tokio::spawn(demo::publish_forever(app));
+    Ok(())
+}
+
+/// The console gets a loopback port, and so an origin, of its own. It then loads while the site's six connections are
+/// taken, the app's scripts cannot read its token, and its address is of no use on another machine.
+fn start_console(node: &Arc<Node>) -> Result<()> {
+    // An `admin_token` is never printed. Without one there is no bridge, so this token opens no secret.
+    let token = node.config().admin_token.is_none().then(Secret::generate);
+    let fragment = token.as_ref().map(|token| format!("#token={}", token.expose())).unwrap_or_default();
+    let server = Server::start(listener::bind(&Listen::any_loopback_port())?, Site::console(node.clone(), token));
+    println!("\n  Console  {}{OWN_PREFIX}/console/{fragment}\n", server.url()?);
+    Ok(())
+}
+
+fn start_successor(program: &Path, server: &Server) -> Option<Child> {
+    tracing::info!(program = %program.display(), "upgrading");
+    let started = server.sockets().map_err(Into::into).and_then(|sockets| upgrade::start_successor(program, sockets));
+    let log = |error: &anyhow::Error| {
+        tracing::error!(error = format!("{error:#}"), "the upgrade failed, and this process goes on");
     };
-    let requests = tokio::select! {
-        requests = &mut serving => requests?,
-        () = reloads => serving.await?,
-    };
-    tracing::info!("stopping");
+    started.inspect_err(log).ok()
+}
+
+/// Returns when every answer has ended, or when `drain` has passed, and the storage is closed.
+async fn stop(node: &Node, mut server: Server, drain: Duration, has_successor: bool) {
+    let deadline = Instant::now() + drain;
+    node.is_stopping.store(true, Ordering::Relaxed);
     if let Some(proxy) = &node.proxy {
         proxy.shut_down();
     }
-    let clients = async {
-        if let Some(bridge) = &node.bridge {
-            bridge.send_clients_away().await;
-        }
-    };
-    let drain = Duration::from_secs(node.config().drain_seconds);
-    timeout(drain, async { tokio::join!(requests, clients) }).await.ok();
-    if let Some(bridge) = &node.bridge {
+    server.stop().await;
+    // The bridge does not wait for the proxy's answers, so a successor can have its storage while they finish.
+    let close_bridge = async {
+        let Some(bridge) = &node.bridge else { return };
+        let is_awaited = has_successor && node.config().uses_data_dir();
+        let patience = if is_awaited { drain.min(SHORT_DRAIN) } else { drain };
+        timeout(patience, async { tokio::join!(bridge.send_clients_away(), server.own_requests_answered()) })
+            .await
+            .ok();
         bridge.close().await;
+    };
+    let (drained, ()) = tokio::join!(timeout_at(deadline, server.closed()), close_bridge);
+    if drained.is_err() {
+        tracing::warn!(connections = server.open_connections(), "the drain is over, and cuts what is still open");
     }
-    Ok(())
 }

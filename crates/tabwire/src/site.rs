@@ -12,6 +12,7 @@ use tabwire_bridge::http::{is_publish, publish, refusal_response, takeover};
 use tabwire_common::{
     diagnosis::Subject,
     refusal::{Cause, Refusal},
+    secret::Secret,
 };
 use tabwire_proxy::{Peer, Proxy};
 use tower::ServiceExt;
@@ -28,19 +29,30 @@ pub enum Destination {
     Proxy,
 }
 
+/// What one server serves.
 pub struct Site {
     pub node: Arc<Node>,
+    pub is_tls: bool,
+    /// Whether the paths that are not the node's own go to the proxy.
+    forwards: bool,
     router: Router,
 }
 
 impl Site {
-    pub fn new(node: Arc<Node>, demo: Option<PlainApp>) -> Arc<Self> {
-        Arc::new(Self { router: router(&node, demo), node })
+    /// The site at `listen`.
+    pub fn public(node: Arc<Node>, demo: Option<PlainApp>) -> Arc<Self> {
+        let is_tls = node.config().tls.is_some();
+        Arc::new(Self { is_tls, forwards: node.proxy.is_some(), router: router(&node, demo, None), node })
+    }
+
+    /// The node's own routes alone, where `token` opens the admin API.
+    pub fn console(node: Arc<Node>, token: Option<Secret>) -> Arc<Self> {
+        Arc::new(Self { is_tls: false, forwards: false, router: router(&node, None, token), node })
     }
 
     pub fn destination(&self, path: &str) -> Destination {
         let is_own = match own_route(path) {
-            _ if self.node.proxy.is_none() => true,
+            _ if !self.forwards => true,
             Some(_) => !Proxy::owns(path),
             None => self.node.bridge.as_ref().is_some_and(|bridge| bridge.owns(path)),
         };
@@ -49,6 +61,10 @@ impl Site {
 
     /// The futures are boxed, so that an idle connection does not hold room for them.
     pub async fn respond(self: &Arc<Self>, destination: Destination, mut request: Request, peer: Peer) -> Response {
+        // Two servers that each chose another of them would disagree on whose request it is.
+        if request.headers().get_all(header::HOST).iter().nth(1).is_some() {
+            return self.refuse(request.uri().path(), Cause::BadRequest.because("the request has two Host headers"));
+        }
         let Some(proxy) = &self.node.proxy else { return Box::pin(self.route(request)).await };
         if destination == Destination::Proxy {
             return Box::pin(proxy.handle(request, peer)).await;
@@ -59,6 +75,12 @@ impl Site {
         let Some(ticket) = proxy.ticket(request.headers_mut()) else { return Box::pin(self.route(request)).await };
         let site = self.clone();
         Box::pin(ticket.carry(async move { takeover::into_body(site.route(request).await) })).await
+    }
+
+    /// For a refusal that comes before any route.
+    pub fn refuse(&self, path: &str, refusal: Refusal) -> Response {
+        self.node.refusals_at(path).record(&refusal, Subject::default());
+        refusal.into_response()
     }
 
     /// Answers on a connection that the node has no room for.
@@ -88,6 +110,10 @@ impl Site {
     async fn route(&self, request: Request) -> Response {
         let uri = request.uri().clone();
         let checked = self.node.config().limits.check_url(uri.path_and_query().map_or("", |url| url.as_str()));
+        // A caller that comes while the apps start is better off waiting than refused.
+        if let Some(bridge) = self.node.bridge.as_ref().filter(|bridge| bridge.owns(uri.path())) {
+            bridge.started().await;
+        }
         let mut response = match (checked, &self.node.bridge) {
             (Err(refusal), _) => refusal.into_response(),
             (Ok(()), Some(bridge)) if is_publish(&request) => publish(bridge, request).await,

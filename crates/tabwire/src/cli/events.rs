@@ -1,4 +1,4 @@
-//! `tabwire publish` and `tabwire tail`.
+//! `tabwire publish`, `tail` and `reauthorize`.
 
 use std::io::{self, Write};
 
@@ -30,6 +30,21 @@ pub struct Tail {
     channel: Option<String>,
     #[command(flatten)]
     target: AppAddress,
+}
+
+#[derive(Args)]
+pub struct Reauthorize {
+    #[arg(value_name = "CHANNEL", required = true)]
+    channels: Vec<String>,
+    #[command(flatten)]
+    target: AppAddress,
+}
+
+impl Reauthorize {
+    pub(super) async fn run(self, config_file: &ConfigFile) -> Result<()> {
+        let client = Client::new(self.target, config_file)?;
+        client.call(Method::POST, "reauthorize", Some(json!({ "channels": self.channels }))).await.map(drop)
+    }
 }
 
 impl Publish {

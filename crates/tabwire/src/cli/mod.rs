@@ -36,7 +36,7 @@ struct Cli {
 enum Command {
     /// Stand before the app at URL, and carry all of a browser's streams on one connection
     Proxy(proxy::Options),
-    /// Run the bridge, and the proxy if the configuration has one. SIGHUP reloads its configuration and certificate
+    /// Run the bridge, and the proxy if the configuration has one. SIGHUP reloads it, and SIGUSR2 upgrades it
     Serve(serve::Options),
     /// Write a commented configuration with fresh credentials
     Init {
@@ -49,6 +49,8 @@ enum Command {
     Publish(events::Publish),
     /// Print a running bridge's events as they happen, one JSON object a line
     Tail(events::Tail),
+    /// Make the subscribers of private or presence channels authorise again
+    Reauthorize(events::Reauthorize),
     /// Show the connections and the latest refusals of a user, a socket or a channel, on every node
     Lookup(lookup::Options),
     /// Write sw.js, tabwire.js and tombstone.js, for any static host
@@ -127,6 +129,7 @@ async fn run(Cli { config_file, command }: Cli) -> anyhow::Result<()> {
         Command::Check => files::check(&config_file.load(Vec::new())?),
         Command::Publish(publish) => publish.run(&config_file).await,
         Command::Tail(tail) => tail.run(&config_file).await,
+        Command::Reauthorize(reauthorize) => reauthorize.run(&config_file).await,
         Command::Lookup(options) => lookup::run(options, &config_file).await,
         Command::Assets { dir } => files::assets(&dir),
         Command::Apps { address, command } => apps::run(command, &Client::admin(address, &config_file)?).await,

@@ -3,7 +3,7 @@
 use clap::Args;
 
 use super::{ConfigFile, flags};
-use crate::run;
+use crate::run::{self, Welcome};
 
 #[derive(Args)]
 pub struct Options {
@@ -28,5 +28,5 @@ pub async fn run(options: Options, config_file: &ConfigFile) -> anyhow::Result<(
     let Options { listen, data_dir, redis_url, log_format, demo } = options;
     let flags =
         flags([("LISTEN", listen), ("DATA_DIR", data_dir), ("REDIS_URL", redis_url), ("LOG_FORMAT", log_format)]);
-    run::run(|| config_file.load(flags.clone()), demo).await
+    run::run(|| config_file.load(flags.clone()), if demo { Welcome::Demo } else { Welcome::None }).await
 }

@@ -14,6 +14,10 @@ use url::Url;
 pub struct Listen(String);
 
 impl Listen {
+    pub fn any_loopback_port() -> Self {
+        Self("127.0.0.1:0".into())
+    }
+
     /// A name may have several, as `localhost` does. IPv4 comes first.
     pub fn addresses(&self) -> io::Result<Vec<SocketAddr>> {
         let mut addresses: Vec<SocketAddr> = self.0.to_socket_addrs()?.collect();

@@ -33,14 +33,9 @@ impl Config {
     }
 
     /// A node with no file, that stands before the app at `url`.
-    pub fn for_url(
-        url: Url,
-        pusher: bool,
-        variables: impl Iterator<Item = (String, String)>,
-    ) -> Result<Self, ConfigError> {
+    pub fn for_url(url: Url, variables: impl Iterator<Item = (String, String)>) -> Result<Self, ConfigError> {
         let mut config = Self::merge(Keys::new(), variables).map_err(ConfigError)?;
         let proxy = config.proxy.get_or_insert_default();
-        proxy.pusher |= pusher;
         if proxy.targets.is_empty() {
             proxy.targets = tabwire_proxy::Config::for_url(url).targets;
         }
@@ -121,6 +116,10 @@ mod tests {
             "upstream",
             "[proxy]",
             "targets",
+            "access_log",
+            "[proxy.",
+            "answer_seconds",
+            "upload_seconds",
         ];
         let is_default = |line: &&str| {
             (line.contains(" = ") || line.starts_with('[')) && !examples.iter().any(|key| line.starts_with(key))

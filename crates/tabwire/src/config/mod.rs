@@ -57,7 +57,7 @@ impl Default for Config {
             heartbeat_seconds: 15,
             activity_timeout: 120,
             keep_alive_seconds: 75,
-            drain_seconds: 2,
+            drain_seconds: 30,
             http2: true,
             link: true,
             gateways: true,
@@ -77,6 +77,11 @@ impl Config {
     /// The admin API can add apps, so it needs a bridge too. A node without one stores nothing.
     pub fn has_bridge(&self) -> bool {
         !self.apps.is_empty() || self.admin_token.is_some()
+    }
+
+    /// Whether it locks `data_dir`, which only one process can have.
+    pub fn uses_data_dir(&self) -> bool {
+        self.has_bridge() && self.redis_url.is_none()
     }
 
     /// The keys that the bridge reads.

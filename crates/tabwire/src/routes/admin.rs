@@ -3,19 +3,27 @@
 use std::sync::Arc;
 
 use axum::{
+    Json,
     extract::{Request, State},
     http::{HeaderValue, header::CACHE_CONTROL},
     middleware::Next,
     response::Response,
 };
 use tabwire_bridge::{bearer, http::read_body};
-use tabwire_common::refusal::{Cause, Result};
+use tabwire_common::{
+    refusal::{Cause, Result},
+    secret::Secret,
+};
 
 use crate::node::Node;
 
-pub async fn guard(State(node): State<Arc<Node>>, request: Request, next: Next) -> Result<Response> {
+pub async fn guard(
+    State((node, console_token)): State<(Arc<Node>, Option<Secret>)>,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
     let config = Arc::clone(&node.config());
-    let Some(token) = &config.admin_token else {
+    let Some(token) = config.admin_token.as_ref().or(console_token.as_ref()) else {
         return Err(Cause::Forbidden.because("the admin API is off; set admin_token to turn it on"));
     };
     if !bearer(request.headers()).is_some_and(|given| token.matches(given)) {
@@ -26,4 +34,9 @@ pub async fn guard(State(node): State<Arc<Node>>, request: Request, next: Next) 
     let mut response = next.run(Request::from_parts(parts, body.into())).await;
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     Ok(response)
+}
+
+pub async fn proxy(State(node): State<Arc<Node>>) -> Result<Json<tabwire_proxy::Status>> {
+    let proxy = node.proxy.as_ref().ok_or_else(|| Cause::NotFound.because("this node has no proxy"))?;
+    Ok(Json(proxy.status()))
 }

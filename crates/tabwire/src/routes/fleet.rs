@@ -51,11 +51,6 @@ pub async fn switch(State(node): State<Arc<Node>>, body: Bytes) -> Result<Json<V
         enabled: bool,
     }
     let Request { enabled } = json::parse("the body", body)?;
-    if enabled && !node.config().gateways {
-        return Err(Cause::Conflict.because("the config file has gateways = false; change it there, and reload"));
-    }
-    let unstored =
-        || Cause::Conflict.because("this node stores nothing; start it with an admin_token to use the switch");
-    node.bridge.as_ref().ok_or_else(unstored)?.allow_gateways(enabled).await?;
+    node.allow_gateways(enabled).await?;
     Ok(show(State(node)).await)
 }

@@ -13,7 +13,7 @@ use axum::{
     routing::{get, post},
 };
 use tabwire_bridge::http::{admin_router, wrong_method};
-use tabwire_common::refusal::Cause;
+use tabwire_common::{refusal::Cause, secret::Secret};
 
 use crate::{
     assets,
@@ -21,8 +21,17 @@ use crate::{
     node::{Node, OWN_PREFIX},
 };
 
-pub fn router(node: &Arc<Node>, demo: Option<PlainApp>) -> Router {
-    let operators = operators(node).route_layer(from_fn_with_state(node.clone(), admin::guard));
+/// `console_token` opens the admin API of a node that has no `admin_token`.
+pub fn router(node: &Arc<Node>, demo: Option<PlainApp>, console_token: Option<Secret>) -> Router {
+    let operators = Router::new()
+        .route("/admin/fleet", get(fleet::show).put(fleet::switch))
+        .route("/admin/proxy", get(admin::proxy))
+        .with_state(node.clone())
+        .merge(node.bridge.clone().map(admin_router).unwrap_or_default())
+        // The guard applies `limits.body_bytes`.
+        .layer(DefaultBodyLimit::disable())
+        .route_layer(from_fn_with_state((node.clone(), console_token), admin::guard));
+
     let mut router = Router::new()
         .route("/healthz", get(operations::health))
         // Reverb's name for it.
@@ -32,8 +41,10 @@ pub fn router(node: &Arc<Node>, demo: Option<PlainApp>) -> Router {
         .route("/fleet", post(fleet::report))
         .route("/sw.js", get(assets::file))
         .route("/tabwire.js", get(assets::file))
+        .route("/console", get(assets::to_console))
+        .route("/console/", get(assets::file))
+        .route("/console/{*file}", get(assets::file))
         .with_state(node.clone())
-        .merge(console())
         // The command line cannot know whether a node is a proxy, so this path works on every node.
         .nest(OWN_PREFIX, operators.clone())
         .merge(operators);
@@ -49,21 +60,4 @@ pub fn router(node: &Arc<Node>, demo: Option<PlainApp>) -> Router {
         .method_not_allowed_fallback(wrong_method)
         .merge(node.bridge.clone().map(tabwire_bridge::http::router).unwrap_or_default())
         .fallback(async || Cause::NotFound.because("there is no such route"))
-}
-
-fn console() -> Router {
-    Router::new()
-        .route("/console", get(assets::to_console))
-        .route("/console/", get(assets::file))
-        .route("/console/{*file}", get(assets::file))
-}
-
-/// The admin API, without its guard.
-fn operators(node: &Arc<Node>) -> Router {
-    Router::new()
-        .route("/admin/fleet", get(fleet::show).put(fleet::switch))
-        .with_state(node.clone())
-        .merge(node.bridge.clone().map(admin_router).unwrap_or_default())
-        // The guard applies `limits.body_bytes`.
-        .layer(DefaultBodyLimit::disable())
 }

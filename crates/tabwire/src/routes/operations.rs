@@ -1,6 +1,6 @@
 //! Health, readiness and metrics.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering};
 
 use axum::{
     extract::{Query, State},
@@ -28,6 +28,9 @@ pub struct Scope {
 
 /// Of the node, or with `?app=ID` of one app.
 pub async fn readiness(State(node): State<Arc<Node>>, Query(Scope { app }): Query<Scope>) -> Result<String> {
+    if node.is_stopping.load(Ordering::Relaxed) {
+        return Err(Cause::Unavailable.because("it is stopping"));
+    }
     let problems = match (&node.bridge, app.filter(|id| !id.is_empty())) {
         (Some(bridge), None) => bridge.ready()?,
         (Some(bridge), Some(id)) => bridge.app_ready(&id).map(|()| Vec::new())?,

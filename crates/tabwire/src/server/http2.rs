@@ -2,103 +2,123 @@
 
 use std::{
     convert::Infallible,
+    hash::{DefaultHasher, Hash, Hasher},
     io::Cursor,
+    net::IpAddr,
     pin::pin,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::Arc,
     time::Duration,
 };
 
 use axum::{
     body::Body,
     http::{HeaderValue, Request, header},
-    response::Response,
+    response::{IntoResponse, Response},
 };
 use bytes::Bytes;
-use http_body_util::BodyExt;
 use hyper::{body::Incoming, server::conn::http2, service::service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tabwire_bridge::{
     Socket,
     http::{SharedConnection, takeover},
 };
+use tabwire_common::refusal::Cause;
 use tokio::{io::AsyncReadExt, time::sleep};
 
 use super::{
     HEAD_BYTES,
+    activity::{Activity, holding},
+    budget::{Budget, CONNECTION_WINDOW, STREAM_WINDOW},
     connection::{Connection, Ending},
 };
 
 const MAX_STREAMS: u32 = 1000;
-/// What one stream may have queued in hyper, beyond what its own limits count.
-const SEND_BUFFER_BYTES: usize = 64 << 10;
+/// A stream that has this much queued in hyper is given no more. No other limit counts those bytes.
+const SEND_BUFFER_BYTES: usize = 4 << 10;
 /// How long a client may ignore the notice that its idle connection is closing.
 const GOODBYE_TIME: Duration = Duration::from_secs(5);
 
-/// Each request holds a clone until its response's body ends. The flag says that one began since the last look.
-type Activity = Arc<AtomicBool>;
+/// What the requests of one connection share.
+struct Session<'a> {
+    connection: &'a Arc<Connection>,
+    id: u128,
+    activity: Activity,
+    budget: Budget,
+}
 
 /// `preface` is what has been read from the socket already.
 pub(super) async fn serve(connection: &Arc<Connection>, socket: Box<dyn Socket>, preface: Bytes) {
     let (reader, writer) = tokio::io::split(socket);
     let socket = tokio::io::join(Cursor::new(preface).chain(reader), writer);
-    let activity = Activity::default();
-    let id = SharedConnection(rand::random());
-    let service = service_fn(|mut request: Request<Incoming>| {
-        request.extensions_mut().insert(id);
-        respond(connection.clone(), activity.clone(), request)
-    });
+    let session = Session { connection, id: rand::random(), activity: Activity::new(), budget: Budget::new() };
     let mut http = pin!(
         http2::Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())
             .max_concurrent_streams(MAX_STREAMS)
             .max_header_list_size(HEAD_BYTES as u32)
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
             .max_send_buf_size(SEND_BUFFER_BYTES)
-            .serve_connection(TokioIo::new(socket), service)
+            .serve_connection(TokioIo::new(socket), service_fn(|request| session.respond(request)))
     );
     let ending = tokio::select! {
+        biased;
         _ = &mut http => return,
         ending = connection.ending() => ending,
-        () = idle_for(connection.keep_alive, &activity) => Ending::Graceful,
+        () = session.activity.idle_for(connection.keep_alive) => Ending::Graceful,
     };
-    if let Ending::Graceful = ending {
+    if ending == Ending::Graceful {
         http.as_mut().graceful_shutdown();
+        let ignored = async {
+            sleep(GOODBYE_TIME).await;
+            session.activity.idle_for(GOODBYE_TIME).await;
+        };
         tokio::select! {
             _ = http => {}
-            () = idle_for(GOODBYE_TIME, &activity) => {}
+            () = ignored => {}
         }
     }
 }
 
-/// Ends when no request has been under way for between one and two periods.
-async fn idle_for(period: Duration, activity: &Activity) {
-    loop {
-        activity.store(Arc::strong_count(activity) > 1, Ordering::Relaxed);
-        sleep(period).await;
-        if !activity.load(Ordering::Relaxed) {
-            return;
+impl Session<'_> {
+    /// A request that has no room is dropped at once, and not when its task first runs.
+    fn respond(&self, mut request: Request<Incoming>) -> impl Future<Output = Result<Response, Infallible>> + use<> {
+        let connection = self.connection.clone();
+        let busy = self.activity.begin();
+        let destination = connection.destination(&request);
+        let admitted = match self.budget.charge(&request).map(Arc::new) {
+            Some(charge) => {
+                restore_headers(&mut request);
+                let id = self.client_of(&request);
+                request.extensions_mut().insert(id);
+                Ok((request.map(|body| holding(Body::new(body), charge.clone())), charge))
+            }
+            None => {
+                let refusal = Cause::Unavailable.because("too many large requests are under way on this connection");
+                Err(([(header::RETRY_AFTER, "1")], connection.site().refuse(request.uri().path(), refusal)))
+            }
+        };
+        async move {
+            let response = match admitted {
+                Ok((request, _charge)) => takeover::into_body(connection.respond(destination, request).await),
+                Err(refused) => refused.into_response(),
+            };
+            Ok(busy.until_end_of(response))
         }
     }
-}
 
-async fn respond(
-    connection: Arc<Connection>,
-    activity: Activity,
-    mut request: Request<Incoming>,
-) -> Result<Response, Infallible> {
-    activity.store(true, Ordering::Relaxed);
-    restore_headers(&mut request);
-    let destination = connection.destination(&request);
-    let response = takeover::into_body(connection.respond(destination, request.map(Body::new)).await);
-    // Unlike other adapters, `map_err` keeps the body's length known.
-    Ok(response.map(|body| {
-        Body::new(body.map_err(move |error| {
-            let _held = &activity;
-            error
-        }))
-    }))
+    /// A connection is one client, unless it is a balancer's. That comes from the node's own network, carries many
+    /// clients, and names each.
+    fn client_of(&self, request: &Request<Incoming>) -> SharedConnection {
+        let is_neighbour = match self.connection.address.ip().to_canonical() {
+            IpAddr::V4(address) => address.is_loopback() || address.is_private(),
+            IpAddr::V6(address) => address.is_loopback() || address.is_unique_local(),
+        };
+        let list = request.headers().get_all("x-forwarded-for").iter().next_back().filter(|_| is_neighbour);
+        let mut hasher = DefaultHasher::new();
+        list.and_then(|list| list.as_bytes().rsplit(|byte| *byte == b',').next()).hash(&mut hasher);
+        SharedConnection(self.id ^ u128::from(hasher.finish()))
+    }
 }
 
 /// HTTP/2 sends the host apart from the headers, and each cookie as a header of its own.

@@ -1,20 +1,17 @@
 //! Takes a socket from the HTTP server, once its response's head is settled, so that it costs none of the server's
 //! buffers while it is idle.
 
+mod pipe;
+
 use std::sync::Arc;
 
 use axum::{
-    body::Body,
     http::{StatusCode, Version, header::CONTENT_LENGTH},
     response::Response,
 };
 use scopeguard::ScopeGuard;
-use tokio_util::io::ReaderStream;
 
 use crate::{shard::Handle, transport::Socket};
-
-/// What a body that is not a socket holds, as the kernel would.
-const BODY_BUFFER_BYTES: usize = 16 << 10;
 
 /// Is given the socket, the head to write first, and whether the rest goes in chunks.
 type Taker = Box<dyn FnOnce(Box<dyn Socket>, Vec<u8>, bool) + Send + Sync>;
@@ -62,9 +59,9 @@ impl Takeover {
 /// The same response with an ordinary body, for a connection that cannot be taken over.
 pub fn into_body(mut response: Response) -> Response {
     let Some(takeover) = response.extensions_mut().remove::<Takeover>() else { return response };
-    let (socket, reader) = tokio::io::duplex(BODY_BUFFER_BYTES);
+    let (socket, body) = pipe::open();
     takeover.give(Box::new(socket), Vec::new(), false);
     // axum has given it the length of its empty body.
     response.headers_mut().remove(CONTENT_LENGTH);
-    response.map(|_| Body::from_stream(ReaderStream::new(reader)))
+    response.map(|_| body)
 }

@@ -1,0 +1,49 @@
+//! Replaces a running node with a new process, on the same listening sockets, so that no connection is refused.
+//!
+//! The old process starts the new one, and hands it the sockets as systemd would. The new one sends it SIGTERM when it
+//! is ready to take over. If it fails before that, the old one simply goes on.
+
+use std::{
+    env, io,
+    os::{fd::OwnedFd, unix::process::parent_id},
+    path::Path,
+    process,
+};
+
+use anyhow::{Context, Result};
+use command_fds::{CommandFdExt, FdMapping};
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::getppid,
+};
+use sd_notify::NotifyState;
+use tokio::process::{Child, Command};
+
+/// Holds the id of the process that is to be replaced.
+const PREDECESSOR: &str = "TABWIRE_PREDECESSOR";
+/// Where socket activation puts its first socket.
+const FIRST_SOCKET: i32 = 3;
+
+/// Runs `program` with the arguments of this process.
+pub fn start_successor(program: &Path, sockets: Vec<OwnedFd>) -> Result<Child> {
+    let mut command = Command::new(program);
+    command.args(env::args_os().skip(1));
+    command.env(PREDECESSOR, process::id().to_string()).env("LISTEN_FDS", sockets.len().to_string());
+    let mappings =
+        sockets.into_iter().zip(FIRST_SOCKET..).map(|(parent_fd, child_fd)| FdMapping { parent_fd, child_fd });
+    command.fd_mappings(mappings.collect())?;
+    command.spawn().with_context(|| format!("cannot run {}", program.display()))
+}
+
+pub fn has_predecessor() -> bool {
+    env::var(PREDECESSOR).is_ok_and(|id| id == parent_id().to_string())
+}
+
+/// Tells systemd that this process is now the service, and any predecessor to stop.
+pub fn take_over() -> io::Result<()> {
+    sd_notify::notify(&[NotifyState::MainPid(process::id()), NotifyState::Ready])?;
+    if has_predecessor() {
+        kill(getppid(), Signal::SIGTERM)?;
+    }
+    Ok(())
+}
