@@ -1,6 +1,8 @@
 // No one connection can use up what an app's other clients need.
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import http from "node:http";
+import http2 from "node:http2";
 import { text } from "node:stream/consumers";
 import test from "node:test";
 import { APP, startBridge } from "../support/bridge.js";
@@ -9,7 +11,7 @@ import { channelAuth } from "../support/pusher.js";
 import { listen as serve } from "../support/scope.js";
 import { listen } from "../support/sse.js";
 import { until } from "../support/wait.js";
-import { fence, publishEach, range, refused as isRefused } from "./helpers.js";
+import { METRICS_TOKEN, fence, metric, publishEach, range, refused as isRefused } from "./helpers.js";
 
 const ownChannels = (streams, each, prefix) => range(streams).map((s) => range(each).map((c) => `${prefix}${s}-${c}`));
 
@@ -57,6 +59,55 @@ test("a link gets a tenth of limits.channels, and others get the rest", async (t
   assert.match(refused[0].body, /its share of limits\.channels, 500\nretry: /);
   assert.equal((await bridge.stats()).channels, 500);
   await fence(bridge, "other", await listen(t, bridge, ["other"]));
+});
+
+/** One HTTP/2 connection. `open` gives the first chunk of a stream of these channels, and leaves the stream open. */
+function connectHttp2(t, bridge, options) {
+  const session = http2.connect(bridge.url, options);
+  t.after(() => session.destroy());
+  const request = (channels) => session.request({ ":path": bridge.ssePath(...channels) }).on("error", () => {});
+  const open = async (channels) => {
+    const stream = request(channels);
+    return { stream, text: String((await once(stream, "data"))[0]) };
+  };
+  return { request, open };
+}
+
+test("the streams of one HTTP/2 connection share a tenth of limits.channels", async (t) => {
+  const bridge = await startBridge(t, { limits: { channels: 5000 } });
+  const { open } = connectHttp2(t, bridge);
+  const answers = await Promise.all(ownChannels(60, 100, "c").map(open));
+  const isRefusal = ({ text }) => /its share of limits\.channels, 500\nretry: /.test(text);
+  assert.equal(answers.filter(isRefusal).length, 55);
+  assert.equal((await bridge.stats()).channels, 500);
+  await fence(bridge, "other", await listen(t, bridge, ["other"]));
+
+  const admitted = answers.findIndex((answer) => !isRefusal(answer));
+  const again = await open(ownChannels(60, 100, "c")[admitted]);
+  assert.match(again.text, /connection_established/, "channels that it is on already cost nothing more");
+  for (const { stream } of [...answers, again]) stream.close();
+  await until(async () => (await bridge.stats()).streams === 1);
+  assert.match((await open(["fresh"])).text, /connection_established/);
+});
+
+test("one HTTP/2 connection has as many streams and subscriptions as one link", async (t) => {
+  const bridge = await startBridge(t, { limits: { streams_per_link: 3, subscriptions_per_connection: 4 } });
+  const { open } = connectHttp2(t, bridge);
+  for (const _ of range(2)) await open(["a", "b"]);
+  assert.match((await open(["a"])).text, /limits\.subscriptions_per_connection, 4/);
+  assert.match((await open([])).text, /connection_established/);
+  assert.match((await open([])).text, /limits\.streams_per_link, 3/);
+  assert.match((await connectHttp2(t, bridge).open(["a"])).text, /connection_established/);
+});
+
+test("the unread streams of one HTTP/2 connection hold limits.backlog_bytes together", async (t) => {
+  const bridge = await startBridge(t, { metrics_token: METRICS_TOKEN, limits: { backlog_bytes: 1_000_000 } });
+  const { request } = connectHttp2(t, bridge, { settings: { initialWindowSize: 1000 } });
+  for (const _ of range(10)) request(["a"]).pause();
+  await until(async () => (await bridge.stats()).streams === 10);
+  for (const _ of range(40)) await bridge.publish("a", "e", "x".repeat(10_000));
+  await until(async () => (await bridge.stats()).streams <= 3, "all but a megabyte's worth of them to be closed");
+  assert.ok((await metric(bridge, "tabwire_slow_readers_total")) >= 7);
 });
 
 test("past limits.subscriptions_per_connection an attach is refused, until others have left", async (t) => {

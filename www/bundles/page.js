@@ -513,9 +513,7 @@
     return response;
   }
   function parse(text) {
-    const lines = text.split("\n");
-    const field = (prefix) => lines.findLast((line) => line.startsWith(prefix))?.slice(prefix.length);
-    return { id: field("id: "), data: field("data: ") };
+    return { data: /^data: (.*)$/s.exec(text)?.[1] };
   }
 
   // www/src/page/bridge/listeners.js
@@ -647,8 +645,6 @@
      * @type {Map<string, Promise<unknown>>}
      */
     #turns = /* @__PURE__ */ new Map();
-    /** @type {string | undefined} */
-    #lastId;
     /** @type {AbortController | undefined} */
     #stream;
     /**
@@ -718,7 +714,7 @@
     }
     async #stayConnected() {
       for (let failures = 0; this.#state !== "closed"; failures++) {
-        await this.#read("cursors").catch((error) => error.status === 400 ? this.#read("envelope") : Promise.reject(error)).catch((error) => {
+        await this.#read().catch((error) => {
           const { message, status, code } = asBridgeError(error);
           const details = { status, code, cause: error };
           this.#report(bridgeError(`${this.#appUrl}/sse could not be opened (${message}); trying again`, details));
@@ -733,11 +729,8 @@
         await sleepUnlessOnline(backOff(failures));
       }
     }
-    /**
-     * Reads one stream to its end.
-     * @param {"cursors" | "envelope"} format
-     */
-    async #read(format) {
+    /** Reads one stream to its end. */
+    async #read() {
       const stream = this.#stream = new AbortController();
       const { signal } = stream;
       const gateway2 = pageGateway();
@@ -747,23 +740,23 @@
         }
       }
       const credentials = this.#options.withCredentials ? "include" : "same-origin";
-      const blocks = readStream(this.#appUrl, { format, formerIds: this.#formerIds }, { credentials, signal });
+      const messages = readStream(
+        this.#appUrl,
+        { format: "cursors", formerIds: this.#formerIds },
+        { credentials, signal }
+      );
       try {
-        for await (const block of blocks) this.#receive(block);
+        for await (const { data } of messages) if (data !== void 0) this.#receive(data);
       } catch (error) {
         if (!signal.aborted) throw error;
       } finally {
         stream.abort();
       }
     }
-    /** @param {import("./http.js").Block} block */
-    #receive({ id, data }) {
-      this.#lastId = id ?? this.#lastId;
-      if (data === void 0) return id && this.#cursors.advance(id);
-      const { cursor = id, ...message } = JSON.parse(data);
-      if (message.event === "tabwire:cursor") {
-        return cursor && this.#cursors.advance(cursor, message.channel && nameOf(message.channel));
-      }
+    /** @param {string} data */
+    #receive(data) {
+      const { cursor, ...message } = JSON.parse(data);
+      if (message.event === "tabwire:cursor") return cursor && this.#cursors.advance(cursor);
       const details = /^(pusher|tabwire):/.test(message.event) ? protocolData(message) : {};
       if (message.event === "pusher:connection_established" && !message.channel) return this.#greet(details);
       if (message.event === "pusher:error" && details.code === TERMINATED) {
@@ -783,7 +776,7 @@
       const name = nameOf(message.channel);
       const subscription = this.#subscriptions.get(name);
       if (!subscription) return;
-      if (message.event === "pusher:subscription_succeeded") this.#cursors.confirm(name, cursor ?? this.#lastId);
+      if (message.event === "pusher:subscription_succeeded") this.#cursors.confirm(name, cursor);
       else if (cursor) this.#cursors.advance(cursor, name);
       if (name === SIGN_IN) notify(this.#options.onMessage, message);
       else subscription.listeners.deliver(message);

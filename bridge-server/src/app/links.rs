@@ -1,39 +1,45 @@
-//! Links, and the streams that a gateway attaches to them. Each takes the same path as a direct stream.
+//! The streams that a gateway attaches to its link. Each takes the same path as a direct stream.
 
 use std::{
     pin::pin,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use tabwire_protocol::link::{Attach, Changes, MAX_ATTACHES, Outcome, Refused};
-use tokio::{sync::Semaphore, time::timeout};
+use tokio::time::timeout;
 
-use super::App;
+use super::{
+    CurrentSettings,
+    admission::{Admission, Applicant},
+    opener::subject_of,
+};
 use crate::{
     auth::Viewer,
     connection::StreamRequest,
-    diagnosis::Subject,
+    diagnosis::AppRefusals,
     model::Token,
     refusal::{Cause, Result},
     shard::Handle,
-    transport::{Transport, refused_stream},
+    transport::refused_stream,
 };
 
 /// How long a link's replays wait for the rest of a POST's streams. After a cut they all want the same events.
 const GATHERING_TIME: Duration = Duration::from_millis(250);
 
-impl App {
-    /// A refusal is recorded.
-    pub fn open_link(&self) -> Result<Handle> {
-        self.shards.open(Transport::Link).inspect_err(|refusal| self.refusals.record(refusal, Subject::default()))
-    }
+pub struct Links {
+    pub settings: CurrentSettings,
+    pub admission: Arc<Admission>,
+    pub refusals: AppRefusals,
+}
 
+impl Links {
     /// It must be run to its end. No stream waits for another's authorisation.
-    pub(super) async fn change_link(&self, link: &Handle, changes: Changes, viewer: &Viewer) -> Result<Outcome> {
-        let requests = {
+    pub async fn change(&self, link: &Handle, changes: Changes, viewer: &Viewer) -> Result<Outcome> {
+        let budget = {
             let mut locked = link.lock()?;
-            locked.link().throttle(self.settings().limits.posts_per_second, Instant::now())?;
+            locked.link().throttle(self.settings.load().limits.posts_per_second, Instant::now())?;
             if changes.attach.len() > MAX_ATTACHES {
                 return Err(Cause::TooLarge.because(format!("a POST may attach {MAX_ATTACHES} streams at most")));
             }
@@ -42,10 +48,11 @@ impl App {
                 locked.remove_stream(id);
             }
             locked.link().gathering += 1;
-            locked.connection().budget.auth_requests()
+            locked.connection().budget.clone()
         };
+        let applicant = Applicant { viewer, budget: &budget };
         let attempts: FuturesUnordered<_> =
-            changes.attach.into_iter().map(|attach| self.attempt(link, attach, viewer, &requests)).collect();
+            changes.attach.into_iter().map(|attach| self.attempt(link, attach, applicant)).collect();
         let mut attempts = pin!(attempts.collect::<Vec<_>>());
         let early = timeout(GATHERING_TIME, &mut attempts).await;
         link.lock()?.link().gathering -= 1;
@@ -62,23 +69,23 @@ impl App {
     }
 
     /// Gives the response that a direct request would have had, if that is a refusal.
-    async fn attempt(&self, link: &Handle, attach: Attach, viewer: &Viewer, requests: &Semaphore) -> Option<Refused> {
-        let refusal = self.attach(link, &attach, viewer, requests).await.err()?;
-        self.record_refused_stream(&refusal, &attach.query);
+    async fn attempt(&self, link: &Handle, attach: Attach, applicant: Applicant<'_>) -> Option<Refused> {
+        let refusal = self.attach(link, &attach, applicant).await.err()?;
+        self.refusals.record(&refusal, subject_of(&attach.query));
         let (status, content_type, body) = refused_stream(&refusal);
         Some(Refused { stream: attach.stream, status, content_type: content_type.into(), body })
     }
 
-    async fn attach(&self, link: &Handle, attach: &Attach, viewer: &Viewer, requests: &Semaphore) -> Result<()> {
-        let limits = self.settings().limits;
+    async fn attach(&self, link: &Handle, attach: &Attach, applicant: Applicant<'_>) -> Result<()> {
+        let limits = self.settings.load().limits;
         limits.check_url(&attach.query)?;
         let request = StreamRequest::parse(&attach.query, attach.last_event_id.as_deref())?;
         link.lock()?.connection().reserve(attach.stream, request.channels.len(), &limits)?;
-        let admitted = self.admit(attach.stream, request, viewer, requests).await;
+        let admitted = self.admission.admit(attach.stream, request, applicant).await;
         link.room().await?;
         let mut locked = link.lock()?;
         let is_still_wanted = locked.link().release(attach.stream);
-        let (opening, _interest) = admitted?;
+        let (opening, _reservation) = admitted?;
         let opened = if is_still_wanted { locked.open_stream(opening) } else { Ok(()) };
         drop(locked);
         opened

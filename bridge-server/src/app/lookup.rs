@@ -1,27 +1,23 @@
-//! Finds a user, a socket or a channel on every node: its open streams, and its latest refusals.
+//! Finds a user, a socket or a channel on a node: its open streams, and its latest refusals.
 
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, HashSet},
+    sync::Arc,
 };
 
 use serde::{Deserialize, Serialize};
 
-use super::{App, calls::Request};
 use crate::{
     connection::Stream,
-    diagnosis::{Entry, Incident},
-    json,
-    log::Answers,
-    model::SocketId,
-    refusal::{Cause, Result},
-    shard::Found,
+    diagnosis::{AppRefusals, Entry, Incident},
+    model::{NodeId, SocketId},
+    refusal::Cause,
+    shard::{Found, Shards},
 };
 
 /// Of connections, and again of refusals.
 const MAX_RESULTS: usize = 100;
-/// No user's id or channel's name is longer.
-const MAX_QUERY_BYTES: usize = 256;
 
 #[derive(Serialize)]
 pub struct Lookup {
@@ -50,30 +46,27 @@ struct OnNode<T> {
     item: T,
 }
 
-impl App {
-    /// An empty text gives all the latest refusals. It answers with what it can get, since it is needed most when
-    /// something is broken.
-    pub async fn look_up(&self, text: &str) -> Result<Lookup> {
-        if text.len() > MAX_QUERY_BYTES {
-            return Err(Cause::BadRequest.because(format!("q has {MAX_QUERY_BYTES} bytes at most")));
-        }
-        let alone = |unanswered| Lookup { nodes: 1 + unanswered, unanswered, findings: self.findings(text) };
-        let Answers { asked, answers } = match self.log.call_all(json::write(&Request::Lookup(text.into()))).await {
-            Ok(Some(all)) if !all.answers.is_empty() => all,
-            Ok(None) => return Ok(alone(0)),
-            _ => return Ok(alone(1)),
-        };
-        let mut lookup = Lookup { nodes: asked, unanswered: asked, findings: Findings::default() };
-        for answer in &answers {
-            if let Ok(Ok(findings)) = serde_json::from_str::<Result<Findings>>(answer) {
-                lookup.unanswered -= 1;
-                lookup.findings.add(findings);
-            }
-        }
-        Ok(lookup)
-    }
+/// Searches this node.
+pub struct Finder {
+    pub node: NodeId,
+    pub shards: Arc<Shards>,
+    pub refusals: AppRefusals,
+}
 
-    pub(super) fn findings(&self, text: &str) -> Findings {
+impl Lookup {
+    /// Of so many `nodes`, these answered.
+    pub(super) fn of(nodes: usize, answers: impl IntoIterator<Item = Findings>) -> Self {
+        let mut lookup = Self { nodes, unanswered: nodes, findings: Findings::default() };
+        for findings in answers {
+            lookup.unanswered = lookup.unanswered.saturating_sub(1);
+            lookup.findings.add(findings);
+        }
+        lookup
+    }
+}
+
+impl Finder {
+    pub fn find(&self, text: &str) -> Findings {
         let (connections, refusals) = match text {
             "" => (Vec::new(), self.refusals.latest(MAX_RESULTS, |_| true)),
             _ => self.search(text),
@@ -89,11 +82,11 @@ impl App {
     }
 
     /// A subscription to a private channel names no user. So a user is first traced to sockets: those that are the
-    /// user's, and those that claimed to be and were refused.
+    /// user's, and those that said so and were refused.
     fn search(&self, text: &str) -> (Vec<Found>, Vec<Entry>) {
-        let claims = self.refusals.latest(MAX_RESULTS, |incident| incident.user.as_deref() == Some(text));
-        let claimed = claims.into_iter().filter_map(|entry| entry.incident.socket_id);
-        let mut sockets: HashSet<String> = claimed.chain([text.to_owned()]).collect();
+        let refused = self.refusals.latest(MAX_RESULTS, |incident| incident.user.as_deref() == Some(text));
+        let refused = refused.into_iter().filter_map(|entry| entry.incident.socket_id);
+        let mut sockets: HashSet<String> = refused.chain([text.to_owned()]).collect();
 
         let ids: Vec<SocketId> = sockets.iter().filter_map(|socket| socket.clone().try_into().ok()).collect();
         let is_wanted = |stream: &Stream| {

@@ -1,29 +1,48 @@
 //! One app on one node: its log, hub and shards, and the waiting that they cannot do, for auth endpoints and other
-//! nodes. An app has its own of each, so none can see another's events.
+//! nodes. An app has its own of each, so none can see another's events. [`App`] only starts, holds and stops the parts.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | [`Opener`] | Opens a connection |
+//! | `Admission` | Waits for what a subscriber needs before it can join |
+//! | [`Commands`] | Carries out what a client asks of its open stream |
+//! | `Links` | Attaches streams to a link |
+//! | [`Posts`] | Brings a POST to the node that holds its stream or link |
+//! | [`Peers`] | Asks and answers the other nodes |
 
-mod authorise;
-mod calls;
+mod admission;
 mod commands;
 mod links;
 mod lookup;
+mod opener;
+mod peers;
 mod posts;
 mod settings;
-mod streams;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
+use admission::Admission;
 use arc_swap::ArcSwap;
-pub use commands::Client;
+pub use commands::{Client, Commands};
+use links::Links;
+use lookup::Finder;
 pub use lookup::Lookup;
+pub use opener::Opener;
 use parking_lot::Mutex;
-pub use posts::{Action, Post};
+pub use peers::Peers;
+pub use posts::{Action, Post, Posts};
 use serde_json::{Value, json};
+use settings::CurrentSettings;
 pub use settings::Settings;
 use tabwire_outbox::{AppWebhooks, Webhooks};
 use tokio::{runtime, sync::mpsc, task::JoinSet};
 
 use crate::{
     config::{AppConfig, Config},
+    connection::SharedBudgets,
     diagnosis::{AppRefusals, Refusals},
     hub::{History, Hub, Observation},
     log::{Log, Options, Storage},
@@ -57,11 +76,14 @@ pub struct App {
     pub shards: Arc<Shards>,
     pub publisher: Publisher,
     pub webhooks: AppWebhooks,
-    pub relay: Option<Relay>,
+    pub relay: Option<Arc<Relay>>,
     pub refusals: AppRefusals,
+    pub opener: Opener,
+    pub commands: Arc<Commands>,
+    pub posts: Arc<Posts>,
+    pub peers: Arc<Peers>,
     metrics: AppMetrics,
-    node: NodeId,
-    settings: ArcSwap<Settings>,
+    settings: CurrentSettings,
     /// None of them holds the app, and they end with it.
     tasks: Mutex<JoinSet<()>>,
 }
@@ -92,7 +114,7 @@ impl App {
         let mut tasks = JoinSet::new();
         let relay = app.upstream.as_ref().map(|_| Relay::start(app, config, &hub, &publisher, &mut tasks));
         let relay = match relay.transpose() {
-            Ok(relay) => relay,
+            Ok(relay) => relay.map(Arc::new),
             Err(error) => {
                 log.close().await;
                 return Err(error);
@@ -103,24 +125,62 @@ impl App {
             Context { node: node.id, hub: hub.clone(), capacity: node.capacity.clone(), metrics: metrics.clone() };
         let shards = Shards::new(&context, settings.rules);
         let history = History::new(hub.clone(), log.clone());
-        shards.start(&history, &mut tasks);
-        tasks.spawn(keep_time(hub.clone(), history, shards.clone()));
+        let budgets = Arc::<SharedBudgets>::default();
+        shards.start(&history, &log, &mut tasks);
+        tasks.spawn(keep_time(hub.clone(), history, shards.clone(), budgets.clone()));
 
-        let app = Arc::new(Self {
-            refusals: node.refusals.of_app(&app.id),
-            settings: ArcSwap::from_pointee(settings),
+        let refusals = node.refusals.of_app(&app.id);
+        let settings = Arc::new(ArcSwap::from_pointee(settings));
+        let admission = Arc::new(Admission {
+            settings: settings.clone(),
+            hub: hub.clone(),
+            log: log.clone(),
+            relay: relay.clone(),
+            metrics: metrics.clone(),
+        });
+        let commands = Arc::new(Commands {
+            settings: settings.clone(),
+            admission: admission.clone(),
+            hub: hub.clone(),
+            log: log.clone(),
+            refusals: refusals.clone(),
+        });
+        let posts = Arc::new(Posts {
             node: node.id,
-            tasks: tasks.into(),
+            settings: settings.clone(),
+            log: log.clone(),
+            shards: shards.clone(),
+            commands: commands.clone(),
+            links: Links { settings: settings.clone(), admission: admission.clone(), refusals: refusals.clone() },
+            refusals: refusals.clone(),
+        });
+        let finder = Finder { node: node.id, shards: shards.clone(), refusals: refusals.clone() };
+        let peers = Arc::new(Peers { log: log.clone(), posts: posts.clone(), finder, metrics: metrics.clone() });
+        tasks.spawn(peers.clone().answer_all(incoming_calls));
+        let opener = Opener {
+            admission,
+            hub: hub.clone(),
+            log: log.clone(),
+            shards: shards.clone(),
+            budgets,
+            refusals: refusals.clone(),
+        };
+        Ok(Arc::new(Self {
             hub,
             log,
             shards,
             publisher,
             webhooks,
             relay,
+            refusals,
+            opener,
+            commands,
+            posts,
+            peers,
             metrics,
-        });
-        app.tasks.lock().spawn(calls::answer_all(Arc::downgrade(&app), incoming_calls));
-        Ok(app)
+            settings,
+            tasks: tasks.into(),
+        }))
     }
 
     /// Puts new settings in force, with every stream left open. The app's id, key and upstream must be the same.
@@ -147,7 +207,7 @@ impl App {
     pub fn ready(&self) -> Result<()> {
         self.log.ready()?;
         self.webhooks.ready()?;
-        self.relay.as_ref().map_or(Ok(()), Relay::ready)
+        self.relay.as_deref().map_or(Ok(()), Relay::ready)
     }
 
     /// The streams and WebSockets that are open on this node.
@@ -202,11 +262,12 @@ fn report_notices(hub: &Hub, webhooks: AppWebhooks) {
     });
 }
 
-async fn keep_time(hub: Arc<Hub>, history: Arc<History>, shards: Arc<Shards>) {
+async fn keep_time(hub: Arc<Hub>, history: Arc<History>, shards: Arc<Shards>, budgets: Arc<SharedBudgets>) {
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
         hub.tick();
         history.tick();
         shards.tick();
+        budgets.tick(Instant::now());
     }
 }

@@ -5,15 +5,16 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{App, Client};
+use super::{Client, Commands, CurrentSettings, links::Links, peers::Request};
 use crate::{
     auth::Viewer,
     connection::Command,
-    diagnosis::Subject,
+    diagnosis::{AppRefusals, Subject},
     json,
-    model::{SocketId, Token},
+    log::Log,
+    model::{NodeId, SocketId, Token},
     refusal::{Cause, Refusal, Result},
-    shard::{Handle, StreamHandle},
+    shard::{Handle, Shards, StreamHandle},
     transport::memory::Charge,
 };
 
@@ -22,6 +23,16 @@ const UNPROVEN_BYTES: usize = 8 << 10;
 const MAX_FRAMES: usize = 100;
 /// About what a POST holds beside its body.
 const POST_OVERHEAD: usize = 2 << 10;
+
+pub struct Posts {
+    pub(super) node: NodeId,
+    pub(super) settings: CurrentSettings,
+    pub(super) log: Arc<dyn Log>,
+    pub(super) shards: Arc<Shards>,
+    pub(super) commands: Arc<Commands>,
+    pub(super) links: Links,
+    pub(super) refusals: AppRefusals,
+}
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -34,7 +45,6 @@ pub enum Action {
     Link,
 }
 
-/// Its JSON goes from node to node, so nodes of every version must be able to read it.
 #[derive(Serialize, Deserialize)]
 pub struct Post {
     pub action: Action,
@@ -68,7 +78,7 @@ impl Post {
     }
 }
 
-impl App {
+impl Posts {
     /// A refusal is recorded, on the node that made it.
     pub async fn post(self: Arc<Self>, post: Post) -> Result<Value> {
         let token = post.read().and_then(|Addressed { token }| token.parse::<Token>());
@@ -84,12 +94,13 @@ impl App {
     async fn forward(&self, token: &Token, post: &Post) -> Result<Value> {
         // Escapes and the viewer's headers add to the body, but a large body is not even worth encoding yet.
         if post.body.len() > UNPROVEN_BYTES || json::write(post).len() > UNPROVEN_BYTES {
-            self.ask_holder(token, json::write(&post.probe(token))).await?;
+            self.ask_holder(token, &post.probe(token)).await?;
         }
-        self.ask_holder(token, json::write(post)).await
+        self.ask_holder(token, post).await
     }
 
-    async fn ask_holder(&self, token: &Token, request: String) -> Result<Value> {
+    async fn ask_holder(&self, token: &Token, post: &Post) -> Result<Value> {
+        let request = json::write(&Request::Post(post));
         let answer = self.log.call(token.node, request).await.and_then(|answer| answer.ok_or_else(Token::gone));
         let answer = answer.map_err(|refusal| self.recorded(refusal))?;
         serde_json::from_str(&answer).map_err(|_| Cause::Unavailable.because("another node's answer is unreadable"))?
@@ -101,7 +112,7 @@ impl App {
         }
         let stream = self.shards.stream_of(token).map_err(|refusal| self.recorded(refusal))?;
         let refuse = |command: Option<&Command>, refusal: Refusal| {
-            self.record_refused_command(&stream, command, &refusal);
+            self.commands.record_refusal(&stream, command, &refusal);
             refusal
         };
         let _counted = self.count_post(&stream.connection, &post).map_err(|refusal| refuse(None, refusal))?;
@@ -124,12 +135,12 @@ impl App {
         let _counted = self.count_post(&link, &post)?;
         let changes = post.read()?;
         drop(post.body);
-        Ok(json!(self.change_link(&link, changes, &post.viewer).await?))
+        Ok(json!(self.links.change(&link, changes, &post.viewer).await?))
     }
 
     async fn post_command(&self, stream: &StreamHandle, command: &Command, viewer: &Viewer) -> Result<Value> {
-        self.throttle(stream)?;
-        self.run(stream, command, Some(viewer)).await?;
+        self.commands.throttle(stream)?;
+        self.commands.run(stream, command, Some(viewer)).await?;
         // Where a replay has no ids, the answer is how a client knows that it is over.
         let has_cursors = stream.lock()?.stream(stream.id).format.has_channel_cursors();
         if matches!(command, Command::Subscribe(_) | Command::SignIn(_)) && !has_cursors {
@@ -140,7 +151,7 @@ impl App {
 
     async fn post_frames(&self, stream: &StreamHandle, post: &Post) -> Result<Value> {
         let Frames { frames } = post.read()?;
-        let limit = self.settings().limits.frame_bytes;
+        let limit = self.settings.load().limits.frame_bytes;
         if frames.len() > MAX_FRAMES {
             return Err(Cause::BadRequest.because(format!("a POST may hold {MAX_FRAMES} frames at most")));
         }
@@ -148,7 +159,7 @@ impl App {
             if frame.len() > limit {
                 return Err(Command::too_large(limit));
             }
-            self.answer_frame(stream, frame, Client::Other).await;
+            self.commands.answer_frame(stream, frame, Client::Other).await;
         }
         Ok(json!({}))
     }
@@ -156,13 +167,8 @@ impl App {
     /// The POST counts against its connection, and the node's memory, until the guard is dropped.
     fn count_post(&self, connection: &Handle, post: &Post) -> Result<impl Sized + use<>> {
         let bytes = post.body.len() + POST_OVERHEAD;
-        connection.lock()?.connection().budget.start_post(bytes, &self.settings().limits)?;
-        let finish = move |connection: Handle| {
-            if let Ok(mut locked) = connection.lock() {
-                locked.connection().budget.finish_post(bytes);
-            }
-        };
-        Ok((scopeguard::guard(connection.clone(), finish), Charge::new(bytes)))
+        let counted = connection.lock()?.connection().budget.start_post(bytes, &self.settings.load().limits)?;
+        Ok((counted, Charge::new(bytes)))
     }
 
     fn recorded(&self, refusal: Refusal) -> Refusal {

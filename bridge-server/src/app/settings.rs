@@ -1,13 +1,20 @@
 //! What a reload can change about a running app. A request reads one version of it throughout.
 
+use std::sync::Arc;
+
 use anyhow::anyhow;
+use arc_swap::ArcSwap;
 use tokio::sync::Semaphore;
 
 use crate::{
     auth::{AuthEndpoint, Signer},
     config::{AppConfig, Config, Limits},
     hub::Rules,
+    model::Sealer,
 };
+
+/// The settings that are in force, which the parts of an app share.
+pub type CurrentSettings = Arc<ArcSwap<Settings>>;
 
 pub struct Settings {
     pub config: AppConfig,
@@ -29,6 +36,7 @@ impl Settings {
             activity_timeout: config.activity_timeout,
             subscription_count: app.subscription_count,
             watchlists: app.watchlists,
+            sealer: Sealer::new(&app.secret, app.previous_secret.as_ref()),
         };
         Ok(Self {
             signer: Signer::of(&app),

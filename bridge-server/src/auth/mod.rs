@@ -7,7 +7,7 @@ mod request;
 mod signer;
 
 pub use endpoint::AuthEndpoint;
-pub use origin::{AllowedOrigin, Site, Viewer};
+pub use origin::{Site, Viewer};
 pub use query::SignedQuery;
 pub use request::{ApiRequest, bearer};
 pub use signer::{Grant, Proof, Signer};

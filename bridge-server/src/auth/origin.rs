@@ -4,27 +4,7 @@ use axum::http::HeaderMap;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-/// An entry of `allowed_origins`.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
-pub enum AllowedOrigin {
-    Any,
-    /// As a browser writes it in `Origin`.
-    Exactly(String),
-}
-
-impl TryFrom<String> for AllowedOrigin {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let is_origin = |url: &Url| url.has_host() && matches!(url.path(), "" | "/") && !text.contains('*');
-        match Url::parse(&text).ok().filter(is_origin) {
-            Some(url) => Ok(Self::Exactly(url[..url::Position::BeforePath].to_owned())),
-            None if text == "*" => Ok(Self::Any),
-            None => Err(format!("{text:?} is not an origin; write \"https://app.example.com\", or \"*\" alone")),
-        }
-    }
-}
+use crate::config::AllowedOrigin;
 
 /// Where a request came from, as far as an app is concerned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,4 +1,4 @@
-//! The members of one presence channel, in the order in which they joined.
+//! The members of one presence channel, or those who wait to join it, in the order in which they came.
 
 use rpds::{HashTrieMapSync, RedBlackTreeMapSync};
 
@@ -6,8 +6,8 @@ use crate::model::{Member, UserId};
 
 #[derive(Clone, Default)]
 pub struct Members {
-    by_rank: RedBlackTreeMapSync<u64, Member>,
-    ranks: HashTrieMapSync<UserId, u64>,
+    by_rank: RedBlackTreeMapSync<i64, Member>,
+    ranks: HashTrieMapSync<UserId, i64>,
 }
 
 impl Members {
@@ -25,8 +25,12 @@ impl Members {
 
     pub fn add(&mut self, member: Member) {
         let rank = self.by_rank.last().map_or(0, |(last, _)| last + 1);
-        self.ranks.insert_mut(member.id.clone(), rank);
-        self.by_rank.insert_mut(rank, member);
+        self.insert(rank, member);
+    }
+
+    pub fn add_first(&mut self, member: Member) {
+        let rank = self.by_rank.first().map_or(0, |(first, _)| first - 1);
+        self.insert(rank, member);
     }
 
     pub fn remove(&mut self, id: &UserId) {
@@ -34,5 +38,10 @@ impl Members {
             self.by_rank.remove_mut(rank);
         }
         self.ranks.remove_mut(id);
+    }
+
+    fn insert(&mut self, rank: i64, member: Member) {
+        self.ranks.insert_mut(member.id.clone(), rank);
+        self.by_rank.insert_mut(rank, member);
     }
 }

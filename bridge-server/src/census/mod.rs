@@ -3,12 +3,17 @@
 mod claims;
 mod members;
 
+use std::collections::HashSet;
+
 pub use claims::Claims;
 use members::Members;
 use rpds::HashTrieMapSync as Map;
 use tabwire_protocol::channel::ChannelName;
 
-use crate::model::{Claim, Info, Key, Member, NodeId, UserId};
+use crate::{
+    model::{Claim, Info, Key, Member, NodeId, Roster, UserId},
+    refusal::{Cause, Result},
+};
 
 /// Pusher's cap on a presence channel, and the size of a large one's sample.
 pub const MAX_MEMBERS: usize = 100;
@@ -18,6 +23,8 @@ pub const MAX_MEMBERS: usize = 100;
 pub struct Census {
     tallies: Map<Key, Tally>,
     rosters: Map<ChannelName, Members>,
+    /// Those who wait to join, in the log's order, which decides who gets the last places.
+    queues: Map<ChannelName, Members>,
     occupied: usize,
 }
 
@@ -63,6 +70,38 @@ impl Census {
 
     pub fn member(&self, channel: &ChannelName, id: &UserId) -> Option<Member> {
         self.rosters.get(channel)?.get(id).cloned()
+    }
+
+    /// What a member is told on joining.
+    pub fn roster(&self, channel: &ChannelName, me: Member) -> Roster {
+        // The joiner's own claim is not in the census yet, unless another of its tabs is here.
+        let known = self.member(channel, &me.id);
+        let count = self.member_count(channel) + usize::from(known.is_none());
+        let me = known.unwrap_or(me);
+        let others = self.members(channel).filter(|other| other.id != me.id);
+        let sample = if channel.is_large() { MAX_MEMBERS - 1 } else { usize::MAX };
+        let members = others.take(sample).chain([me.clone()]).collect();
+        Roster { me, members, count }
+    }
+
+    /// Refuses a user if the channel's places are taken: by its members, by those who are ahead in its queue, and by
+    /// this node's `own` members whose claims are still on their way through the log.
+    pub fn check_room(&self, channel: &ChannelName, user: &UserId, own: &Claims) -> Result<()> {
+        if channel.is_large() {
+            return Ok(());
+        }
+        let members = self.rosters.get(channel).into_iter().flat_map(Members::iter).map(|member| &member.id);
+        let mut taken: HashSet<&UserId> = members.chain(own.members(channel)).collect();
+        if taken.contains(user) {
+            return Ok(());
+        }
+        let queue = self.queues.get(channel).into_iter().flat_map(Members::iter).map(|waiting| &waiting.id);
+        taken.extend(queue.take_while(|id| *id != user).take(MAX_MEMBERS));
+        if taken.len() < MAX_MEMBERS {
+            return Ok(());
+        }
+        let advice = "presence-large- channels have none";
+        Err(Cause::Forbidden.because(format!("{channel} is at its limit of {MAX_MEMBERS} members; {advice}")))
     }
 
     /// Everything that some node claims.
@@ -123,9 +162,24 @@ impl Census {
             Key::Member(channel, id) | Key::UpstreamMember(channel, id) => {
                 alters_roster = self.update_roster(channel, id, &info);
             }
+            Key::Joining(channel, id) if before == 0 || after == 0 => self.update_queue(channel, id, after > 0),
             _ => {}
         }
         Some(Change { key, info, before, after, alters_roster })
+    }
+
+    fn update_queue(&mut self, channel: &ChannelName, id: &UserId, is_waiting: bool) {
+        let mut queue = self.queues.get(channel).cloned().unwrap_or_default();
+        let user = Member { id: id.clone(), info: None };
+        if !is_waiting {
+            queue.remove(id);
+        } else if self.member(channel, id).is_some() {
+            // A member's new tab keeps the place, even if the old tab leaves first.
+            queue.add_first(user);
+        } else {
+            queue.add(user);
+        }
+        store(&mut self.queues, channel, queue);
     }
 
     /// Returns whether the roster changed.
@@ -141,12 +195,16 @@ impl Census {
         } else {
             roster.remove(id);
         }
-        if roster.count() == 0 {
-            self.rosters.remove_mut(channel);
-        } else {
-            self.rosters.insert_mut(channel.clone(), roster);
-        }
+        store(&mut self.rosters, channel, roster);
         true
+    }
+}
+
+fn store(lists: &mut Map<ChannelName, Members>, channel: &ChannelName, list: Members) {
+    if list.count() == 0 {
+        lists.remove_mut(channel);
+    } else {
+        lists.insert_mut(channel.clone(), list);
     }
 }
 

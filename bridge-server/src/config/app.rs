@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use url::Url;
 
 use super::{Config, Limits};
-use crate::{auth::AllowedOrigin, json::text_or_number, secret::Secret};
+use crate::{json::text_or_number, secret::Secret};
 
 /// `id`, `key` and `secret` default to empty only so that the environment can supply them.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -38,6 +38,28 @@ pub struct Upstream {
     pub api_url: Option<Url>,
     /// The `Origin` header, for a service that keeps a list of them.
     pub origin: Option<String>,
+}
+
+/// An entry of `allowed_origins`.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum AllowedOrigin {
+    Any,
+    /// As a browser writes it in `Origin`.
+    Exactly(String),
+}
+
+impl TryFrom<String> for AllowedOrigin {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let is_origin = |url: &Url| url.has_host() && matches!(url.path(), "" | "/") && !text.contains('*');
+        match Url::parse(&text).ok().filter(is_origin) {
+            Some(url) => Ok(Self::Exactly(url[..url::Position::BeforePath].to_owned())),
+            None if text == "*" => Ok(Self::Any),
+            None => Err(format!("{text:?} is not an origin; write \"https://app.example.com\", or \"*\" alone")),
+        }
+    }
 }
 
 impl AppConfig {

@@ -7,7 +7,7 @@ mod limits;
 
 use std::path::PathBuf;
 
-pub use app::{AppConfig, Upstream};
+pub use app::{AllowedOrigin, AppConfig, Upstream};
 pub use history::Retention;
 pub use limits::Limits;
 

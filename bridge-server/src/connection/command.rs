@@ -85,7 +85,7 @@ impl Command {
         }
     }
 
-    /// The JSON that says who the client claims to be.
+    /// The JSON that says who the client says it is.
     pub fn identity(&self) -> Option<&str> {
         match self {
             Self::Subscribe(subscribe) => subscribe.proof.channel_data.as_deref(),

@@ -4,12 +4,8 @@ use std::{collections::HashMap, time::Instant};
 
 use tabwire_protocol::link::StreamId;
 
-use super::{Connection, Rate};
-use crate::{
-    config::Limits,
-    model::Token,
-    refusal::{Cause, Result},
-};
+use super::Rate;
+use crate::{model::Token, refusal::Result};
 
 pub struct Link {
     pub token: Token,
@@ -30,6 +26,22 @@ impl Link {
         Self { token, attaching: HashMap::new(), gathering: 0, posts: Rate::default() }
     }
 
+    pub(super) fn is_attaching(&self, id: StreamId) -> bool {
+        self.attaching.contains_key(&id)
+    }
+
+    pub(super) fn attaching_streams(&self) -> usize {
+        self.attaching.len()
+    }
+
+    pub(super) fn attaching_channels(&self) -> usize {
+        self.attaching.values().map(|attaching| attaching.channels).sum()
+    }
+
+    pub(super) fn begin_attach(&mut self, id: StreamId, channels: usize) {
+        self.attaching.insert(id, Attaching { channels, is_wanted: true });
+    }
+
     /// A stream that is still being authorised keeps its place until that is over, since the work goes on.
     pub fn cancel(&mut self, id: StreamId) {
         if let Some(attaching) = self.attaching.get_mut(&id) {
@@ -37,31 +49,12 @@ impl Link {
         }
     }
 
-    /// Ends what [`Connection::reserve`] began. Returns whether the stream is still wanted.
+    /// Ends what [`super::Connection::reserve`] began. Returns whether the stream is still wanted.
     pub fn release(&mut self, id: StreamId) -> bool {
         self.attaching.remove(&id).is_some_and(|attaching| attaching.is_wanted)
     }
 
     pub fn throttle(&mut self, per_second: u32, now: Instant) -> Result<()> {
         self.posts.take(per_second, "requests (limits.posts_per_second)", now)
-    }
-}
-
-impl Connection {
-    /// Takes a stream's number on a link, for as long as the stream is being authorised.
-    pub fn reserve(&mut self, id: StreamId, channels: usize, limits: &Limits) -> Result<()> {
-        let is_open = self.stream(id).is_some();
-        let link = self.link.as_mut().expect("only a link is attached to");
-        if is_open || link.attaching.contains_key(&id) {
-            return Err(Cause::BadRequest.because(format!("stream {id} is already attached")));
-        }
-        let most = limits.streams_per_link;
-        if self.streams.len() + link.attaching.len() >= most {
-            return Err(Cause::RateLimited.because(format!("the link is at limits.streams_per_link, {most}")));
-        }
-        let reserved: usize = link.attaching.values().map(|attaching| attaching.channels).sum();
-        self.budget.check_subscriptions(reserved + channels, limits)?;
-        link.attaching.insert(id, Attaching { channels, is_wanted: true });
-        Ok(())
     }
 }

@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
 
 use crate::{
-    model::SocketId,
+    model::{EventId, Scope, Sealer, SocketId},
     refusal::{Cause, Result},
     transport::Format,
 };
@@ -15,12 +15,21 @@ const MAX_FORMER_SOCKETS: usize = 16;
 const POLYFILL_CURSORS: [&str; 2] = ["lasteventid", "evslasteventid"];
 
 /// Where a subscriber asks to start.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Resume {
     #[default]
     Fresh,
-    After(Cursor),
-    /// It has a cursor that cannot be placed, so it may have missed anything.
+    After(EventId),
+    /// It has an id that cannot be read, so it may have missed anything.
+    Lost,
+}
+
+/// Where a subscriber does start, on one channel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    Fresh,
+    After(u64),
+    /// At the head, after a gap.
     Lost,
 }
 
@@ -32,16 +41,40 @@ impl Resume {
         }
     }
 
-    /// Loses a cursor that is no place in the history that ends at `head`.
-    pub fn within(self, head: Cursor) -> Self {
+    /// Its id, if that is a place in the history that ends at `head`.
+    pub fn within(&self, head: Cursor) -> Option<&EventId> {
         match self {
-            Self::After(cursor) if cursor.epoch != head.epoch || cursor.seq > head.seq => Self::Lost,
-            _ => self,
+            Self::After(id) if id.cursor.epoch == head.epoch && id.cursor.seq <= head.seq => Some(id),
+            _ => None,
+        }
+    }
+
+    /// A channel that is not public is replayed only from an id that is sealed for it, or for a `set` that holds it.
+    pub fn start(&self, channel: &ChannelName, set: Option<&Scope>, head: Cursor, sealer: &Sealer) -> Start {
+        let opens = |id: &&EventId| {
+            let Some(own) = Scope::of(channel) else { return true };
+            [&own, &Scope::App].into_iter().chain(set).any(|scope| sealer.has_sealed(id, scope))
+        };
+        match self.within(head).filter(opens) {
+            Some(id) => Start::After(id.cursor.seq),
+            None if *self == Self::Fresh => Start::Fresh,
+            None => Start::Lost,
         }
     }
 
     fn or(self, other: Self) -> Self {
         if self == Self::Fresh { other } else { self }
+    }
+}
+
+impl Start {
+    /// The seq after which it is sent the channel's events.
+    pub fn position(self, head: Cursor) -> u64 {
+        if let Self::After(seq) = self { seq } else { head.seq }
+    }
+
+    pub fn needs_cached(self, channel: &ChannelName) -> bool {
+        channel.is_cached() && !matches!(self, Self::After(_))
     }
 }
 

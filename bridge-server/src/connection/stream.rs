@@ -1,12 +1,13 @@
 //! A stream is what one client sees: a WebSocket, a direct event stream, or one of the streams on a link.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use tabwire_protocol::{channel::ChannelName, link::StreamId};
+use tabwire_protocol::{channel::ChannelName, cursor::Cursor, link::StreamId};
 
 use super::Rate;
 use crate::{
-    model::{Event, Message, SocketId, Token, User, UserId},
+    hub::{Generation, Places, REJOIN_SECONDS},
+    model::{Event, Fingerprint, Message, Scope, SocketId, Token, User, UserId},
     refusal::{Cause, Result},
     transport::Format,
 };
@@ -18,8 +19,12 @@ pub struct Stream {
     pub id: StreamId,
     pub socket: SocketId,
     pub token: Token,
+    /// The hub's, from before anything was signed for its socket id.
+    pub generation: Generation,
     pub format: Format,
     pub subscriptions: Vec<Subscription>,
+    /// What its ids are sealed for, each with the first seq at which it is known to have been allowed in.
+    admissions: Vec<(Scope, u64)>,
     /// It is catching up, and its live messages are held.
     pub(super) is_behind: bool,
     /// Its reader's cursor will be out of date when it has caught up.
@@ -40,12 +45,34 @@ struct Details {
     former: Vec<SocketId>,
     client_events: Rate,
     requests: Rate,
+    /// A WebSocket's.
+    fingerprint: Option<Fingerprint>,
+    /// Where the WebSocket that it follows on from left off, and until when that counts.
+    places: Option<(Places, Instant)>,
 }
 
 impl Stream {
-    pub fn new(id: StreamId, socket: SocketId, token: Token, format: Format, former: Vec<SocketId>) -> Self {
+    pub fn new(
+        id: StreamId,
+        socket: SocketId,
+        token: Token,
+        generation: Generation,
+        format: Format,
+        former: Vec<SocketId>,
+    ) -> Self {
         let details = (!former.is_empty()).then(|| Box::new(Details { former, ..Details::default() }));
-        Self { id, socket, token, format, subscriptions: Vec::new(), is_behind: false, needs_heartbeat: false, details }
+        Self {
+            id,
+            socket,
+            token,
+            generation,
+            format,
+            subscriptions: Vec::new(),
+            admissions: Vec::new(),
+            is_behind: false,
+            needs_heartbeat: false,
+            details,
+        }
     }
 
     pub fn subscription(&self, channel: &ChannelName) -> Option<&Subscription> {
@@ -54,6 +81,53 @@ impl Stream {
 
     pub fn channels(&self) -> impl Iterator<Item = &ChannelName> {
         self.subscriptions.iter().map(|subscription| &subscription.channel)
+    }
+
+    pub fn unsubscribe(&mut self, channel: &ChannelName) -> Option<Subscription> {
+        let index = self.subscriptions.iter().position(|own| own.channel == *channel)?;
+        self.admissions.retain(|(scope, _)| !matches!(scope, Scope::Channel(own) if own == channel));
+        Some(self.subscriptions.remove(index))
+    }
+
+    /// Has its ids sealed for a scope from `since` on. A set is sealed from when all of its channels are.
+    pub fn admit(&mut self, scope: Scope, since: u64) {
+        match self.admissions.iter_mut().find(|(own, _)| *own == scope) {
+            Some((_, latest)) => *latest = since.max(*latest),
+            None => {
+                self.admissions.reserve_exact(1);
+                self.admissions.push((scope, since));
+            }
+        }
+    }
+
+    /// What its id at this seq is sealed for. A replay of its public channels may pass seqs that are before an admission.
+    pub fn scopes_at(&self, seq: u64) -> impl Iterator<Item = &Scope> {
+        self.admissions.iter().filter(move |(_, since)| *since <= seq).map(|(scope, _)| scope)
+    }
+
+    /// The history is a new one, whose seqs say nothing about when it was admitted.
+    pub(super) fn enter_epoch(&mut self) {
+        self.admissions.iter_mut().for_each(|(_, since)| *since = 0);
+        self.needs_heartbeat = true;
+    }
+
+    /// Only a WebSocket has one. Other clients keep their own cursors.
+    pub fn fingerprint(&self) -> Option<Fingerprint> {
+        self.details.as_ref()?.fingerprint
+    }
+
+    pub fn set_fingerprint(&mut self, fingerprint: Fingerprint) {
+        self.details.get_or_insert_default().fingerprint = Some(fingerprint);
+    }
+
+    pub fn follow_on(&mut self, places: Places, now: Instant) {
+        self.details.get_or_insert_default().places = Some((places, now + Duration::from_secs(REJOIN_SECONDS)));
+    }
+
+    /// Where the WebSocket that it follows on from left a channel. `Some(None)` is a place that is not known.
+    pub fn take_place(&mut self, channel: &ChannelName, now: Instant) -> Option<Option<Cursor>> {
+        let (places, deadline) = self.details.as_mut()?.places.as_mut()?;
+        places.take(channel).map(|cursor| cursor.filter(|_| now <= *deadline))
     }
 
     pub fn user(&self) -> Option<&User> {

@@ -35,6 +35,7 @@ pub fn router(bridge: Arc<Bridge>) -> Router {
         .route("/apps/{id}/events", post(api::events::publish))
         .route("/apps/{id}/batch_events", post(api::events::publish_batch))
         .route("/apps/{id}/cursor", get(api::events::cursor))
+        .route("/apps/{id}/reauthorize", post(api::channels::reauthorize))
         .route("/apps/{id}/users/{user}/terminate_connections", post(api::users::terminate))
         // Pusher's Python SDK leaves out the app's prefix.
         .route("/users/{user}/terminate_connections", post(api::users::terminate))

@@ -12,7 +12,7 @@ use axum::{
 };
 use tabwire_protocol::link;
 
-use super::{read_body, status, takeover::Takeover, visit::Visit};
+use super::{SharedConnection, read_body, status, takeover::Takeover, visit::Visit};
 use crate::{
     app::{Action, Post},
     bridge::Bridge,
@@ -31,17 +31,20 @@ const UNBUFFERED: [(&str, &str); 3] = [
 pub async fn open(
     State(bridge): State<Arc<Bridge>>,
     Extension(Visit { app, viewer }): Extension<Visit>,
+    shared: Option<Extension<SharedConnection>>,
     RawQuery(query): RawQuery,
     headers: HeaderMap,
 ) -> Response {
     let text = |name| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
+    let budget = app.opener.budget(shared.map(|Extension(SharedConnection(number))| number));
     let opened = async {
         if bridge.config().link && text("accept").is_some_and(|accept| link::is_offered(&accept)) {
             let heartbeat = app.settings().rules.heartbeat_seconds;
             let headers = [(link::HEADER, link::VERSION.to_string()), (link::HEARTBEAT_HEADER, heartbeat.to_string())];
-            return Ok((headers, event_stream(app.open_link()?)).into_response());
+            return Ok((headers, event_stream(app.opener.link(budget)?)).into_response());
         }
-        app.open_stream(&query.unwrap_or_default(), text("last-event-id").as_deref(), &viewer).await.map(event_stream)
+        let query = query.unwrap_or_default();
+        app.opener.stream(&query, text("last-event-id").as_deref(), &viewer, budget).await.map(event_stream)
     };
     opened.await.unwrap_or_else(|refusal| refusal_response(&refusal))
 }
@@ -60,7 +63,7 @@ pub fn action(action: Action) -> MethodRouter<Arc<Bridge>> {
     post(async move |Extension(Visit { app, viewer }): Extension<Visit>, body: Body| {
         let body = String::from_utf8(read_body(body, &app.settings().limits).await?.into());
         let body = body.map_err(|_| Cause::BadRequest.because("the body is not UTF-8"))?;
-        Ok::<_, Refusal>(match app.post(Post { action, viewer, body }).await {
+        Ok::<_, Refusal>(match app.posts.clone().post(Post { action, viewer, body }).await {
             Ok(answer) => Json(answer).into_response(),
             // The app has recorded it, so the guard is not shown it.
             Err(refusal) => (status(refusal.cause.status()), Json(refusal)).into_response(),

@@ -11,7 +11,7 @@ use super::{Hub, SharedPage};
 use crate::{
     clock,
     log::{Log, Page, Range},
-    model::Message,
+    model::{Event, Message},
     refusal::Result,
     transport::{Packet, memory},
 };
@@ -54,7 +54,7 @@ impl History {
 
     /// The page moves past `range.after`. It may end before or after `range.until`.
     async fn read(&self, epoch: u32, range: &Range) -> Result<Arc<SharedPage>> {
-        if let Some(page) = self.hub.state.lock().sequencer.recent.read(range) {
+        if let Some(page) = self.hub.sequencer.lock().recent.read(range) {
             return Ok(Arc::new(page));
         }
         let key = (epoch, range.after, range.channels.clone());
@@ -75,7 +75,7 @@ impl History {
     async fn cached(&self, channel: &ChannelName) -> Result<(u64, Arc<Packet>)> {
         let _reader = self.readers.acquire().await;
         if let Some(cached) = self.log.cached(channel).await? {
-            return Ok((cached.seq, Packet::new(Message::Event { event: cached.event, cursor: None })));
+            return Ok((cached.seq, Packet::new(Message::Event { event: cached.event, id: None })));
         }
         let sequence = clock::now().as_micros() as u64;
         self.hub.notify(&Notice { sequence, channel: channel.to_string(), kind: Kind::CacheMiss });
@@ -90,7 +90,7 @@ impl History {
     }
 
     fn replay_bytes(&self) -> usize {
-        self.hub.state.lock().sequencer.rules.replay_bytes()
+        self.hub.sequencer.lock().rules.replay_bytes()
     }
 
     async fn read_storage(&self, epoch: u32, range: Range) -> Result<Arc<SharedPage>> {
@@ -99,7 +99,11 @@ impl History {
             tokio::time::sleep(MEMORY_POLL).await;
         }
         let Page { gaps, events, through } = self.log.read(range).await?;
-        let share = |(seq, event)| (seq, Packet::new(Message::Event { event, cursor: Some(Cursor { epoch, seq }) }));
+        let sealer = self.hub.sequencer.lock().rules.sealer;
+        let share = |(seq, event): (u64, Event)| {
+            let id = Some(sealer.id_on(Cursor { epoch, seq }, &event.channel));
+            (seq, Packet::new(Message::Event { event, id }))
+        };
         Ok(Arc::new(SharedPage { gaps, events: events.into_iter().map(share).collect(), through }))
     }
 }

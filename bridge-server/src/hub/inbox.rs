@@ -3,7 +3,7 @@
 use std::{mem, sync::Arc};
 
 use parking_lot::Mutex;
-use tabwire_protocol::cursor::Cursor;
+use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
 use tokio::sync::Notify;
 
 use crate::{model::UserId, transport::Packet};
@@ -20,6 +20,8 @@ pub enum Update {
         /// Whether to end the user's presence members too, and not only the streams that are signed in.
         with_members: bool,
     },
+    /// The subscribers of these channels must be authorised again.
+    Reauthorize(Vec<ChannelName>),
     /// The log goes on from here, and the records in between were not seen.
     Reset(Cursor),
 }

@@ -3,9 +3,11 @@
 //! It knows no connection. Shards tell it what they hold; it claims that in the log, and changes the census only when
 //! the log brings the claim back. So a single node and a cluster run the same code.
 
+mod bookmarks;
 mod history;
 mod inbox;
 mod recent;
+mod revocations;
 mod rules;
 mod sequencer;
 
@@ -15,10 +17,12 @@ use std::{
 };
 
 use async_trait::async_trait;
+pub use bookmarks::{Places, REJOIN_SECONDS};
 pub use history::{History, Step};
 pub use inbox::{Inbox, Update};
 use parking_lot::{Mutex, MutexGuard};
 pub use recent::SharedPage;
+pub use revocations::Generation;
 pub use rules::Rules;
 use sequencer::{Effect, Sequencer};
 use tabwire_outbox::Notice;
@@ -27,20 +31,16 @@ use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
 use crate::{
     census::{Census, Change, Claims},
     log::Follower,
-    model::{Claim, Info, Key, NodeId, Record, Signal},
+    model::{Claim, Fingerprint, Info, Key, NodeId, Record, Signal},
 };
 
-/// Locks are taken in this order: a shard's, `claims`, the log's own, `state`, an inbox's.
+/// Locks are taken in this order: a shard's, `claims`, the log's own, `sequencer`, `observers`, an inbox's.
 pub struct Hub {
-    state: Mutex<State>,
+    sequencer: Mutex<Sequencer>,
+    observers: Mutex<Vec<Observer>>,
     claims: Mutex<Claims>,
     inboxes: Vec<Arc<Inbox>>,
     claim_in_log: OnceLock<Box<dyn Fn(Claim) + Send + Sync>>,
-}
-
-struct State {
-    sequencer: Sequencer,
-    observers: Vec<Observer>,
 }
 
 type Observer = Box<dyn Fn(Observation) + Send + Sync>;
@@ -60,10 +60,17 @@ pub struct ClaimsGuard<'a> {
     claims: MutexGuard<'a, Claims>,
 }
 
+/// Claims that last until it is dropped. They stand in for a subscriber who is about to join.
+pub struct Reservation {
+    hub: Arc<Hub>,
+    keys: Vec<Key>,
+}
+
 impl Hub {
     pub fn new(node: NodeId, rules: Rules, shards: usize) -> Arc<Self> {
         Arc::new(Self {
-            state: Mutex::new(State { sequencer: Sequencer::new(rules), observers: Vec::new() }),
+            sequencer: Mutex::new(Sequencer::new(rules)),
+            observers: Mutex::default(),
             claims: Mutex::new(Claims::new(node)),
             inboxes: (0..shards).map(|_| Arc::default()).collect(),
             claim_in_log: OnceLock::new(),
@@ -76,7 +83,7 @@ impl Hub {
     }
 
     pub fn set_rules(&self, rules: Rules) {
-        self.state.lock().sequencer.rules = rules;
+        self.sequencer.lock().rules = rules;
     }
 
     pub fn inboxes(&self) -> &[Arc<Inbox>] {
@@ -85,28 +92,48 @@ impl Hub {
 
     /// The last stored record. None until the log has been opened.
     pub fn head(&self) -> Option<Cursor> {
-        self.state.lock().sequencer.head()
+        self.sequencer.lock().head()
     }
 
     /// A snapshot.
     pub fn census(&self) -> Census {
-        self.state.lock().sequencer.census().clone()
+        self.sequencer.lock().census().clone()
     }
 
     /// Empties an inbox, and gives the census as those updates leave it.
     pub fn take_with_census(&self, inbox: &Inbox) -> (Vec<Update>, Census) {
-        let state = self.state.lock();
-        (inbox.take(), state.sequencer.census().clone())
+        let sequencer = self.sequencer.lock();
+        (inbox.take(), sequencer.census().clone())
     }
 
     /// How many events each channel has had in about the last minute.
     pub fn activity(&self) -> HashMap<ChannelName, u32> {
-        self.state.lock().sequencer.activity()
+        self.sequencer.lock().activity()
+    }
+
+    /// To be read before a socket id is given out to be signed.
+    pub fn generation(&self) -> Generation {
+        self.sequencer.lock().revocations.generation()
+    }
+
+    /// Whether the channel has been reauthorised since `generation`.
+    pub fn outdates(&self, generation: Generation, channel: &ChannelName) -> bool {
+        self.sequencer.lock().revocations.outdates(generation, channel)
+    }
+
+    /// Whether WebSockets that were told to reconnect may still be on their way back: to this channel, or to any.
+    pub fn expects_returns(&self, channel: Option<&ChannelName>) -> bool {
+        self.sequencer.lock().expects_returns(channel)
+    }
+
+    /// Where the client left its channels, if one of its WebSockets was told to reconnect and has not come back.
+    pub fn places(&self, client: Fingerprint) -> Option<Places> {
+        self.sequencer.lock().bookmarks.places(client)
     }
 
     /// The observer is called in the log's order, under the hub's lock, so it must not call the hub.
     pub fn observe(&self, observer: impl Fn(Observation) + Send + Sync + 'static) {
-        self.state.lock().observers.push(Box::new(observer));
+        self.observers.lock().push(Box::new(observer));
     }
 
     pub fn claims(&self) -> ClaimsGuard<'_> {
@@ -128,13 +155,14 @@ impl Hub {
     }
 
     fn notify(&self, notice: &Notice) {
-        self.state.lock().observers.iter().for_each(|observe| observe(Observation::Notice(notice)));
+        self.observers.lock().iter().for_each(|observe| observe(Observation::Notice(notice)));
     }
 
     /// Effects leave under the lock, so that shards and observers see them in the log's order.
     fn advance(&self, step: impl FnOnce(&mut Sequencer)) {
-        let State { sequencer, observers } = &mut *self.state.lock();
-        step(sequencer);
+        let mut sequencer = self.sequencer.lock();
+        step(&mut sequencer);
+        let observers = self.observers.lock();
         let mut updates = Vec::new();
         let tell = |observation: Observation| observers.iter().for_each(|observe| observe(observation));
         for effect in &sequencer.effects() {
@@ -166,6 +194,23 @@ impl Follower for Hub {
         for inbox in &self.inboxes {
             inbox.room().await;
         }
+    }
+}
+
+impl Reservation {
+    pub fn new(hub: Arc<Hub>) -> Self {
+        Self { hub, keys: Vec::new() }
+    }
+
+    pub fn hold(&mut self, key: Key, info: Info) {
+        self.hub.hold(key.clone(), info);
+        self.keys.push(key);
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.keys.drain(..).for_each(|key| self.hub.release(key));
     }
 }
 

@@ -20,6 +20,8 @@ use crate::{
 /// Enough for the streams of a cut network or a restarted proxy, which come back within seconds.
 const MAX_SECONDS: u32 = 120;
 const MAX_BYTES: u64 = 8 << 20;
+/// About what each record and each channel costs beside the events' own bytes. For small events that is most of it.
+const OVERHEAD: u64 = 256;
 
 /// A page of the history whose events any number of connections can queue.
 #[derive(Default)]
@@ -80,9 +82,13 @@ impl Recent {
         }
 
         // When the node is short of memory, a new event only takes the place of old ones.
-        let is_short = memory::used() > rules.limits.buffer_bytes / 4;
-        let most = if is_short { self.bytes - u64::from(size) } else { MAX_BYTES };
-        self.keep_at_most(most.min(rules.retention.bytes));
+        if memory::used() > rules.limits.buffer_bytes / 4 {
+            self.keep_at_most(self.bytes - u64::from(size));
+        }
+        self.keep_at_most(rules.retention.bytes);
+        while self.bytes + OVERHEAD * (self.records.len() + self.channels.len()) as u64 > MAX_BYTES {
+            self.forget_oldest();
+        }
     }
 
     /// To be called once a second.
@@ -156,23 +162,22 @@ mod tests {
     use tabwire_protocol::cursor::Cursor;
 
     use super::*;
-    use crate::{
-        config::Retention,
-        model::{Event, Message},
-    };
-
-    const RETENTION: Retention = Retention { events: 4, seconds: 3, bytes: 1000 };
+    use crate::model::{Event, Message};
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
         fn it_answers_with_every_event_of_a_range_or_not_at_all(steps in vec((0..12u8, "[abc]"), 1..60)) {
-            let rules = Rules { retention: RETENTION, ..Rules::default() };
+            let mut rules = Rules::default();
+            rules.retention.events = 4;
+            rules.retention.seconds = 3;
+            rules.retention.bytes = 1000;
             let wanted: Vec<ChannelName> = vec!["a".parse().unwrap(), "b".parse().unwrap()];
             let mut recent = Recent::default();
             // The seqs of the wanted channels' events, and of their last gap.
-            let (mut events, mut gap) = (Vec::new(), 0);
+            let mut events = Vec::new();
+            let mut gap = 0;
             let until = steps.len() as u64;
             for (seq, (step, name)) in (1..).zip(steps) {
                 let channel: ChannelName = name.parse().unwrap();
@@ -184,7 +189,7 @@ mod tests {
                     Message::Gap(vec![channel.clone()])
                 } else {
                     events.extend(wanted.contains(&channel).then_some(seq));
-                    Message::Event { event: Event::new(channel.clone(), "e", ""), cursor: Some(Cursor { epoch: 1, seq }) }
+                    Message::Event { event: Event::new(channel.clone(), "e", ""), id: Some(Cursor { epoch: 1, seq }.into()) }
                 };
                 recent.push(seq, channel, &Packet::new(message), &rules);
             }

@@ -1,6 +1,9 @@
 //! The settings of an app that the hub and its shards act on.
 
-use crate::config::{Limits, Retention};
+use crate::{
+    config::{Limits, Retention},
+    model::Sealer,
+};
 
 const MAX_PAGE_BYTES: usize = 128 << 10;
 
@@ -12,6 +15,7 @@ pub struct Rules {
     pub activity_timeout: u64,
     pub subscription_count: bool,
     pub watchlists: bool,
+    pub sealer: Sealer,
 }
 
 impl Rules {

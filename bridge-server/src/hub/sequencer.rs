@@ -9,7 +9,12 @@ use indexmap::IndexMap;
 use tabwire_outbox::{Kind, Notice};
 use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
 
-use super::{Rules, Update, recent::Recent};
+use super::{
+    Rules, Update,
+    bookmarks::{Bookmarks, REJOIN_SECONDS},
+    recent::Recent,
+    revocations::Revocations,
+};
 use crate::{
     census::{Census, Change, MAX_MEMBERS},
     model::{Claim, Entry, Event, Key, Member, Message, NodeId, Record, Signal, Stored, UserId},
@@ -34,6 +39,10 @@ pub enum Effect {
 pub struct Sequencer {
     pub rules: Rules,
     pub recent: Recent,
+    pub revocations: Revocations,
+    pub bookmarks: Bookmarks,
+    /// The second of the latest reauthorisation or bookmark.
+    revoked_at: Option<u64>,
     head: Option<Cursor>,
     /// That of the record being applied.
     stamp: u64,
@@ -68,6 +77,12 @@ impl Sequencer {
         sums
     }
 
+    /// Whether WebSockets that were told to reconnect may still be on their way back: to this channel, or to any.
+    pub fn expects_returns(&self, channel: Option<&ChannelName>) -> bool {
+        let second = channel.map_or(self.revoked_at, |channel| self.revocations.latest_second(channel));
+        second.is_some_and(|second| self.seconds <= second + REJOIN_SECONDS)
+    }
+
     pub fn effects(&mut self) -> Vec<Effect> {
         mem::take(&mut self.effects)
     }
@@ -86,6 +101,12 @@ impl Sequencer {
                 match &signal {
                     Signal::ClientEvent(event) => self.apply_client_event(event.clone()),
                     Signal::Terminate(user) => self.terminate(user),
+                    Signal::Reauthorize(channels) => self.reauthorize(channels),
+                    Signal::Bookmark(bookmark) => {
+                        self.revoked_at = Some(self.seconds);
+                        self.bookmarks.add(bookmark, self.seconds);
+                    }
+                    Signal::Returned(client) => self.bookmarks.returned(*client),
                     _ => {}
                 }
                 self.effects.push(Effect::Signal(signal));
@@ -112,6 +133,7 @@ impl Sequencer {
     pub fn tick(&mut self) {
         self.seconds += 1;
         self.recent.tick(&self.rules);
+        self.bookmarks.expire(self.seconds);
         for (channel, changes) in mem::take(&mut self.unsent_members) {
             let added = changes.values().flatten().take(MAX_MEMBERS).cloned().collect();
             let left = changes.iter().filter(|(_, member)| member.is_none());
@@ -132,12 +154,12 @@ impl Sequencer {
     fn apply_stored(&mut self, seq: u64, stored: Stored) {
         let Some(head) = &mut self.head else { return };
         head.seq = seq;
-        let cursor = Some(*head);
+        let cursor = *head;
         let channel = stored.channel().clone();
         let packet = Packet::new(match stored {
             Stored::Event(event) => {
                 self.count_event(&channel);
-                Message::Event { event, cursor }
+                Message::Event { event, id: Some(self.rules.sealer.id_on(cursor, &channel)) }
             }
             Stored::Gap(channel) => Message::Gap(vec![channel]),
         });
@@ -156,13 +178,19 @@ impl Sequencer {
             self.notice(&event.channel, kind);
         }
         self.count_event(&event.channel);
-        self.broadcast(Message::Event { event, cursor: None });
+        self.broadcast(Message::Event { event, id: None });
     }
 
     /// Pusher ends the connections that are signed in. Reverb has no sign-in, and ends presence members.
     fn terminate(&mut self, user: &UserId) {
         let with_members = !self.census.is_online(user);
         self.effects.push(Effect::Update(Update::Terminate { user: user.clone(), with_members }));
+    }
+
+    fn reauthorize(&mut self, channels: &[ChannelName]) {
+        self.revoked_at = Some(self.seconds);
+        self.revocations.add(channels, self.seconds);
+        self.effects.push(Effect::Update(Update::Reauthorize(channels.to_vec())));
     }
 
     fn count_event(&mut self, channel: &ChannelName) {

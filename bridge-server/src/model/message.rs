@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
+use tabwire_protocol::channel::ChannelName;
 
-use super::{Event, Member, SocketId, Token, UserId};
+use super::{Event, EventId, Member, SocketId, Token, UserId};
 use crate::refusal::Refusal;
 
 /// Error and close codes. pusher-js stays away after a close in 4000-4099, waits a second after 4100-4199 and below
@@ -21,6 +21,7 @@ pub mod code {
     pub const NO_PROTOCOL: u16 = 4008;
     pub const UNAUTHORIZED: u16 = 4009;
     pub const OVER_CAPACITY: u16 = 4100;
+    pub const RECONNECT: u16 = 4200;
     pub const NO_PONG: u16 = 4201;
     pub const RATE_LIMITED: u16 = 4301;
     pub const WATCHLIST_TOO_LONG: u16 = 4302;
@@ -33,13 +34,13 @@ pub enum Message {
         token: Token,
         channels: Vec<ChannelName>,
         activity_timeout: u64,
-        cursor: Cursor,
+        id: EventId,
     },
     Subscribed {
         channel: ChannelName,
         roster: Option<Roster>,
         /// Where the subscription starts, unless the subscriber must first be told of a gap or a cached event.
-        cursor: Option<Cursor>,
+        start: Option<EventId>,
     },
     SubscriptionRefused {
         /// As the client wrote it. None for a client that must not hear it on that channel.
@@ -48,7 +49,8 @@ pub enum Message {
     },
     Event {
         event: Event,
-        cursor: Option<Cursor>,
+        /// Sealed for the event's own channel. None for an event that is not in the history, or is sent out of order.
+        id: Option<EventId>,
     },
     Gap(Vec<ChannelName>),
     CacheMiss(ChannelName),
@@ -72,8 +74,8 @@ pub enum Message {
         message: String,
     },
     Pong,
-    /// The stream has been sent every event up to this cursor.
-    Heartbeat(Cursor),
+    /// The stream has been sent every event up to here.
+    Heartbeat(EventId),
     /// The stream's last message.
     Close {
         code: u16,
@@ -107,7 +109,7 @@ impl Message {
 
     /// Whether it is an event that the history can give again.
     pub fn is_stored_event(&self) -> bool {
-        matches!(self, Self::Event { cursor: Some(_), .. })
+        matches!(self, Self::Event { id: Some(_), .. })
     }
 
     /// About how many bytes it keeps alive.

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 use tabwire_protocol::channel::ChannelName;
 
-use super::{Event, Info, NodeId, UserId};
+use super::{Bookmark, Event, Fingerprint, Info, NodeId, UserId};
 
 pub struct Record {
     /// Microseconds since 1970. Unique, and rising among events and among signals.
@@ -54,8 +54,21 @@ pub enum Signal {
     /// `except` is its sender, or none if it came from a relay's upstream.
     ClientEvent(Event),
     Terminate(UserId),
+    /// The subscribers of these channels must be authorised again.
+    Reauthorize(Vec<ChannelName>),
+    /// A WebSocket is being told to reconnect, for that reason.
+    Bookmark(Bookmark),
+    /// Such a WebSocket has come back.
+    Returned(Fingerprint),
     /// This event is on its way through a relay's upstream, which will not say whom it excludes.
     Passing(Event),
+}
+
+impl Signal {
+    /// Whether it takes access away, so that even a node which skips part of the log must be given it.
+    pub fn must_reach_every_node(&self) -> bool {
+        matches!(self, Self::Terminate(_) | Self::Reauthorize(_))
+    }
 }
 
 /// How many of something one node holds now. It is absolute, so repeating it is harmless.
@@ -74,6 +87,8 @@ pub enum Key {
     Channel(ChannelName),
     /// One user's subscriptions to a presence channel.
     Member(ChannelName, UserId),
+    /// One user's requests that wait to join a presence channel.
+    Joining(ChannelName, UserId),
     /// Connections signed in as a user.
     User(UserId),
     /// Subscribers who wait for the relay to listen to a channel.

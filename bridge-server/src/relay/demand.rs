@@ -153,7 +153,8 @@ mod tests {
 
     #[test]
     fn a_channel_lingers_from_the_time_that_its_last_viewer_left() {
-        let (mut rig, start) = (Rig::new(10), Instant::now());
+        let mut rig = Rig::new(10);
+        let start = Instant::now();
         assert_eq!(rig.set(channel("a"), 1, start), "+a");
         assert_eq!(rig.set(channel("a"), 0, start), "");
         assert_eq!(rig.set(channel("a"), 1, start), "");
@@ -165,7 +166,8 @@ mod tests {
 
     #[test]
     fn at_the_limit_only_the_oldest_lingering_channel_makes_room() {
-        let (mut rig, start) = (Rig::new(2), Instant::now());
+        let mut rig = Rig::new(2);
+        let start = Instant::now();
         for (name, left) in [("b", start), ("a", start + MINUTE / 4)] {
             rig.set(channel(name), 1, start);
             rig.set(channel(name), 0, left);
@@ -177,9 +179,11 @@ mod tests {
 
     #[test]
     fn a_member_is_subscribed_from_waiting_until_leaving() {
-        let (mut rig, now) = (Rig::new(10), Instant::now());
+        let mut rig = Rig::new(10);
+        let now = Instant::now();
         let room: ChannelName = "presence-room".parse().unwrap();
-        let (waiting, member) = (Key::Wanted(room.clone(), Some("ada".into())), Key::Member(room, "ada".into()));
+        let waiting = Key::Wanted(room.clone(), Some("ada".into()));
+        let member = Key::Member(room, "ada".into());
         assert_eq!(rig.set(waiting.clone(), 1, now), "+presence-room");
         assert_eq!(rig.set(member.clone(), 1, now), "");
         assert_eq!(rig.set(waiting, 0, now), "");

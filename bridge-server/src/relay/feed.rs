@@ -171,7 +171,9 @@ mod tests {
         #[test]
         fn the_lead_may_leave_at_any_skew(data in vec(0..3u8, 1..30), turns in vec(0..3usize, 0..60)) {
             let events: Vec<Event> = data.iter().map(|n| Event::new("c".parse().unwrap(), "e", n.to_string())).collect();
-            let (mut feed, mut heard, mut taken) = (Feed::default(), [0; 3], Vec::new());
+            let mut feed = Feed::default();
+            let mut heard = [0; 3];
+            let mut taken = Vec::new();
             for serial in 0..3 {
                 feed.add(serial);
                 feed.subscribed(serial);

@@ -28,7 +28,7 @@ use waiters::Waiters;
 use crate::{
     auth::{Grant, Signer},
     config::{AppConfig, Config},
-    hub::{Hub, Observation},
+    hub::{Hub, Observation, Reservation},
     log::{Append, Log},
     model::{Key, Signal, Stored},
     publisher::Publisher,
@@ -57,12 +57,6 @@ pub struct Relay {
     waiters: Arc<Waiters>,
 }
 
-/// Keeps the relay on some channels until their subscriber is in the census itself.
-pub struct Interest {
-    hub: Arc<Hub>,
-    keys: Vec<Key>,
-}
-
 impl Relay {
     /// The upstream's sockets close when `tasks` end.
     pub fn start(
@@ -75,7 +69,8 @@ impl Relay {
         let upstream = app.upstream.as_ref().expect("only an app with an upstream has a relay");
         let signer = Arc::new(ArcSwap::from_pointee(Signer::of(app)));
         let api = upstream.api_url.as_ref().map(|url| UpstreamApi::new(url, &app.id, signer.clone())).transpose()?;
-        let (inbox, waiters) = (Arc::<Inbox>::default(), Arc::<Waiters>::default());
+        let inbox = Arc::<Inbox>::default();
+        let waiters = Arc::<Waiters>::default();
         follow(hub, inbox.clone(), waiters.clone());
         let (report_health, health) = watch::channel(Health::Connecting);
         let dialer = Dialer::new(upstream, app, signer.clone());
@@ -96,13 +91,12 @@ impl Relay {
         }
     }
 
-    /// Returns when the upstream is sending these channels, so that a new subscriber does not begin with a gap.
-    pub async fn listen(&self, grants: &[Grant]) -> Interest {
-        let mut interest = Interest { hub: self.hub.clone(), keys: Vec::new() };
+    /// Returns when the upstream is sending these channels, so that a new subscriber does not begin with a gap. The
+    /// reservation keeps the relay on them until the subscriber is in the census itself.
+    pub async fn listen(&self, grants: &[Grant], reservation: &mut Reservation) {
         for Grant { channel, member } in grants {
             let key = Key::Wanted(channel.clone(), member.as_ref().map(|member| member.id.clone()));
-            self.hub.hold(key.clone(), member.as_ref().and_then(|member| member.info.clone()));
-            interest.keys.push(key);
+            reservation.hold(key, member.as_ref().and_then(|member| member.info.clone()));
         }
         let relayed = async {
             for Grant { channel, .. } in grants {
@@ -117,7 +111,6 @@ impl Relay {
             _ = health.wait_for(|health| matches!(health, Health::Failing(_))) => {}
             () = tokio::time::sleep(PATIENCE) => {}
         }
-        interest
     }
 
     /// Passes a publish on. Its events enter the history when they come back.
@@ -132,12 +125,6 @@ impl Relay {
             }
         }
         api.post(route, body).await
-    }
-}
-
-impl Drop for Interest {
-    fn drop(&mut self) {
-        self.keys.drain(..).for_each(|key| self.hub.release(key));
     }
 }
 

@@ -109,7 +109,7 @@ impl Owner {
             reports.into_iter().for_each(|report| self.report(report));
             self.follow_demand(to_review);
             self.store().await;
-            self.claim();
+            self.update_claims();
         }
     }
 
@@ -128,7 +128,8 @@ impl Owner {
 
     /// Every node keeps track of the demand, since any may lead next.
     fn follow_demand(&mut self, to_review: HashSet<Subscription>) {
-        let (census, now) = (self.hub.census(), Instant::now());
+        let census = self.hub.census();
+        let now = Instant::now();
         let review = |subscription| self.demand.review(subscription, &census, now);
         let mut orders: Vec<Order> = to_review.into_iter().filter_map(review).collect();
         orders.extend(iter::from_fn(|| self.demand.expire(now)));
@@ -280,7 +281,7 @@ impl Owner {
     }
 
     /// Brings the claims up to date. Through an outage the last roster stands, and the next is compared with it.
-    fn claim(&mut self) {
+    fn update_claims(&mut self) {
         for name in mem::take(&mut self.changed) {
             let Some(Channel { feed, is_settled, claims }) = self.channels.get_mut(&name) else { continue };
             let members = feed.roster().into_iter().flatten();

@@ -59,7 +59,8 @@ impl<E: std::fmt::Display> From<E> for Fault {
 
 impl Dialer {
     pub fn new(upstream: &Upstream, app: &AppConfig, signer: CurrentSigner) -> Arc<Self> {
-        let (base, version) = (upstream.url.as_str().trim_end_matches('/'), env!("CARGO_PKG_VERSION"));
+        let base = upstream.url.as_str().trim_end_matches('/');
+        let version = env!("CARGO_PKG_VERSION");
         let url = format!("{base}/app/{}?protocol=7&client=tabwire&version={version}", app.key);
         Arc::new(Self { app_id: app.id.clone(), url, origin: upstream.origin.clone(), signer })
     }

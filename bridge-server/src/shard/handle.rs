@@ -9,14 +9,13 @@ use std::{
     time::Instant,
 };
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tabwire_protocol::link::StreamId;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::{Entry, Priority, Shard, Slot};
+use super::{Locked, Priority, Shard, Slot, connections::Entry};
 use crate::{
-    census::Census,
-    connection::{Connection, Link},
+    connection::Connection,
     hub::Rules,
     model::{SocketId, Token},
     refusal::Result,
@@ -38,22 +37,12 @@ pub struct StreamHandle {
     pub socket: SocketId,
 }
 
-/// A connection under its shard's lock, which has been given every update so far. What is queued on it is written soon.
-pub struct Locked<'a> {
-    pub(super) shard: MutexGuard<'a, Shard>,
-    pub(super) slot: Slot,
-    /// As those updates left it.
-    pub(super) census: Census,
-    pub(super) now: Instant,
-    pub(super) priority: Priority,
-}
-
 impl Handle {
     pub fn lock(&self) -> Result<Locked<'_>> {
         let mut shard = self.shard.lock();
         let now = Instant::now();
         let (updates, census) = shard.context.hub.take_with_census(&shard.inbox);
-        shard.apply_updates(updates, now);
+        shard.apply(updates, now);
         self.entry(&mut shard).ok_or_else(Token::gone)?;
         Ok(Locked { shard, slot: self.slot, census, now, priority: Priority::Prompt })
     }
@@ -62,14 +51,14 @@ impl Handle {
     pub fn attach(&self, socket: Box<dyn Socket>, head: Vec<u8>, is_chunked: bool) {
         let Ok(mut locked) = self.lock() else { return };
         locked.entry().wire.attach(socket);
-        locked.connection().output.begin(head, is_chunked);
+        locked.connection().outlet.output.begin(head, is_chunked);
     }
 
     /// Ends the response cleanly after what is queued.
     pub fn end(&self) {
         let Ok(mut locked) = self.lock() else { return };
-        locked.shard.remove_streams(self.slot);
-        locked.connection().output.end();
+        locked.shard.connections.remove_streams(self.slot);
+        locked.connection().outlet.output.end();
         locked.entry().wire.stop_reading();
     }
 
@@ -77,13 +66,13 @@ impl Handle {
     pub fn close(&self) {
         let mut shard = self.shard.lock();
         if self.entry(&mut shard).is_some() {
-            shard.close(self.slot);
+            shard.connections.close(self.slot);
         }
     }
 
     /// Waits until the queue is short, so that a sender with much to say does not overrun the backlog.
     pub async fn room(&self) -> Result<()> {
-        self.wait_until(|connection, rules| connection.output.queued_bytes() <= rules.long_queue()).await
+        self.wait_until(|connection, rules| connection.outlet.output.queued_bytes() <= rules.long_queue()).await
     }
 
     pub async fn closed(&self) {
@@ -106,42 +95,20 @@ impl Handle {
     }
 
     pub(super) fn entry<'a>(&self, shard: &'a mut Shard) -> Option<&'a mut Entry> {
-        shard.entries.get_mut(self.slot).filter(|entry| entry.serial == self.serial)
+        shard.connections.entries.get_mut(self.slot).filter(|entry| entry.serial == self.serial)
     }
 }
 
 impl StreamHandle {
     pub fn lock(&self) -> Result<Locked<'_>> {
         let mut locked = self.connection.lock()?;
-        let is_open = locked.connection().stream(self.id).is_some_and(|stream| stream.socket == self.socket);
+        let is_open = locked.connection().outlet.stream(self.id).is_some_and(|stream| stream.socket == self.socket);
         if is_open { Ok(locked) } else { Err(Token::gone()) }
     }
 
     /// Waits until the stream has been sent its replay, or has ended.
     pub async fn caught_up(&self) {
         self.connection.wait_until(|connection, _| !connection.is_behind(self.id)).await.ok();
-    }
-}
-
-impl Locked<'_> {
-    pub fn connection(&mut self) -> &mut Connection {
-        &mut self.entry().connection
-    }
-
-    /// The caller has seen that it is one.
-    pub fn link(&mut self) -> &mut Link {
-        self.connection().as_link().expect("the handle is a link's")
-    }
-
-    pub(super) fn entry(&mut self) -> &mut Entry {
-        &mut self.shard.entries[self.slot]
-    }
-}
-
-impl Drop for Locked<'_> {
-    fn drop(&mut self) {
-        self.shard.flush(self.slot, self.priority);
-        self.shard.inbox.has_work.notify_one();
     }
 }
 
@@ -156,7 +123,7 @@ impl AsyncRead for Handle {
 impl AsyncWrite for Handle {
     fn poll_write(self: Pin<&mut Self>, _: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         if let Ok(mut locked) = self.lock() {
-            locked.connection().output.push(bytes.into());
+            locked.connection().outlet.output.push(bytes.into());
         }
         Poll::Ready(Ok(bytes.len()))
     }

@@ -1,45 +1,57 @@
 //! A shard holds its share of one app's connections. It applies the hub's updates to them, and writes their sockets.
 //!
 //! An app has a shard for each core, each with a lock and a task of its own. Other tasks reach a connection through a
-//! [`Handle`]. Nothing here waits: what a connection needs from the history is given out as a [`Fetch`].
+//! [`Handle`]. Nothing here waits: what a connection needs from the log is given out as an [`Errand`].
+//!
+//! | Type | Job |
+//! |---|---|
+//! | `Connections` | Holds the connections, and ends them |
+//! | `Audiences` | Knows which streams follow what, and claims that in the census |
+//! | [`Subscriber`] | Opens one stream, and changes what it follows |
+//! | `FanOut` | Gives the hub's updates to the connections that they concern |
+//! | `writer` | Writes sockets in the order of the `Schedule`, and moves replays on |
+//! | `Upkeep` | Sends heartbeats, and closes the connections that hold too much for too long |
 
+mod audiences;
 mod capacity;
+mod connections;
 mod fan_out;
 mod handle;
 mod index;
+mod locked;
 mod schedule;
 mod set;
-mod streams;
-mod subscriptions;
+mod subscriber;
 #[cfg(test)]
 mod tests;
 mod upkeep;
-mod users;
 mod wire;
-mod writing;
+mod writer;
 
 use std::{sync::Arc, time::Instant};
 
 pub use capacity::Capacity;
-use capacity::Permit;
-pub use handle::{Handle, Locked, StreamHandle};
-use index::Index;
-use schedule::{Priority, Schedule};
+use connections::{Connections, Errand, Task};
+use fan_out::FanOut;
+pub use handle::{Handle, StreamHandle};
+pub use locked::Locked;
+use schedule::{Next, Priority};
 pub use set::{Found, Shards};
-use slab::Slab;
-pub use streams::{DIRECT, Opening};
-use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
-use wire::{Wakeups, Wire};
-use writing::Fetch;
+pub use subscriber::{Opening, Subscriber};
+use tabwire_protocol::{cursor::Cursor, link::StreamId};
+use upkeep::Upkeep;
 
 use crate::{
-    connection::{Connection, Counts},
-    hub::{Hub, Inbox, Rules},
+    connection::{Budget, Connection},
+    hub::{Hub, Inbox, Rules, Update},
     metrics::AppMetrics,
-    model::{NodeId, Token, UserId},
+    model::{NodeId, Token},
     refusal::{Cause, Result},
     transport::Transport,
 };
+
+/// The id of the one stream of a connection that is not a link.
+pub const DIRECT: StreamId = 0;
 
 /// A connection's place in its shard. It is used again once the connection has closed.
 type Slot = usize;
@@ -62,100 +74,78 @@ struct Shard {
     /// The last stored record that its connections have been given.
     head: Option<Cursor>,
     is_stopping: bool,
-    entries: Slab<Entry>,
-    next_serial: u64,
-    channels: Index<ChannelName>,
-    watchers: Index<UserId>,
-    /// The connections that are sent every event whose channel has this prefix.
-    taps: Vec<(Slot, String)>,
-    schedule: Schedule,
-    wakeups: Arc<Wakeups>,
-    fetches: Vec<Fetch>,
-    /// Not yet in the metrics, whose counters all cores share.
-    counts: Counts,
-    shed_at: Option<Instant>,
-    seconds: u32,
-}
-
-struct Entry {
-    connection: Connection,
-    wire: Wire,
-    /// Tells it from the other connections that have had its slot.
-    serial: u64,
-    /// The shard's `seconds` when it opened.
-    opened: u32,
-    /// The list of the schedule that it is on.
-    priority: Option<Priority>,
-    is_fetching: bool,
-    _permit: Permit,
+    connections: Connections,
+    upkeep: Upkeep,
 }
 
 impl Shard {
     fn new(context: Context, number: usize, rules: Rules) -> Self {
         let inbox = context.hub.inboxes()[number].clone();
         Self {
-            schedule: Schedule::new(context.hub.inboxes().len()),
-            wakeups: Wakeups::new(inbox.clone()),
+            connections: Connections::new(&context, inbox.clone()),
+            upkeep: Upkeep::new(context.capacity.clone()),
             context,
             number,
             rules,
             inbox,
             head: None,
             is_stopping: false,
-            entries: Slab::new(),
-            next_serial: 0,
-            channels: Index::default(),
-            watchers: Index::default(),
-            taps: Vec::new(),
-            fetches: Vec::new(),
-            counts: Counts::default(),
-            shed_at: None,
-            seconds: 0,
+        }
+    }
+
+    fn set_rules(&mut self, rules: Rules) {
+        self.rules = rules;
+        for (_, entry) in &mut self.connections.entries {
+            entry.connection.outlet.sealer = rules.sealer;
         }
     }
 
     /// Adds a connection that has neither a socket nor a stream yet.
-    fn open(&mut self, transport: Transport, now: Instant) -> Result<Slot> {
-        self.apply_updates(self.inbox.take(), now);
+    fn open(&mut self, transport: Transport, budget: Budget, now: Instant) -> Result<Slot> {
+        self.apply(self.inbox.take(), now);
         self.running_head()?;
-        let slot = self.entries.vacant_key();
-        let gauge = self.context.metrics.connections(transport.name());
         let connection = if transport == Transport::Link {
-            self.rules.limits.check_app_connections(gauge.get() as usize)?;
-            Connection::link(self.new_token(slot))
+            let links = self.context.metrics.connections(transport.name()).get();
+            self.rules.limits.check_app_connections(links as usize)?;
+            Connection::link(self.new_token(self.connections.entries.vacant_key()), budget, self.rules.sealer)
         } else {
-            Connection::direct(transport)
+            Connection::direct(transport, budget, self.rules.sealer)
         };
         let permit = self.context.capacity.take(self.rules.limits.connections)?;
-        gauge.inc();
-        self.next_serial += 1;
-        Ok(self.entries.insert(Entry {
-            connection,
-            wire: Wire::new(self.wakeups.waker(slot), transport),
-            serial: self.next_serial,
-            opened: self.seconds,
-            priority: None,
-            is_fetching: false,
-            _permit: permit,
-        }))
+        Ok(self.connections.insert(connection, permit, self.upkeep.seconds()))
     }
 
-    /// Drops a connection, with its socket and whatever it had queued.
-    fn close(&mut self, slot: Slot) {
-        self.remove_streams(slot);
-        self.taps.retain(|(tap, _)| *tap != slot);
-        let mut connection = self.entries.remove(slot).connection;
-        self.counts += connection.take_counts();
-        self.context.metrics.connections(connection.transport.name()).dec();
+    fn apply(&mut self, updates: Vec<Update>, now: Instant) {
+        FanOut { connections: &mut self.connections, head: &mut self.head, rules: &self.rules, now }.apply(updates);
     }
 
-    fn close_slow_reader(&mut self, slot: Slot) {
-        self.context.metrics.slow_readers.inc();
-        self.close(slot);
+    /// One turn of its task. It takes the clock, and not the time, because it measures how long its writes take.
+    fn turn(&mut self, clock: impl Fn() -> Instant) -> Next {
+        self.apply(self.inbox.take(), clock());
+        let next = writer::write_some(&mut self.connections, &self.rules, self.head, &clock);
+        self.upkeep.shed_memory(&mut self.connections, &self.rules, clock());
+        self.inbox.set_congested(self.connections.schedule.is_congested());
+        self.connections.report_counts();
+        next
     }
 
-    fn slots(&self) -> Vec<Slot> {
-        self.entries.iter().map(|(slot, _)| slot).collect()
+    /// To be called once a second.
+    fn tick(&mut self, now: Instant) {
+        self.apply(self.inbox.take(), now);
+        self.upkeep.tick(&mut self.connections, &self.rules, self.head, now);
+        self.connections.report_counts();
+        if !self.connections.entries.is_empty() {
+            self.inbox.has_work.notify_one();
+        }
+    }
+
+    /// Ends every connection, and admits no more.
+    fn stop(&mut self, now: Instant) {
+        self.apply(self.inbox.take(), now);
+        self.is_stopping = true;
+        let slots: Vec<Slot> = self.connections.entries.iter().map(|(slot, _)| slot).collect();
+        slots.into_iter().for_each(|slot| self.connections.send_away(slot));
+        self.inbox.has_work.notify_one();
     }
 
     fn running_head(&self) -> Result<Cursor> {

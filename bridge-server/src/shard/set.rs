@@ -18,11 +18,12 @@ use tokio::{
     time::{sleep, timeout_at},
 };
 
-use super::{Context, Fetch, Handle, Shard, StreamHandle, schedule::Next};
+use super::{Context, Errand, Handle, Next, Shard, StreamHandle, Task};
 use crate::{
-    connection::Stream,
+    connection::{Budget, Stream},
     hub::{History, Rules, Step},
-    model::{SocketId, Token, UserId},
+    log::Log,
+    model::{Bookmark, Signal, SocketId, Token, UserId},
     refusal::Result,
     transport::Transport,
 };
@@ -56,19 +57,19 @@ impl Shards {
         Arc::new(Self { shards: (0..context.hub.inboxes().len()).map(shard).collect(), next: AtomicUsize::new(0) })
     }
 
-    pub fn start(&self, history: &Arc<History>, tasks: &mut JoinSet<()>) {
+    pub fn start(&self, history: &Arc<History>, log: &Arc<dyn Log>, tasks: &mut JoinSet<()>) {
         for shard in &self.shards {
             // It yields by itself. Tokio's own budget would make sockets that have room look full.
-            tasks.spawn(unconstrained(run(shard.clone(), history.clone())));
+            tasks.spawn(unconstrained(run(shard.clone(), history.clone(), log.clone())));
         }
     }
 
     /// Connections are dealt to the shards in turn. The caller attaches a socket to this one, or closes it.
-    pub fn open(&self, transport: Transport) -> Result<Handle> {
+    pub fn open(&self, transport: Transport, budget: Budget) -> Result<Handle> {
         let shard = &self.shards[self.next.fetch_add(1, Ordering::Relaxed) % self.shards.len()];
         let mut locked = shard.lock();
-        let slot = locked.open(transport, Instant::now())?;
-        Ok(Handle { shard: shard.clone(), slot, serial: locked.entries[slot].serial })
+        let slot = locked.open(transport, budget, Instant::now())?;
+        Ok(Handle { shard: shard.clone(), slot, serial: locked.connections.entries[slot].serial })
     }
 
     pub fn link_of(&self, token: &Token) -> Result<Handle> {
@@ -80,7 +81,7 @@ impl Shards {
     pub fn stream_of(&self, token: &Token) -> Result<StreamHandle> {
         let connection = self.connection_of(token)?;
         let mut locked = connection.lock()?;
-        let stream = locked.connection().streams().iter().find(|stream| stream.token == *token);
+        let stream = locked.connection().outlet.streams().iter().find(|stream| stream.token == *token);
         let (id, socket) = stream.map(|stream| (stream.id, stream.socket)).ok_or_else(Token::gone)?;
         drop(locked);
         Ok(StreamHandle { connection, id, socket })
@@ -90,8 +91,8 @@ impl Shards {
         let mut found = Vec::new();
         for shard in &self.shards {
             let shard = shard.lock();
-            for (_, entry) in &shard.entries {
-                let streams = entry.connection.streams().iter().filter(|stream| is_wanted(stream));
+            for (_, entry) in &shard.connections.entries {
+                let streams = entry.connection.outlet.streams().iter().filter(|stream| is_wanted(stream));
                 let streams = streams.take(limit - found.len());
                 found.extend(streams.map(|stream| Found {
                     socket_id: stream.socket,
@@ -99,7 +100,7 @@ impl Shards {
                     user: stream.user_id().cloned(),
                     channels: stream.channels().cloned().collect(),
                     backlog_bytes: entry.connection.backlog_bytes(),
-                    age_seconds: shard.seconds - entry.opened,
+                    age_seconds: shard.upkeep.seconds() - entry.opened,
                 }));
             }
         }
@@ -107,7 +108,7 @@ impl Shards {
     }
 
     pub fn set_rules(&self, rules: Rules) {
-        self.shards.iter().for_each(|shard| shard.lock().rules = rules);
+        self.shards.iter().for_each(|shard| shard.lock().set_rules(rules));
     }
 
     /// To be called once a second.
@@ -117,22 +118,14 @@ impl Shards {
 
     /// Ends every connection, and admits no more.
     pub fn send_away(&self) {
-        for shard in &self.shards {
-            let mut shard = shard.lock();
-            let updates = shard.inbox.take();
-            shard.apply_updates(updates, Instant::now());
-            shard.is_stopping = true;
-            for slot in shard.slots() {
-                shard.send_away(slot);
-            }
-            shard.inbox.has_work.notify_one();
-        }
+        self.shards.iter().for_each(|shard| shard.lock().stop(Instant::now()));
     }
 
     /// Returns when the connections that are open now have closed.
     pub async fn emptied(&self) {
         for shard in &self.shards {
-            let open: Vec<_> = shard.lock().entries.iter().map(|(slot, entry)| (slot, entry.serial)).collect();
+            let open: Vec<_> =
+                shard.lock().connections.entries.iter().map(|(slot, entry)| (slot, entry.serial)).collect();
             for (slot, serial) in open {
                 Handle { shard: shard.clone(), slot, serial }.closed().await;
             }
@@ -143,21 +136,24 @@ impl Shards {
     fn connection_of(&self, token: &Token) -> Result<Handle> {
         let shard = &self.shards[token.slot as usize % self.shards.len()];
         let slot = token.slot as usize / self.shards.len();
-        let serial = shard.lock().entries.get(slot).ok_or_else(Token::gone)?.serial;
+        let serial = shard.lock().connections.entries.get(slot).ok_or_else(Token::gone)?.serial;
         Ok(Handle { shard: shard.clone(), slot, serial })
     }
 }
 
-async fn run(shard: Arc<Mutex<Shard>>, history: Arc<History>) {
+async fn run(shard: Arc<Mutex<Shard>>, history: Arc<History>, log: Arc<dyn Log>) {
     let inbox = shard.lock().inbox.clone();
     loop {
-        let (mut next, fetches) = {
+        let (mut next, errands) = {
             let mut shard = shard.lock();
-            (shard.turn(Instant::now), mem::take(&mut shard.fetches))
+            (shard.turn(Instant::now), mem::take(&mut shard.connections.errands))
         };
-        for Fetch { slot, serial, epoch, step } in fetches {
+        for Errand { slot, serial, task } in errands {
             let connection = Handle { shard: shard.clone(), slot, serial };
-            tokio::spawn(fetch(connection, history.clone(), epoch, step));
+            match task {
+                Task::Fetch { epoch, step } => tokio::spawn(fetch(connection, history.clone(), epoch, step)),
+                Task::Bookmark(bookmark) => tokio::spawn(leave_bookmark(connection, log.clone(), bookmark)),
+            };
         }
         // Work that came during the turn must not keep the thread from other tasks.
         if inbox.has_work.notified().now_or_never().is_some() {
@@ -168,6 +164,14 @@ async fn run(shard: Arc<Mutex<Shard>>, history: Arc<History>) {
             Next::At(time) => timeout_at(time.into(), inbox.has_work.notified()).await.unwrap_or_default(),
             Next::Idle => inbox.has_work.notified().await,
         }
+    }
+}
+
+async fn leave_bookmark(connection: Handle, log: Arc<dyn Log>, bookmark: Bookmark) {
+    // A client that comes back to no bookmark is told of a gap.
+    log.signal(Signal::Bookmark(bookmark)).await.ok();
+    if let Ok(mut locked) = connection.lock() {
+        locked.shard.connections.finish_bookmark(connection.slot);
     }
 }
 

@@ -5,8 +5,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Entry, Priority, Shard};
+use tabwire_protocol::cursor::Cursor;
+
+use super::{Capacity, Connections, Priority};
 use crate::{
+    hub::Rules,
     model::Message,
     transport::{Packet, memory},
 };
@@ -15,41 +18,48 @@ use crate::{
 const LINGER_SECONDS: u8 = 2;
 /// How long a replay or a request waits for a reader that takes nothing.
 const STALL_SECONDS: u8 = 30;
-/// The same, while other replays are waiting for memory.
+/// The same, while others need the memory: other replays, or the other streams of its HTTP/2 connection.
 const SHORT_STALL_SECONDS: u8 = 3;
 /// Shedding looks at every connection, and finds none to close when the memory is another shard's.
 const SHED_INTERVAL: Duration = Duration::from_millis(50);
 
-impl Shard {
+pub struct Upkeep {
+    capacity: Capacity,
+    seconds: u32,
+    shed_at: Option<Instant>,
+}
+
+impl Upkeep {
+    pub fn new(capacity: Capacity) -> Self {
+        Self { capacity, seconds: 0, shed_at: None }
+    }
+
+    /// How many ticks it has had.
+    pub fn seconds(&self) -> u32 {
+        self.seconds
+    }
+
     /// To be called once a second.
-    pub(super) fn tick(&mut self, now: Instant) {
-        self.apply_updates(self.inbox.take(), now);
+    pub fn tick(&mut self, connections: &mut Connections, rules: &Rules, head: Option<Cursor>, now: Instant) {
         self.seconds += 1;
-        if u64::from(self.seconds).is_multiple_of(self.rules.heartbeat_seconds) {
-            self.heartbeat();
+        if let Some(head) = head.filter(|_| u64::from(self.seconds).is_multiple_of(rules.heartbeat_seconds)) {
+            heartbeat(connections, head);
         }
-        self.close_stalled();
-        self.shed_memory(now);
-        self.channels.shrink();
-        self.watchers.shrink();
-        if self.entries.len() < self.entries.capacity() / 4 {
-            self.entries.shrink_to_fit();
-        }
-        if !self.entries.is_empty() || self.counts.events > 0 {
-            self.inbox.has_work.notify_one();
-        }
+        self.close_stalled(connections, rules);
+        self.shed_memory(connections, rules, now);
+        connections.shrink();
     }
 
     /// Closes the readers that are furthest behind, until the node is within `limits.buffer_bytes`. A reader that has
     /// no more than an equal share of it is never closed, so one app's readers do not pay for another's.
-    pub(super) fn shed_memory(&mut self, now: Instant) {
-        let limit = self.rules.limits.buffer_bytes;
+    pub fn shed_memory(&mut self, connections: &mut Connections, rules: &Rules, now: Instant) {
+        let limit = rules.limits.buffer_bytes;
         if memory::used() <= limit || self.shed_at.is_some_and(|at| now < at + SHED_INTERVAL) {
             return;
         }
         self.shed_at = Some(now);
-        let share = self.equal_share();
-        let behind = self.entries.iter().filter(|(_, entry)| entry.connection.output.is_blocked());
+        let share = self.equal_share(rules);
+        let behind = connections.entries.iter().filter(|(_, entry)| entry.connection.outlet.output.is_blocked());
         let sizes = behind.map(|(slot, entry)| (Reverse(entry.connection.backlog_bytes()), slot));
         let mut largest: Vec<_> = sizes.filter(|(Reverse(bytes), _)| *bytes > share).collect();
         largest.sort_unstable();
@@ -57,42 +67,44 @@ impl Shard {
             if memory::used() <= limit / 8 * 7 {
                 break;
             }
-            self.close_slow_reader(slot);
+            connections.close_slow_reader(slot);
         }
     }
 
-    fn equal_share(&self) -> usize {
-        self.rules.limits.buffer_bytes / 2 / self.context.capacity.open().max(1)
+    fn equal_share(&self, rules: &Rules) -> usize {
+        rules.limits.buffer_bytes / 2 / self.capacity.open().max(1)
     }
 
-    fn heartbeat(&mut self) {
-        let Some(head) = self.head else { return };
-        let heartbeat = Packet::new(Message::Heartbeat(head));
-        for (slot, entry) in &mut self.entries {
-            entry.connection.heartbeat(&heartbeat);
-            self.schedule.add(slot, &mut entry.priority, Priority::Bulk);
-        }
-    }
-
-    fn close_stalled(&mut self) {
-        let is_short = memory::used() > self.rules.replay_bytes();
-        let share = self.equal_share();
-        let is_stalled = |entry: &Entry, seconds: u8| {
-            let is_awaited = entry.connection.is_catching_up() || entry.wire.has_waiters();
-            let is_in_the_way = is_short && entry.connection.backlog_bytes() > share;
-            (is_awaited && seconds > STALL_SECONDS) || (is_in_the_way && seconds > SHORT_STALL_SECONDS)
-        };
+    fn close_stalled(&self, connections: &mut Connections, rules: &Rules) {
+        let is_short = memory::used() > rules.replay_bytes();
+        let share = self.equal_share(rules);
         let mut lingering = Vec::new();
         let mut stalled = Vec::new();
-        for (slot, entry) in &mut self.entries {
-            let seconds = entry.connection.output.count_second();
-            if !entry.connection.output.is_open() {
+        for (slot, entry) in &mut connections.entries {
+            let connection = &mut entry.connection;
+            let seconds = connection.outlet.output.count_second();
+            if !connection.outlet.output.is_open() {
                 lingering.extend((seconds > LINGER_SECONDS).then_some(slot));
-            } else if is_stalled(entry, seconds) {
+                continue;
+            }
+            let is_awaited = connection.is_catching_up() || entry.wire.has_waiters();
+            let is_in_the_way = is_short && connection.backlog_bytes() > share;
+            let has_stopped = seconds > SHORT_STALL_SECONDS;
+            let is_over_budget = connection.report_unread(has_stopped) > rules.limits.backlog_bytes;
+            if (is_awaited && seconds > STALL_SECONDS) || (has_stopped && (is_in_the_way || is_over_budget)) {
+                connection.report_unread(false);
                 stalled.push(slot);
             }
         }
-        lingering.into_iter().for_each(|slot| self.close(slot));
-        stalled.into_iter().for_each(|slot| self.close_slow_reader(slot));
+        lingering.into_iter().for_each(|slot| connections.close(slot));
+        stalled.into_iter().for_each(|slot| connections.close_slow_reader(slot));
+    }
+}
+
+fn heartbeat(connections: &mut Connections, head: Cursor) {
+    let heartbeat = Packet::new(Message::Heartbeat(head.into()));
+    for (slot, entry) in &mut connections.entries {
+        entry.connection.heartbeat(&heartbeat);
+        connections.schedule.add(slot, &mut entry.priority, Priority::Bulk);
     }
 }

@@ -25,6 +25,8 @@ pub struct Output {
     queue: VecDeque<Part>,
     queue_charge: Charge,
     bytes: usize,
+    /// How many of those are repeats of parts that it holds already, and so cost no memory.
+    repeated_bytes: usize,
     /// How many of the queue's first parts are in the chunk that is being written, and how much of it has gone.
     chunk_parts: u32,
     chunk_written: u32,
@@ -66,12 +68,20 @@ impl Output {
     }
 
     pub fn queued_bytes(&self) -> usize {
-        self.bytes
+        self.bytes - self.repeated_bytes
     }
 
     pub fn push(&mut self, part: Part) {
         if self.is_open() && !part.is_empty() {
             self.enqueue(part);
+        }
+    }
+
+    /// Queues a part again. One event that many streams of a link each need a copy of must not overrun its backlog.
+    pub fn push_repeat(&mut self, part: Part) {
+        if self.is_open() {
+            self.repeated_bytes += part.len();
+            self.push(part);
         }
     }
 
@@ -153,6 +163,7 @@ impl Output {
         }
         self.queue.drain(..count);
         self.bytes -= bytes;
+        self.repeated_bytes = self.repeated_bytes.saturating_sub(bytes);
         self.chunk_parts = 0;
         self.chunk_written = 0;
         self.has_head = false;

@@ -36,18 +36,25 @@ impl Deref for Part {
 pub struct Packet {
     pub message: Message,
     parts: [OnceLock<Part>; Format::COUNT],
+    /// The same event without an id, for the streams that need another id or none.
+    without_id: OnceLock<Arc<Packet>>,
     _charge: Charge,
 }
 
 impl Packet {
     pub fn new(message: Message) -> Arc<Self> {
         let charge = Charge::new(size_of::<Self>() + message.size() + OVERHEAD);
-        Arc::new(Self { message, parts: Default::default(), _charge: charge })
+        Arc::new(Self { message, parts: Default::default(), without_id: OnceLock::new(), _charge: charge })
     }
 
     /// Empty if the message means nothing in this format.
     pub fn encoded(&self, format: Format) -> &Part {
         self.parts[format as usize].get_or_init(|| format.encode(&self.message).into())
+    }
+
+    pub fn without_id(self: &Arc<Self>) -> &Arc<Self> {
+        let Message::Event { event, id: Some(_) } = &self.message else { return self };
+        self.without_id.get_or_init(|| Self::new(Message::Event { event: event.clone(), id: None }))
     }
 }
 

@@ -41,6 +41,10 @@ impl ChannelName {
         }
     }
 
+    pub fn is_public(&self) -> bool {
+        self.access() == Access::Public
+    }
+
     pub fn is_presence(&self) -> bool {
         self.access() == Access::Presence
     }
@@ -94,7 +98,8 @@ impl FromStr for ChannelName {
         // Pusher puts no limit on the characters of a user's id.
         let allowed =
             |c: char| c.is_ascii_alphanumeric() || "_-=@,.;".contains(c) || (user.is_some() && !c.is_control());
-        let (free, length) = (user.unwrap_or(name), name.chars().count());
+        let free = user.unwrap_or(name);
+        let length = name.chars().count();
         match free.chars().find(|c| !allowed(*c)) {
             Some(c) => Err(InvalidChannel::Character(c)),
             None if free.is_empty() => Err(InvalidChannel::Empty),
@@ -144,6 +149,7 @@ mod tests {
             ("cache-news", Access::Public, true),
             ("private-encrypted-cache-a", Access::Private, true),
             ("presence-large-a", Access::Presence, false),
+            ("#server-to-user-auth0|5f7c", Access::User("auth0|5f7c"), false),
             ("#server-to-user-a b/é", Access::User("a b/é"), false),
         ];
         for (name, access, cached) in cases {

@@ -1,9 +1,11 @@
-//! A position in an app's history: the `id` of an event on a bridge's stream.
+//! A position in an app's history. The `id` of an event on a bridge's stream starts with one.
 
 use std::{fmt, str::FromStr};
 
+use serde::{Deserialize, Serialize};
+
 /// Written `epoch-seq`. Opaque to clients, and no grant of access.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cursor {
     /// Names one history. It changes when storage is lost, so that an old `seq` is never mistaken for a new one.
     pub epoch: u32,

@@ -1,19 +1,27 @@
-//! Questions about channels. The answers cover the whole cluster.
+//! Questions about channels, and taking back access to them. Each covers the whole cluster.
 
 use std::collections::BTreeMap;
 
 use axum::{
     Extension, Json,
+    body::Bytes,
     extract::Request,
     middleware::Next,
     response::{IntoResponse, Response},
 };
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tabwire_protocol::channel::ChannelName;
 use tokio::task::spawn_blocking;
 
 use super::{Caller, Params, info::Info};
-use crate::refusal::{Cause, Result};
+use crate::{
+    json,
+    model::Signal,
+    refusal::{Cause, Result},
+};
+
+const MAX_REAUTHORIZED: usize = 100;
 
 /// In relay mode the upstream knows the whole audience, and the bridge only its own viewers.
 pub async fn ask_upstream(
@@ -28,7 +36,8 @@ pub async fn ask_upstream(
 }
 
 pub async fn list(Extension(Caller { app, .. }): Extension<Caller>, params: Params) -> Result<Response> {
-    let (prefix, info) = (params.get("filter_by_prefix").to_owned(), Info::of_query(params.get("info"))?);
+    let prefix = params.get("filter_by_prefix").to_owned();
+    let info = Info::of_query(params.get("info"))?;
     if info.cache || (info.user_count && !prefix.starts_with("presence-")) {
         let rule = "a list offers subscription_count, and user_count with filter_by_prefix=presence-";
         return Err(Cause::BadRequest.because(rule));
@@ -45,7 +54,8 @@ pub async fn list(Extension(Caller { app, .. }): Extension<Caller>, params: Para
 }
 
 pub async fn show(Extension(Caller { app, .. }): Extension<Caller>, params: Params) -> Result<Json<Value>> {
-    let (channel, info) = (params.get("channel").parse::<ChannelName>()?, Info::of_query(params.get("info"))?);
+    let channel: ChannelName = params.get("channel").parse()?;
+    let info = Info::of_query(params.get("info"))?;
     if (info.user_count && !channel.is_presence()) || (info.cache && !channel.is_cached()) {
         return Err(Cause::BadRequest.because("user_count is for presence channels, and cache for cache channels"));
     }
@@ -61,6 +71,26 @@ pub async fn show(Extension(Caller { app, .. }): Extension<Caller>, params: Para
         );
     }
     Ok(Json(answer.into()))
+}
+
+/// Once it has answered, whatever is published reaches only those who are authorised from then on.
+pub async fn reauthorize(Extension(Caller { app, .. }): Extension<Caller>, body: Bytes) -> Result<Json<Value>> {
+    #[derive(Deserialize)]
+    struct Named {
+        channel: Option<ChannelName>,
+        #[serde(default)]
+        channels: Vec<ChannelName>,
+    }
+    let Named { channel, mut channels } = json::parse("the body", body)?;
+    channels.extend(channel);
+    if !(1..=MAX_REAUTHORIZED).contains(&channels.len()) {
+        return Err(Cause::BadRequest.because(format!("give channel, or channels with 1 to {MAX_REAUTHORIZED} names")));
+    }
+    if let Some(public) = channels.iter().find(|channel| channel.is_public()) {
+        return Err(Cause::BadRequest.because(format!("{public} is a public channel, which needs no authorisation")));
+    }
+    app.log.signal(Signal::Reauthorize(channels)).await?;
+    Ok(Json(json!({})))
 }
 
 pub async fn users(Extension(Caller { app, .. }): Extension<Caller>, params: Params) -> Result<Json<Value>> {

@@ -18,7 +18,7 @@ pub async fn stats(Extension(Caller { app, .. }): Extension<Caller>) -> Json<Val
 }
 
 pub async fn tail(Extension(Caller { app, .. }): Extension<Caller>, params: Params) -> Result<Response> {
-    app.open_tap(params.get("prefix").into()).map(event_stream)
+    app.opener.tap(params.get("prefix").into()).map(event_stream)
 }
 
 /// Signs as the app's own server would, so that the console's tester can join any channel.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::{
     Extension, Json,
     body::Bytes,
+    extract::RawQuery,
     response::{IntoResponse, Response},
 };
 use indexmap::IndexSet;
@@ -14,9 +15,10 @@ use tabwire_protocol::channel::ChannelName;
 
 use super::{Caller, info::Info};
 use crate::{
+    app::App,
     json,
     log::{Append, IdempotencyKey, Receipt},
-    model::{Event, SocketId, Stored},
+    model::{Event, Scope, SocketId, Stored},
     refusal::{Cause, Result},
 };
 
@@ -101,9 +103,10 @@ pub async fn publish(Extension(caller): Extension<Caller>, body: Bytes) -> Resul
         let counts = channels.map(|channel| (&**channel, info.counts(&app.hub.census(), channel)));
         answer.insert("channels".into(), counts.collect());
     }
+    let scopes = info.filter(|info| info.cursor).map(|_| scopes_of(&events));
     let receipts = app.publisher.publish(events).await?;
-    if info.is_some_and(|info| info.cursor) {
-        add_cursor(&mut answer, &receipts);
+    if let Some(scopes) = scopes {
+        add_cursor(&mut answer, app, &receipts, &scopes);
     }
     Ok(Json(answer).into_response())
 }
@@ -131,25 +134,39 @@ pub async fn publish_batch(Extension(caller): Extension<Caller>, body: Bytes) ->
     let infos: Vec<Info> = infos.into_iter().map(Option::unwrap_or_default).collect();
     let counts = |(event, info): (&Append, &Info)| info.counts(&app.hub.census(), event.stored.channel());
     let mut entries: Vec<_> = events.iter().zip(&infos).map(counts).collect();
+    let scopes = scopes_of(&events);
     let receipts = app.publisher.publish(events).await?;
     let mut answer = Map::new();
     for (index, entry) in entries.iter_mut().enumerate().filter(|(index, _)| infos[*index].cursor) {
-        add_cursor(entry, &receipts[index..=index]);
-        add_cursor(&mut answer, &receipts);
+        add_cursor(entry, app, &receipts[index..=index], &scopes[index..=index]);
+        add_cursor(&mut answer, app, &receipts, &scopes);
     }
     answer.insert("batch".into(), entries.into());
     Ok(Json(answer).into_response())
 }
 
-/// A stream that starts from this cursor gets every event that is published after the request.
-pub async fn cursor(Extension(Caller { app, .. }): Extension<Caller>) -> Result<Json<Value>> {
+/// A stream that starts from this cursor gets every event that is published after the request. The cursor opens the
+/// private channels that the query names or, if it names none, all of them.
+pub async fn cursor(
+    Extension(Caller { app, .. }): Extension<Caller>,
+    RawQuery(query): RawQuery,
+) -> Result<Json<Value>> {
+    let query = query.unwrap_or_default();
+    let named = url::form_urlencoded::parse(query.as_bytes()).filter(|(key, _)| key == "channel");
+    let channels = named.map(|(_, name)| name.parse()).collect::<Result<Vec<ChannelName>, _>>()?;
+    let scopes = if channels.is_empty() { vec![Scope::App] } else { channels.iter().filter_map(Scope::of).collect() };
     app.log.sync().await?;
     let head = app.hub.head().ok_or_else(|| Cause::Unavailable.because("the app is starting"))?;
-    Ok(Json(json!({ "cursor": head.to_string() })))
+    Ok(Json(json!({ "cursor": app.settings().rules.sealer.id(head, &scopes).to_string() })))
 }
 
-/// Adds the cursor that comes after all of these events.
-fn add_cursor(answer: &mut Map<String, Value>, receipts: &[Receipt]) {
-    let latest = receipts.iter().map(|receipt| receipt.cursor).max_by_key(|cursor| cursor.seq);
-    answer.extend(latest.map(|cursor| ("cursor".into(), cursor.to_string().into())));
+fn scopes_of(events: &[Append]) -> Vec<Option<Scope>> {
+    events.iter().map(|event| Scope::of(event.stored.channel())).collect()
+}
+
+/// Adds the cursor that comes after all of these events, sealed for their channels.
+fn add_cursor(answer: &mut Map<String, Value>, app: &App, receipts: &[Receipt], scopes: &[Option<Scope>]) {
+    let Some(latest) = receipts.iter().map(|receipt| receipt.cursor).max_by_key(|cursor| cursor.seq) else { return };
+    let scopes: IndexSet<&Scope> = scopes.iter().flatten().collect();
+    answer.insert("cursor".into(), app.settings().rules.sealer.id(latest, scopes).to_string().into());
 }

@@ -3,8 +3,12 @@
 use axum::{Extension, Json};
 
 use super::{Caller, Params};
-use crate::{app::Lookup, refusal::Result};
+use crate::app::Lookup;
 
-pub async fn find(Extension(Caller { app, .. }): Extension<Caller>, params: Params) -> Result<Json<Lookup>> {
-    app.look_up(params.get("q")).await.map(Json)
+/// No user's id or channel's name is this long, so the rest of a longer text changes nothing.
+const MAX_QUERY_BYTES: usize = 1024;
+
+pub async fn find(Extension(Caller { app, .. }): Extension<Caller>, params: Params) -> Json<Lookup> {
+    let text = params.get("q");
+    Json(app.peers.look_up(&text[..text.floor_char_boundary(MAX_QUERY_BYTES)]).await)
 }

@@ -37,7 +37,12 @@ impl<S: Send + Sync> FromRequestParts<S> for Params {
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
         let path = RawPathParams::from_request_parts(parts, state).await.map_err(|e| Cause::BadRequest.because(e))?;
-        let query = SignedQuery::parse(parts.uri.query().unwrap_or_default());
+        let mut query = parts.uri.query().unwrap_or_default().to_owned();
+        // A form encodes a space so. Pusher's SDKs leave a plus as it is, and sign it as one.
+        if parts.extensions.get::<Caller>().is_some_and(|caller| caller.is_bearer) {
+            query = query.replace('+', " ");
+        }
+        let query = SignedQuery::parse(&query);
         Ok(Self(query.pairs().chain(&path).map(|(name, value)| (name.to_ascii_lowercase(), value.into())).collect()))
     }
 }

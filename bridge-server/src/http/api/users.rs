@@ -12,7 +12,7 @@ use crate::{model::Signal, refusal::Result};
 
 /// Reverb has this route, and Pusher does not.
 pub async fn connections(Extension(Caller { app, .. }): Extension<Caller>) -> Result<Response> {
-    Ok(Json(json!({ "connections": app.count_streams().await? })).into_response())
+    Ok(Json(json!({ "connections": app.peers.count_streams().await? })).into_response())
 }
 
 pub async fn terminate(Extension(Caller { app, .. }): Extension<Caller>, params: Params) -> Result<Response> {

@@ -2,11 +2,11 @@
 
 mod reader;
 
-use std::{ops::RangeInclusive, sync::Arc, time::Duration};
+use std::{net::SocketAddr, ops::RangeInclusive, sync::Arc, time::Duration};
 
 use axum::{
     body::Body,
-    extract::{Request, State},
+    extract::{ConnectInfo, Request, State},
     http::{HeaderValue, header::SEC_WEBSOCKET_PROTOCOL},
     response::Response,
 };
@@ -23,7 +23,7 @@ use crate::{
     app::{App, Client},
     bridge::Bridge,
     diagnosis::Subject,
-    model::{Message, code},
+    model::{Fingerprint, Message, code},
     refusal::{Cause, Refusal, Result},
     transport::Format,
 };
@@ -77,14 +77,37 @@ fn accept(app: Arc<App>, request: &Request) -> Result<Takeover, Rejection> {
     };
     check_protocol(parameter("protocol").as_deref())?;
     visit::site(&app, request.headers()).map_err(|refusal| (code::UNAUTHORIZED, refusal))?;
-    let stream = app.open_websocket().map_err(|refusal| match refusal.cause {
+    let fingerprint = fingerprint(request);
+    let stream = app.opener.websocket(fingerprint).map_err(|refusal| match refusal.cause {
         Cause::RateLimited => (code::OVER_QUOTA, refusal),
         _ => (code::OVER_CAPACITY, refusal),
     })?;
     let client = if parameter("client").as_deref() == Some("java-client") { Client::Java } else { Client::Other };
     let takeover = Takeover::by(stream.connection.clone());
-    tokio::spawn(Reader { app, stream, client }.run());
+    tokio::spawn(Reader { app, stream, client }.run(fingerprint));
     Ok(takeover)
+}
+
+/// It grants nothing, so a forged `X-Forwarded-For` gains nothing. Behind a balancer the peer's address may vary.
+fn fingerprint(request: &Request) -> Fingerprint {
+    let header = |name| request.headers().get(name).map(HeaderValue::as_bytes);
+    let peer = request.extensions().get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip().to_string());
+    let peer = peer.unwrap_or_default();
+    let forwarded = header("x-forwarded-for").and_then(|list| list.split(|byte| *byte == b',').next());
+    let query = request.uri().query().unwrap_or_default();
+    Fingerprint::of(&[
+        forwarded.map_or(peer.as_bytes(), without_port),
+        header("user-agent").unwrap_or_default(),
+        header("origin").unwrap_or_default(),
+        query.as_bytes(),
+    ])
+}
+
+/// Some balancers forward the client's port too, which is new with each connection.
+fn without_port(address: &[u8]) -> &[u8] {
+    let has_port = str::from_utf8(address).is_ok_and(|text| text.parse::<SocketAddr>().is_ok());
+    let colon = address.iter().rposition(|byte| *byte == b':').filter(|_| has_port);
+    &address[..colon.unwrap_or(address.len())]
 }
 
 fn check_protocol(version: Option<&str>) -> Result<(), Rejection> {

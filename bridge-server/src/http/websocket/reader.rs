@@ -17,7 +17,7 @@ use crate::{
     app::{App, Client},
     connection::Command,
     diagnosis::Subject,
-    model::{Message, code},
+    model::{Fingerprint, Message, code},
     refusal::{Cause, Refusal},
     shard::StreamHandle,
     transport::websocket_ping,
@@ -33,7 +33,8 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub async fn run(self) {
+    pub async fn run(self, fingerprint: Fingerprint) {
+        Box::pin(self.app.opener.follow_on(&self.stream, fingerprint)).await;
         if let Some((code, refusal)) = self.read().await {
             self.app
                 .refusals
@@ -61,16 +62,18 @@ impl Reader {
                     return Some((code::NO_PONG, Cause::Timeout.because("no pong was received")));
                 }
                 is_pinged = true;
-                self.stream.lock().ok()?.connection().output.push(websocket_ping().into());
+                self.stream.lock().ok()?.connection().outlet.output.push(websocket_ping().into());
                 continue;
             };
             is_pinged = false;
             match frame? {
                 // Boxed, so that an idle connection does not carry the room that a subscription needs.
-                Ok(Frame::Text(text)) => Box::pin(self.app.answer_frame(&self.stream, &text, self.client)).await,
+                Ok(Frame::Text(text)) => {
+                    Box::pin(self.app.commands.answer_frame(&self.stream, &text, self.client)).await
+                }
                 Ok(Frame::Binary(_)) => {
                     let error = Message::Error { code: None, message: "frames must be text".into() };
-                    self.stream.lock().ok()?.connection().send(self.stream.id, error);
+                    self.stream.lock().ok()?.send(self.stream.id, error);
                 }
                 Ok(_) => {}
                 Err(error) => return reason_to_close(error, limit),

@@ -3,18 +3,23 @@
 use std::collections::HashMap;
 
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
-use tabwire_protocol::{cursor::Cursor, link::StreamId};
+use tabwire_protocol::link::StreamId;
 
 use super::rig::{Client, Heard, Node, at, grant};
 use crate::{
     config::Limits,
-    connection::Resume,
+    connection::{Resume, Start},
     log::Follower,
-    model::SocketId,
+    model::{EventId, Scope, Sealer, SocketId},
     transport::{Format, Transport},
 };
 
-const CHANNELS: [&str; 3] = ["a", "b", "c"];
+const CHANNELS: [&str; 3] = ["a", "private-b", "private-c"];
+
+/// As the app's server would give it.
+fn from(seq: u64) -> Resume {
+    Resume::After(Sealer::default().id(at(seq), &[Scope::App]))
+}
 
 struct Simulation {
     node: Node,
@@ -72,7 +77,7 @@ impl Simulation {
         self.next_id += 1;
         let (client, id) = if is_direct { (self.clients.len() - 1, 0) } else { (0, self.next_id) };
         let grants = channels.iter().map(|channel| grant(channel)).collect();
-        if let Some(socket) = self.clients[client].open(id, format, grants, Resume::After(at(start))) {
+        if let Some(socket) = self.clients[client].open(id, format, grants, from(start)) {
             let starts = channels.iter().map(|channel| (*channel, start)).collect();
             self.streams.push(Expected { client, id, socket, format, starts });
         }
@@ -86,10 +91,10 @@ impl Simulation {
             return;
         }
         if stream.starts.remove(channel).is_some() {
-            locked.unsubscribe(stream.id, &grant(channel).channel);
+            locked.subscriber(stream.id).unsubscribe(&grant(channel).channel);
         } else {
             stream.starts.insert(channel, start);
-            locked.subscribe(stream.id, grant(channel), Resume::After(at(start))).unwrap();
+            locked.subscriber(stream.id).subscribe(grant(channel), &from(start)).unwrap();
         }
     }
 
@@ -109,7 +114,10 @@ impl Simulation {
             }
             let own_cursor = heard.cursor.as_ref().filter(|_| is_here(heard) || heard.channel.is_none());
             let Some(cursor) = heard.id.as_ref().or(own_cursor) else { continue };
-            let Cursor { seq, .. } = cursor.parse().unwrap();
+            let id: EventId = cursor.parse().unwrap();
+            let seq = id.cursor.seq;
+            let resumed = Resume::After(id).start(&grant(channel).channel, None, at(seq), &Sealer::default());
+            assert_eq!(resumed, Start::After(seq), "{heard:?} does not resume {channel}");
             let is_event = heard.event == "e" && is_here(heard);
             while let Some(skipped) = due.next_if(|due| *due < seq || (*due == seq && !is_event)) {
                 assert!(skipped <= excused, "{heard:?} skips {skipped} on {channel}");

@@ -4,7 +4,7 @@ mod delivery;
 mod presence;
 mod rig;
 
-use rig::{Client, Node, at, grant};
+use rig::{Client, Node, after, at, grant};
 use tabwire_protocol::cursor::Cursor;
 
 use super::DIRECT;
@@ -29,7 +29,7 @@ fn numbers(through: u64) -> Vec<String> {
 fn events_published_during_a_replay_follow_it() {
     let mut node = Node::new(0, Limits::default());
     node.publish("news", None);
-    let mut client = listen(&node, Resume::After(at(0)));
+    let mut client = listen(&node, after(0));
     node.publish("news", None);
     node.shards.tick();
     node.settle([&mut client]);
@@ -44,7 +44,7 @@ fn events_published_during_a_replay_follow_it() {
 fn a_stream_that_falls_further_behind_during_its_replay_goes_on_from_the_history() {
     let mut node = Node::new(0, Limits { backlog_bytes: 2000, ..Limits::default() });
     node.publish("news", None);
-    let mut client = listen(&node, Resume::After(at(0)));
+    let mut client = listen(&node, after(0));
     for _ in 2..=100 {
         node.publish("news", None);
         assert!(client.handle.lock().unwrap().connection().backlog_bytes() <= 2000);
@@ -56,7 +56,8 @@ fn a_stream_that_falls_further_behind_during_its_replay_goes_on_from_the_history
 #[test]
 fn a_reader_that_stops_is_closed_and_not_skipped() {
     let mut node = Node::new(0, Limits { backlog_bytes: 2000, ..Limits::default() });
-    let (mut stalled, mut healthy) = (listen(&node, Resume::Fresh), listen(&node, Resume::Fresh));
+    let mut stalled = listen(&node, Resume::Fresh);
+    let mut healthy = listen(&node, Resume::Fresh);
     for _ in 1..=100 {
         node.publish("news", None);
         node.settle([&mut healthy]);
@@ -68,10 +69,10 @@ fn a_reader_that_stops_is_closed_and_not_skipped() {
 
 #[test]
 fn a_cursor_that_cannot_be_placed_gets_its_gap_with_the_greeting() {
-    let foreign = [Cursor { epoch: 2, seq: 0 }, at(1)].map(Resume::After);
-    for resume in [foreign[0], foreign[1], Resume::parse(Some("nonsense"))] {
+    let foreign = Resume::After(Cursor { epoch: 2, seq: 0 }.into());
+    for resume in [foreign, after(1), Resume::parse(Some("nonsense"))] {
         let mut node = Node::new(0, Limits::default());
-        let mut client = listen(&node, resume);
+        let mut client = listen(&node, resume.clone());
         node.turn();
         client.read();
         assert_eq!(client.story(DIRECT), ["gap"], "{resume:?}");
@@ -109,7 +110,7 @@ fn streams_of_a_link_that_resume_from_different_cursors_are_sent_each_event_once
     (1..=9).for_each(|_| node.publish("news", None));
     let mut link = node.connect(Transport::Link);
     for id in 0..5 {
-        link.open(id, Format::Envelope, vec![grant("news")], Resume::After(at(id.into())));
+        link.open(id, Format::Envelope, vec![grant("news")], after(id.into()));
     }
     node.settle([&mut link]);
     (0..5).for_each(|id| assert_eq!(link.story(id), numbers(9)[id as usize..]));

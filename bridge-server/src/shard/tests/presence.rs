@@ -11,12 +11,13 @@ use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use super::rig::{Client, Node, grant};
 use crate::{
     auth::Grant,
+    census::MAX_MEMBERS,
     config::Limits,
     connection::Resume,
-    hub::Observation,
+    hub::{Generation, Observation, Reservation},
     log::Follower,
-    model::{Entry, Member, NodeId, Record, Signal},
-    shard::DIRECT,
+    model::{Entry, Key, Member, NodeId, Record, Signal},
+    shard::{DIRECT, Opening},
     transport::{Format, Transport},
 };
 
@@ -94,12 +95,54 @@ fn roster(client: &Client) -> BTreeSet<String> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 64, ..ProptestConfig::default() })]
+
+    #[test]
+    fn the_cap_on_members_holds_and_is_reached_however_joins_race(steps in vec((0..4u8, 0..3usize), 600..900)) {
+        let mut peers = [0, 1, 2].map(Peer::new);
+        let mut log = Vec::new();
+        // Each has its node, its user, and once that is written, the length of the log with its claim.
+        let mut waiting: Vec<(usize, Grant, Option<usize>, Reservation)> = Vec::new();
+        let mut members = Vec::new();
+        let mut asked = 0;
+        let ending = (0..3).flat_map(|index| [(2, index), (3, index)]);
+        for (step, index) in steps.into_iter().chain(ending) {
+            match step {
+                0 | 1 => {
+                    asked += 1;
+                    let member = Member { id: asked.to_string().into(), info: None };
+                    let grant = Grant { member: Some(member.clone()), ..grant("presence-room") };
+                    let mut reservation = Reservation::new(peers[index].node.hub.clone());
+                    reservation.hold(Key::Joining(grant.channel.clone(), member.id), None);
+                    waiting.push((index, grant, None, reservation));
+                }
+                2 => {
+                    peers[index].write(&mut log);
+                    for (_, _, written, _) in waiting.iter_mut().filter(|(node, ..)| *node == index) {
+                        written.get_or_insert(log.len());
+                    }
+                }
+                _ => {
+                    let is_ready = |(node, _, written, _): &mut (usize, _, Option<_>, _)| *node == index && written.is_some();
+                    for (_, grant, written, _reservation) in waiting.extract_if(.., is_ready) {
+                        let unread = written.unwrap().saturating_sub(peers[index].position);
+                        peers[index].read(&log, unread);
+                        let client = peers[index].node.connect(Transport::Sse);
+                        let opening = Opening::direct(Format::Envelope, Generation::default());
+                        let outcome = client.handle.lock().unwrap().open_stream(Opening { grants: vec![grant], ..opening });
+                        members.extend(outcome.ok().map(|()| client));
+                    }
+                }
+            }
+        }
+        prop_assert_eq!(members.len(), MAX_MEMBERS.min(asked));
+    }
 
     #[test]
     fn nodes_agree_on_rosters_and_webhooks_however_the_log_lags(steps in vec((0..6u8, 0..3usize, 0..4u8), 0..80)) {
         let mut peers = [0, 1, 2].map(Peer::new);
-        let (mut log, mut open) = (Vec::new(), Vec::new());
+        let mut log = Vec::new();
+        let mut open = Vec::new();
         for (step, index, number) in steps {
             match step {
                 0 | 1 => open.push((index, number, peers[index].join(number))),
@@ -122,7 +165,7 @@ proptest! {
         settle(&mut peers, &mut log);
         for Peer { node, .. } in &peers {
             prop_assert_eq!(node.hub.census().keys().count() + node.hub.claims().current().channel_count(), 0);
-            prop_assert!(node.shards.shards.iter().all(|shard| shard.lock().channels.is_empty()));
+            prop_assert!(node.shards.shards.iter().all(|shard| shard.lock().connections.audiences.channels.is_empty()));
         }
     }
 }

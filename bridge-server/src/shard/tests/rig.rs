@@ -22,12 +22,12 @@ use tokio::io::{AsyncRead, DuplexStream, ReadBuf, duplex};
 use crate::{
     auth::Grant,
     config::Limits,
-    connection::Resume,
-    hub::{Hub, Rules, SharedPage, Step},
+    connection::{Budget, Resume},
+    hub::{Generation, Hub, Rules, SharedPage, Step},
     log::{Follower, Range},
     metrics::Metrics,
-    model::{Entry, Event, Message, NodeId, Record, Signal, SocketId, Stored},
-    shard::{Capacity, Context, Fetch, Handle, Opening, Shards, schedule::Next},
+    model::{Entry, Event, Message, NodeId, Record, Sealer, Signal, SocketId, Stored},
+    shard::{Capacity, Context, Errand, Handle, Next, Opening, Shards, Task},
     transport::{Format, Packet, Transport},
 };
 
@@ -36,6 +36,10 @@ const SOCKET_BYTES: usize = 600;
 
 pub fn at(seq: u64) -> Cursor {
     Cursor { epoch: 1, seq }
+}
+
+pub fn after(seq: u64) -> Resume {
+    Resume::After(at(seq).into())
 }
 
 pub fn grant(channel: &str) -> Grant {
@@ -98,7 +102,7 @@ impl Node {
     }
 
     pub fn connect(&self, transport: Transport) -> Client {
-        let handle = self.shards.open(transport).unwrap();
+        let handle = self.shards.open(transport, Budget::default()).unwrap();
         let (ours, socket) = duplex(SOCKET_BYTES);
         handle.attach(Box::new(ours), Vec::new(), false);
         Client { handle, socket, transport, bytes: Vec::new(), is_closed: false }
@@ -111,7 +115,8 @@ impl Node {
         for shard in &self.shards.shards {
             let mut locked = shard.lock();
             has_work |= locked.turn(|| self.now) != Next::Idle;
-            for Fetch { slot, serial, step, .. } in mem::take(&mut locked.fetches) {
+            for Errand { slot, serial, task } in mem::take(&mut locked.connections.errands) {
+                let Task::Fetch { step, .. } = task else { panic!("the tests have no WebSocket") };
                 self.fetches.push((Handle { shard: shard.clone(), slot, serial }, step));
             }
         }
@@ -153,7 +158,8 @@ impl Node {
             let event = self.history[seq as usize - 1].clone();
             if range.channels.contains(&event.channel) && seq > lost(&event.channel) {
                 bytes += event.size();
-                page.events.push((seq, Packet::new(Message::Event { event, cursor: Some(at(seq)) })));
+                let id = Some(Sealer::default().id_on(at(seq), &event.channel));
+                page.events.push((seq, Packet::new(Message::Event { event, id })));
             }
             if bytes >= range.bytes {
                 page.through = seq;
@@ -185,7 +191,7 @@ pub struct Heard {
 
 impl Client {
     pub fn open(&self, id: StreamId, format: Format, grants: Vec<Grant>, resume: Resume) -> Option<SocketId> {
-        let opening = Opening { id, grants, resume, ..Opening::direct(format) };
+        let opening = Opening { id, grants, resume, ..Opening::direct(format, Generation::default()) };
         let socket = opening.socket;
         self.handle.lock().ok()?.open_stream(opening).unwrap();
         Some(socket)

@@ -7,7 +7,7 @@ use std::{borrow::Cow, str::FromStr};
 
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
-use tabwire_protocol::{cursor::Cursor, sse::encoder};
+use tabwire_protocol::sse::encoder;
 use tokio_tungstenite::tungstenite::protocol::{
     CloseFrame,
     frame::{
@@ -18,7 +18,7 @@ use tokio_tungstenite::tungstenite::protocol::{
 
 use crate::{
     json,
-    model::{Event, Member, Message, UserId},
+    model::{Event, EventId, Member, Message, UserId},
     refusal::{Cause, Refusal},
 };
 
@@ -26,7 +26,7 @@ pub const EVENT_STREAM: &str = "text/event-stream";
 const MAX_CLOSE_REASON_BYTES: usize = 123;
 
 /// How a stream presents its messages.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Format {
     /// `event:` is the event's name and `data:` its data.
     #[default]
@@ -59,6 +59,11 @@ impl FromStr for Format {
 impl Format {
     pub const COUNT: usize = 5;
 
+    /// Whether its events have an SSE `id`, which is then their first line.
+    pub fn has_ids(self) -> bool {
+        matches!(self, Self::Named | Self::Envelope)
+    }
+
     /// Whether its reader keeps a cursor for each channel, and not one for the stream.
     pub fn has_channel_cursors(self) -> bool {
         matches!(self, Self::Cursors | Self::Pusher)
@@ -68,7 +73,7 @@ impl Format {
     pub fn encode(self, message: &Message) -> Vec<u8> {
         let block = match (self, message) {
             (Self::WebSocket, _) => return websocket_frame(message).map(frame_bytes).unwrap_or_default(),
-            (Self::Named | Self::Envelope, Message::Heartbeat(cursor)) => encoder::heartbeat(&cursor.to_string()),
+            (Self::Named | Self::Envelope, Message::Heartbeat(id)) => encoder::heartbeat(&id.to_string()),
             (Self::Named | Self::Envelope | Self::Cursors, Message::Close { .. }) => jittered_retry(),
             (Self::Named, _) => {
                 let envelope = sse::envelope(message);
@@ -102,8 +107,8 @@ fn jittered_retry() -> String {
     encoder::retry(rand::random_range(500..3000))
 }
 
-fn block(id: Option<Cursor>, name: Option<&str>, data: &str) -> String {
-    let id = id.map(|cursor| cursor.to_string());
+fn block(id: Option<&EventId>, name: Option<&str>, data: &str) -> String {
+    let id = id.map(EventId::to_string);
     encoder::Event { id: id.as_deref(), name, data }.encode()
 }
 
@@ -177,12 +182,12 @@ impl<'a> Envelope<'a> {
     }
 
     fn with_cursor_of(self, message: &Message) -> Self {
-        let cursor = match message {
-            Message::Event { cursor, .. } | Message::Subscribed { cursor, .. } => *cursor,
-            Message::Heartbeat(cursor) => Some(*cursor),
+        let id = match message {
+            Message::Event { id, .. } | Message::Subscribed { start: id, .. } => id.as_ref(),
+            Message::Heartbeat(id) => Some(id),
             _ => None,
         };
-        Self { cursor: cursor.map(|cursor| cursor.to_string()), ..self }
+        Self { cursor: id.map(EventId::to_string), ..self }
     }
 }
 

@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 use serde_json::json;
-use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
+use tabwire_protocol::channel::ChannelName;
 
 use super::{ById, Envelope, watchlist};
-use crate::model::{Info, Member, Message, Roster, SocketId, UserId};
+use crate::model::{EventId, Info, Member, Message, Roster, SocketId, UserId};
 
 /// Types, and not `json!`, keep the order of these fields, and a member's info exactly as the app wrote it.
 #[derive(Serialize)]
@@ -18,10 +18,10 @@ enum Data<'a> {
 }
 
 /// What moves the reader's `Last-Event-ID`.
-pub fn id(message: &Message) -> Option<Cursor> {
+pub fn id(message: &Message) -> Option<&EventId> {
     match message {
-        Message::Event { cursor, .. } => *cursor,
-        Message::Greeting { cursor, .. } => Some(*cursor),
+        Message::Event { id, .. } => id.as_ref(),
+        Message::Greeting { id, .. } => Some(id),
         _ => None,
     }
 }

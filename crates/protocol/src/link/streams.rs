@@ -23,7 +23,8 @@ impl Streams {
         let mut ranges: Vec<(StreamId, StreamId)> = Vec::new();
         for range in text.split(',') {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
-            let (first, last) = (first.parse().ok()?, last.parse().ok()?);
+            let first = first.parse().ok()?;
+            let last = last.parse().ok()?;
             if first > last || ranges.last().is_some_and(|(_, before)| *before >= first) {
                 return None;
             }

@@ -33,8 +33,6 @@ export class Connection extends EventTarget {
    * @type {Map<string, Promise<unknown>>}
    */
   #turns = new Map();
-  /** @type {string | undefined} */
-  #lastId;
   /** @type {AbortController | undefined} */
   #stream;
 
@@ -120,14 +118,11 @@ export class Connection extends EventTarget {
 
   async #stayConnected() {
     for (let failures = 0; this.#state !== "closed"; failures++) {
-      await this.#read("cursors")
-        // The first release of the bridge has only this format, in which cursors are the ids of events.
-        .catch((error) => (error.status === 400 ? this.#read("envelope") : Promise.reject(error)))
-        .catch((error) => {
-          const { message, status, code } = asBridgeError(error);
-          const details = { status, code, cause: error };
-          this.#report(bridgeError(`${this.#appUrl}/sse could not be opened (${message}); trying again`, details));
-        });
+      await this.#read().catch((error) => {
+        const { message, status, code } = asBridgeError(error);
+        const details = { status, code, cause: error };
+        this.#report(bridgeError(`${this.#appUrl}/sse could not be opened (${message}); trying again`, details));
+      });
       if (this.#session) {
         failures = 0;
         this.#formerIds = withFormerId(this.#formerIds, this.#session.socket_id);
@@ -139,11 +134,8 @@ export class Connection extends EventTarget {
     }
   }
 
-  /**
-   * Reads one stream to its end.
-   * @param {"cursors" | "envelope"} format
-   */
-  async #read(format) {
+  /** Reads one stream to its end. */
+  async #read() {
     const stream = (this.#stream = new AbortController());
     const { signal } = stream;
     const gateway = pageGateway();
@@ -154,9 +146,13 @@ export class Connection extends EventTarget {
       }
     }
     const credentials = this.#options.withCredentials ? "include" : "same-origin";
-    const blocks = readStream(this.#appUrl, { format, formerIds: this.#formerIds }, { credentials, signal });
+    const messages = readStream(
+      this.#appUrl,
+      { format: "cursors", formerIds: this.#formerIds },
+      { credentials, signal },
+    );
     try {
-      for await (const block of blocks) this.#receive(block);
+      for await (const { data } of messages) if (data !== undefined) this.#receive(data);
     } catch (error) {
       if (!signal.aborted) throw error;
     } finally {
@@ -164,15 +160,11 @@ export class Connection extends EventTarget {
     }
   }
 
-  /** @param {import("./http.js").Block} block */
-  #receive({ id, data }) {
-    this.#lastId = id ?? this.#lastId;
-    if (data === undefined) return id && this.#cursors.advance(id);
+  /** @param {string} data */
+  #receive(data) {
     /** @type {Tabwire.Message & { cursor?: string }} */
-    const { cursor = id, ...message } = JSON.parse(data);
-    if (message.event === "tabwire:cursor") {
-      return cursor && this.#cursors.advance(cursor, message.channel && nameOf(message.channel));
-    }
+    const { cursor, ...message } = JSON.parse(data);
+    if (message.event === "tabwire:cursor") return cursor && this.#cursors.advance(cursor);
     const details = /^(pusher|tabwire):/.test(message.event) ? protocolData(message) : {};
     if (message.event === "pusher:connection_established" && !message.channel) return this.#greet(details);
     if (message.event === "pusher:error" && details.code === TERMINATED) {
@@ -193,7 +185,7 @@ export class Connection extends EventTarget {
     const name = nameOf(message.channel);
     const subscription = this.#subscriptions.get(name);
     if (!subscription) return;
-    if (message.event === "pusher:subscription_succeeded") this.#cursors.confirm(name, cursor ?? this.#lastId);
+    if (message.event === "pusher:subscription_succeeded") this.#cursors.confirm(name, cursor);
     else if (cursor) this.#cursors.advance(cursor, name);
     if (name === SIGN_IN) notify(this.#options.onMessage, message);
     else subscription.listeners.deliver(message);

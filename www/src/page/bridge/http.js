@@ -2,7 +2,7 @@
 // and reconnect by itself under a new socket id.
 import { asBridgeError, bridgeError, refusalIn } from "./errors.js";
 
-/** @typedef {{ id?: string, data?: string }} Block An event's fields. */
+/** @typedef {{ data?: string }} Block An event, or with no data a comment or a `retry:` line. */
 
 /** The bridge leaves out the events that excluded any of this many earlier socket ids. */
 const MAX_FORMER_IDS = 16;
@@ -10,7 +10,7 @@ const MAX_FORMER_IDS = 16;
 /**
  * Opens a stream with no channels yet, and gives its blocks until it ends or breaks. Throws if it cannot be opened.
  * @param {string} appUrl
- * @param {{ format: "cursors" | "envelope" | "pusher", formerIds: string[] }} stream
+ * @param {{ format: "cursors" | "pusher", formerIds: string[] }} stream
  * @param {RequestInit & { signal: AbortSignal }} init
  * @returns {AsyncGenerator<Block>}
  */
@@ -87,13 +87,10 @@ async function request(appUrl, route, init) {
 }
 
 /**
- * In these formats an event's data is one line of JSON.
+ * In these formats an event is one `data:` line of JSON.
  * @param {string} text
  * @returns {Block}
  */
 function parse(text) {
-  const lines = text.split("\n");
-  /** @param {string} prefix */
-  const field = (prefix) => lines.findLast((line) => line.startsWith(prefix))?.slice(prefix.length);
-  return { id: field("id: "), data: field("data: ") };
+  return { data: /^data: (.*)$/s.exec(text)?.[1] };
 }
