@@ -5,6 +5,8 @@ x-node: &node
   build: ..
   read_only: true
   restart: unless-stopped
+  # Keep it above drain_seconds.
+  stop_grace_period: 40s
   ulimits:
     nofile: 131072
   depends_on:

@@ -8,6 +8,9 @@ import { until } from "../support/wait.js";
 export const ADMIN_TOKEN = "test-admin-token-0123456789abcdef";
 export const bearer = (token) => ({ authorization: `Bearer ${token}` });
 
+/** A `prefix` for a node that will be upgraded. A child's process group is killed when its leader ends. */
+export const OUTLIVED = ["sh", "-c", '"$@" & exec sleep 3600', "sh"];
+
 /** Calls `/admin/{route}`, and gives `{status, body}`. */
 export async function admin(node, method, route, body, token = ADMIN_TOKEN) {
   const response = await fetch(`${node.url}/admin/${route}`, {

@@ -1,15 +1,16 @@
 // Neither systemd nor a container engine is needed here. The files' own commands and variables are run directly.
 import assert from "node:assert/strict";
-import { appendFile, readFile } from "node:fs/promises";
+import { appendFile, constants, copyFile, readFile, rm, writeFile } from "node:fs/promises";
 import path from "node:path";
 import test from "node:test";
-import { ROOT } from "../../scripts/programs.js";
+import { program, ROOT } from "../../scripts/programs.js";
 import { run, tabwire } from "../bridge/helpers.js";
-import { BINARY } from "../support/bridge.js";
+import { BINARY, startBridge } from "../support/bridge.js";
 import { Child } from "../support/process.js";
 import { startRedis } from "../support/redis.js";
 import { tempDir } from "../support/scope.js";
 import { until } from "../support/wait.js";
+import { OUTLIVED } from "./helpers.js";
 
 const read = (file) => readFile(path.join(ROOT, file), "utf8");
 const ANY_PORT = { TABWIRE_LISTEN: "127.0.0.1:0" };
@@ -35,6 +36,47 @@ test("the systemd unit's commands start a node and reload it, and a bad file fai
   assert.equal(code, Number(values("RestartPreventExitStatus")[0]));
   assert.match(stderr, /unknown field `typo`/);
   assert.equal((await node.stop()).code, 0);
+});
+
+/** Prints what a service tells systemd. */
+const SUPERVISOR = `
+import socket, sys
+notices = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+notices.bind(sys.argv[1])
+print("bound", flush=True)
+while True:
+    print(*notices.recv(4096).decode().split(), flush=True)
+`;
+
+test("a node tells systemd that it is ready, and after an upgrade runs the new file under a new id", async (t) => {
+  const folder = await tempDir(t);
+  const [notices, binary] = [path.join(folder, "notify"), path.join(folder, "tabwire")];
+  const systemd = new Child(t, program("python3"), ["-c", SUPERVISOR, notices]);
+  await systemd.printed(/bound/);
+  await copyFile(BINARY, binary, constants.COPYFILE_FICLONE);
+  const node = await startBridge(t, {}, { binary, prefix: OUTLIVED, env: { NOTIFY_SOCKET: notices } });
+  const announced = () => systemd.lines.flatMap((line) => /^MAINPID=(\d+) READY=1$/.exec(line)?.[1] ?? []).map(Number);
+  const first = await until(() => announced()[0]);
+
+  await rm(binary);
+  await writeFile(binary, `#!/bin/sh\necho the new file\nexec "${BINARY}" "$@"\n`, { mode: 0o755 });
+  process.kill(first, "SIGUSR2");
+  const second = await until(() => announced()[1]);
+  assert.notEqual(second, first);
+  await until(() => node.logs.includes(`pid=${second}`) && node.logs.includes("stopped"));
+  assert.match(node.logs, /the new file/);
+  assert.doesNotMatch(node.logs, /ignored/);
+  await node.publish("a", "e");
+});
+
+test("the units and the compose file fit the defaults of listen and drain_seconds", async (t) => {
+  const file = path.join(await tempDir(t), "tabwire.toml");
+  await tabwire(["init", file]);
+  const defaults = await readFile(file, "utf8");
+  assert.equal(/^ListenStream=(.*)/m.exec(await read("deploy/tabwire.socket"))[1], /listen = "(.*)"/.exec(defaults)[1]);
+  const drain = Number(/drain_seconds = (\d+)/.exec(defaults)[1]);
+  assert.ok(/^TimeoutStopSec=(\d+)$/m.exec(await read("deploy/tabwire.service"))[1] > drain + 3);
+  assert.ok(/stop_grace_period: (\d+)s/.exec(await read("deploy/compose.yaml"))[1] > drain + 3);
 });
 
 test("the compose file's variables and Redis make a node that is ready, with no warning", async (t) => {

@@ -11,10 +11,7 @@ import { Child } from "../support/process.js";
 import { freePort } from "../support/scope.js";
 import { listen } from "../support/sse.js";
 import { sleep, until } from "../support/wait.js";
-import { keepSending, startApp } from "./helpers.js";
-
-/** The tests' process group dies with its leader, so the first of several nodes must not be that leader. */
-const OUTLIVED = ["sh", "-c", '"$@" & exec sleep 3600', "sh"];
+import { keepSending, OUTLIVED, startApp } from "./helpers.js";
 
 /** Does what systemd does for a socket unit: holds the socket, and starts the service again whenever it has ended. */
 const ACTIVATOR = `
