@@ -1,4 +1,4 @@
-# A tag such as v0.2.0 runs every check, builds the binaries, and drafts a release that holds them.
+# A tag such as v0.3.0 runs every check, builds the binaries, and drafts a release that holds them.
 name: Release
 
 on:
@@ -16,7 +16,7 @@ jobs:
     runs-on: ubuntu-24.04
     container: node:20-bookworm
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - name: The tag is the version
         run: test "$GITHUB_REF_NAME" = "v$(node -p 'require("./package.json").version')"
       - uses: dtolnay/rust-toolchain@1.95
@@ -26,19 +26,21 @@ jobs:
     strategy:
       matrix:
         include:
-          - { runner: ubuntu-22.04, name: linux-x86_64 }
-          - { runner: ubuntu-22.04-arm, name: linux-aarch64 }
-          - { runner: macos-14, name: macos-aarch64 }
-          - { runner: ubuntu-22.04, name: linux-x86_64-static, flags: -C target-feature=+crt-static }
-          - { runner: ubuntu-22.04-arm, name: linux-aarch64-static, flags: -C target-feature=+crt-static }
+          - { runner: ubuntu-24.04, name: linux-x86_64 }
+          - { runner: ubuntu-24.04-arm, name: linux-aarch64 }
+          - { runner: macos-26, name: macos-aarch64 }
+          - { runner: ubuntu-24.04, name: linux-x86_64-static, flags: -C target-feature=+crt-static }
+          - { runner: ubuntu-24.04-arm, name: linux-aarch64-static, flags: -C target-feature=+crt-static }
     runs-on: ${{ matrix.runner }}
+    # A binary needs the C library that it was built with, or a later one. This image's is older than the runner's.
+    container: ${{ startsWith(matrix.name, 'linux') && 'rust:1.95-bookworm' || '' }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - uses: dtolnay/rust-toolchain@1.95
       - run: cargo rustc --locked --release --package tabwire --bin tabwire -- -C strip=symbols ${{ matrix.flags }}
       - run: target/release/tabwire --version
       - run: tar -czf "tabwire-$GITHUB_REF_NAME-${{ matrix.name }}.tar.gz" LICENSE CHANGELOG.md -C target/release tabwire
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.name }}
           path: tabwire-*.tar.gz
@@ -46,7 +48,7 @@ jobs:
   image:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - name: The image builds, and its cluster becomes ready
         env:
           TABWIRE_APP_KEY: key
@@ -63,8 +65,8 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v6
+      - uses: actions/download-artifact@v7
         with:
           path: release
           merge-multiple: true
