@@ -1,11 +1,16 @@
 //! The `[redis]` table.
 
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
 use anyhow::{Context, Result, bail, ensure};
-use redis::{ConnectionAddr, ConnectionInfo, io::tcp::TcpSettings};
+use redis::{Client, ConnectionAddr, ConnectionInfo, TlsCertificates, io::tcp::TcpSettings};
 use serde::Deserialize;
+use tabwire_common::secret::Secret;
 
 use super::discovery::Discovery;
-use tabwire_common::secret::Secret;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -18,11 +23,19 @@ pub struct Config {
     pub seeds: Vec<String>,
     /// The operator's word, for a Redis that does not report its `maxmemory-policy`.
     pub assume_noeviction: bool,
+    /// A PEM file of the certificate authorities that `rediss://` trusts, in place of the system's.
+    pub ca_cert: Option<PathBuf>,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { prefix: "tabwire:".into(), sentinels: Vec::new(), seeds: Vec::new(), assume_noeviction: false }
+        Self {
+            prefix: "tabwire:".into(),
+            sentinels: Vec::new(),
+            seeds: Vec::new(),
+            assume_noeviction: false,
+            ca_cert: None,
+        }
     }
 }
 
@@ -37,26 +50,47 @@ impl Config {
             !self.prefix.contains(['{', '}']),
             "redis.prefix cannot hold braces: Redis Cluster would put every app on one shard"
         );
-        let server = parse_url(url).context("redis_url must look like redis://[user:password@]host[:port][/db]")?;
+        let server = self.parse_url("redis_url", url, "redis://[user:password@]host[:port][/db]")?;
+        ensure!(
+            self.ca_cert.is_none() || matches!(server.addr(), ConnectionAddr::TcpTls { .. }),
+            "redis.ca_cert is set, but redis_url does not use TLS; start it with rediss://"
+        );
         if self.sentinels.is_empty() {
             let seeds = self.seeds.iter().map(|seed| parse_seed(seed)).collect::<Result<_>>()?;
             return Ok(Discovery::seeded(server, seeds));
         }
         ensure!(self.seeds.is_empty(), "set redis.sentinels or redis.seeds, not both");
-        let sentinels = self.sentinels.iter().map(|url| parse_url(url.expose())).collect::<Option<_>>();
-        let sentinels = sentinels.context("each of redis.sentinels must look like redis://[:password@]host:26379")?;
-        match server.addr() {
+        let parse_sentinel =
+            |url: &Secret| self.parse_url("each of redis.sentinels", url.expose(), "redis://[:password@]host:26379");
+        let sentinels = self.sentinels.iter().map(parse_sentinel).collect::<Result<_>>()?;
+        match server.addr().clone() {
             ConnectionAddr::Tcp(name, _) | ConnectionAddr::TcpTls { host: name, .. } => {
-                Ok(Discovery::sentinel(sentinels, name, &server)?)
+                Ok(Discovery::sentinel(sentinels, name, server))
             }
             _ => bail!("with redis.sentinels, redis_url must name the primary: redis://[user:password@]NAME"),
         }
     }
+
+    fn parse_url(&self, key: &str, url: &str, form: &str) -> Result<ConnectionInfo> {
+        let server: ConnectionInfo = url.parse().ok().with_context(|| format!("{key} must look like {form}"))?;
+        let server = server.set_tcp_settings(TcpSettings::default().set_nodelay(true));
+        match (server.addr(), &self.ca_cert) {
+            (ConnectionAddr::TcpTls { insecure: true, .. }, _) => {
+                bail!("{key} cannot end in #insecure; to trust a private certificate authority, set redis.ca_cert")
+            }
+            (ConnectionAddr::TcpTls { .. }, Some(path)) => {
+                trusting(server, path).with_context(|| format!("cannot use redis.ca_cert, {}", path.display()))
+            }
+            _ => Ok(server),
+        }
+    }
 }
 
-fn parse_url(url: &str) -> Option<ConnectionInfo> {
-    let server: ConnectionInfo = url.parse().ok()?;
-    Some(server.set_tcp_settings(TcpSettings::default().set_nodelay(true)))
+fn trusting(server: ConnectionInfo, authorities: &Path) -> Result<ConnectionInfo> {
+    let pem = fs::read_to_string(authorities)?;
+    ensure!(pem.contains("-----BEGIN CERTIFICATE-----"), "it holds no certificate in PEM");
+    let certificates = TlsCertificates { client_tls: None, root_cert: Some(pem.into()) };
+    Ok(Client::build_with_tls(server, certificates)?.get_connection_info().clone())
 }
 
 fn parse_seed(seed: &str) -> Result<(String, u16)> {
@@ -74,7 +108,13 @@ mod tests {
         let url = "redis://:hunter2@primary";
         let sentinel = |url: &str| Config { sentinels: vec![url.to_owned().into()], ..Config::default() };
         let seed = |address: &str| Config { seeds: vec![address.into()], ..Config::default() };
+        let authority = |path: &str| Config { ca_cert: Some(path.into()), ..Config::default() };
         let cases = [
+            (Config::default(), "rediss://:hunter2@host/#insecure", "redis_url cannot end in #insecure"),
+            (sentinel("rediss://:hunter2@host/#insecure"), url, "redis.sentinels cannot end in #insecure"),
+            (authority("ca.pem"), url, "does not use TLS"),
+            (authority("missing.pem"), "rediss://:hunter2@host", "redis.ca_cert, missing.pem"),
+            (authority("Cargo.toml"), "rediss://:hunter2@host", "holds no certificate"),
             (Config::default(), "http://:hunter2@host", "redis_url"),
             (Config { prefix: "{a}".into(), ..Config::default() }, url, "redis.prefix"),
             (sentinel(":hunter2@host:26379"), url, "redis.sentinels"),

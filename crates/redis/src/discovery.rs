@@ -1,16 +1,16 @@
 //! Finds the primaries: the server in the URL, the one that Sentinel names, or those of a Redis Cluster.
 //!
 //! The `redis` crate's cluster connection is not used, because it reconnects and follows redirections unseen. A node
-//! must know when another server answers, and must not run a script on a slot that has half moved.
+//! must know when another server answers, and must not run a script on a slot that has half moved. Nor is its Sentinel
+//! client, which connects afresh for each question, and needs `ROLE`, a command that Redis counts as dangerous.
 
 use std::{collections::VecDeque, ops::RangeInclusive};
 
 use redis::{
-    Client, ConnectionAddr, ConnectionInfo, InfoDict, RedisResult, TlsMode, Value,
-    aio::MultiplexedConnection,
+    Client, ConnectionAddr, ConnectionInfo, InfoDict, RedisResult, Value, aio::MultiplexedConnection,
     from_redis_value_ref,
-    sentinel::{Sentinel, SentinelNodeConnectionInfo},
 };
+use tokio::time::Instant;
 
 use super::{connect, server::explain, unusable};
 
@@ -24,56 +24,73 @@ pub struct Shard {
     pub primary: ConnectionInfo,
 }
 
+pub struct Layout {
+    pub shards: Vec<Shard>,
+    /// When this was so, if it comes from a server that would have heard of a failover.
+    pub confirmed_at: Option<Instant>,
+}
+
+/// Who decides which server is a primary.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Chooser {
+    /// Whoever points the address in `redis_url` at a server.
+    Address,
+    /// The Sentinels, or the members of a Redis Cluster.
+    Election,
+}
+
 pub enum Discovery {
     /// Not yet known to be one server or a Redis Cluster.
     Seeded(Nodes),
     Single(ConnectionInfo),
     Cluster(Nodes),
     Sentinel {
-        sentinels: Sentinel,
+        sentinels: Nodes,
         name: String,
-        settings: SentinelNodeConnectionInfo,
+        /// Has the primary's credentials and TLS.
+        template: ConnectionInfo,
     },
 }
 
 impl Discovery {
     pub fn seeded(server: ConnectionInfo, seeds: Vec<Address>) -> Self {
         let others = seeds.into_iter().map(|seed| at(&server, seed));
-        let seeds: Vec<_> = [server.clone()].into_iter().chain(others).collect();
-        Self::Seeded(Nodes { known: seeds.iter().cloned().collect(), seeds, connection: None })
+        Self::Seeded(Nodes::new([server.clone()].into_iter().chain(others).collect()))
     }
 
-    pub fn sentinel(sentinels: Vec<ConnectionInfo>, name: &str, server: &ConnectionInfo) -> RedisResult<Self> {
-        let mut settings = SentinelNodeConnectionInfo::default()
-            .set_redis_connection_info(server.redis_settings().clone())
-            .set_tcp_settings(server.tcp_settings().clone());
-        if matches!(server.addr(), ConnectionAddr::TcpTls { .. }) {
-            settings = settings.set_tls_mode(TlsMode::Secure);
-        }
-        Ok(Self::Sentinel { sentinels: Sentinel::build(sentinels)?, name: name.into(), settings })
+    pub fn sentinel(sentinels: Vec<ConnectionInfo>, name: String, template: ConnectionInfo) -> Self {
+        Self::Sentinel { sentinels: Nodes::new(sentinels), name, template }
     }
 
-    pub async fn shards(&mut self) -> RedisResult<Vec<Shard>> {
-        let only = |primary: &ConnectionInfo| vec![Shard { slots: ALL_SLOTS, primary: primary.clone() }];
+    pub fn chooser(&self) -> Chooser {
+        if matches!(self, Self::Single(_)) { Chooser::Address } else { Chooser::Election }
+    }
+
+    pub async fn layout(&mut self) -> RedisResult<Layout> {
         loop {
             match self {
                 Self::Seeded(nodes) => {
                     let is_cluster = nodes.is_cluster().await.inspect_err(|_| nodes.try_another())?;
                     *self = if is_cluster { Self::Cluster(nodes.clone()) } else { Self::Single(nodes.single()?) };
                 }
-                Self::Single(primary) => return Ok(only(primary)),
-                Self::Cluster(nodes) => return nodes.shards().await.inspect_err(|_| nodes.try_another()),
-                Self::Sentinel { sentinels, name, settings } => {
-                    let primary = sentinels.async_master_for(name, Some(settings)).await;
-                    let primary = primary.map_err(|error| unusable(format!("no primary named {name:?}: {error}")))?;
-                    return Ok(only(primary.get_connection_info()));
+                Self::Single(primary) => return Ok(Layout::of_one(primary.clone(), None)),
+                Self::Cluster(nodes) => return nodes.ask_cluster().await.inspect_err(|_| nodes.try_another()),
+                Self::Sentinel { sentinels, name, template } => {
+                    let layout = sentinels.ask_sentinels(name, template).await;
+                    return layout.map_err(|error| unusable(format!("no primary named {name:?}: {error}")));
                 }
             }
         }
     }
 }
 
-/// The nodes of a Redis Cluster that can be asked about it.
+impl Layout {
+    fn of_one(primary: ConnectionInfo, confirmed_at: Option<Instant>) -> Self {
+        Self { shards: vec![Shard { slots: ALL_SLOTS, primary }], confirmed_at }
+    }
+}
+
+/// The servers that can be asked about the primaries. One is asked, on one connection, for as long as it answers.
 #[derive(Clone)]
 pub struct Nodes {
     seeds: Vec<ConnectionInfo>,
@@ -83,6 +100,39 @@ pub struct Nodes {
 }
 
 impl Nodes {
+    fn new(seeds: Vec<ConnectionInfo>) -> Self {
+        Self { known: seeds.iter().cloned().collect(), seeds, connection: None }
+    }
+
+    /// Settles for an answer that is not confirmed only if no Sentinel has a better one.
+    async fn ask_sentinels(&mut self, name: &str, template: &ConnectionInfo) -> RedisResult<Layout> {
+        let mut best = Err(unusable("there is no Sentinel"));
+        for _ in 0..self.known.len() {
+            let answer = self.ask_sentinel(name, template).await;
+            if answer.as_ref().is_ok_and(|layout| layout.confirmed_at.is_some()) {
+                return answer;
+            }
+            best = best.or(answer);
+            self.try_another();
+        }
+        best
+    }
+
+    async fn ask_sentinel(&mut self, name: &str, template: &ConnectionInfo) -> RedisResult<Layout> {
+        let mut connection = self.connection().await?;
+        let asked_at = Instant::now();
+        // A Sentinel that is cut off from the majority goes on naming the old primary.
+        let quorum = redis::cmd("SENTINEL").arg(("CKQUORUM", name)).exec_async(&mut connection).await;
+        let has_quorum = match quorum {
+            Err(error) if error.code() == Some("NOQUORUM") => false,
+            verdict => verdict.map(|()| true)?,
+        };
+        let address: Option<Address> =
+            redis::cmd("SENTINEL").arg(("GET-MASTER-ADDR-BY-NAME", name)).query_async(&mut connection).await?;
+        let address = address.ok_or_else(|| unusable("Sentinel does not know that name"))?;
+        Ok(Layout::of_one(at(template, address), has_quorum.then_some(asked_at)))
+    }
+
     async fn is_cluster(&mut self) -> RedisResult<bool> {
         let mut connection = self.connection().await?;
         let info: InfoDict = redis::cmd("INFO").arg("cluster").query_async(&mut connection).await.map_err(explain)?;
@@ -96,8 +146,9 @@ impl Nodes {
         }
     }
 
-    async fn shards(&mut self) -> RedisResult<Vec<Shard>> {
+    async fn ask_cluster(&mut self) -> RedisResult<Layout> {
         let mut connection = self.connection().await?;
+        let asked_at = Instant::now();
         let asked = self.known[0].clone();
         let mut questions = redis::pipe();
         questions.cmd("CLUSTER").arg("INFO").cmd("CLUSTER").arg("SLOTS");
@@ -123,7 +174,7 @@ impl Nodes {
                 self.known.push_back(member);
             }
         }
-        Ok(shards)
+        Ok(Layout { shards, confirmed_at: Some(asked_at) })
     }
 
     async fn connection(&mut self) -> RedisResult<MultiplexedConnection> {

@@ -6,7 +6,10 @@
 
 mod config;
 mod discovery;
+mod fence;
 mod keyspace;
+mod lease;
+mod monitor;
 mod server;
 mod session;
 mod subscriptions;
@@ -15,7 +18,9 @@ mod supervisor;
 use std::{io, sync::Arc, time::Duration};
 
 pub use config::Config;
+pub use fence::FAILOVER_OVERLAP;
 pub use keyspace::{Keyspace, Listener, Notification};
+pub use lease::Lease;
 use redis::{AsyncConnectionConfig, Client, RedisError, RedisResult, aio::MultiplexedConnection};
 pub use server::Server;
 pub use session::Session;
@@ -40,7 +45,7 @@ pub struct Redis {
 impl Redis {
     /// Connects in the background, and again after every fault. Fails only for what [`Config::check`] refuses.
     pub fn start(url: &str, config: &Config) -> anyhow::Result<Self> {
-        let (supervisor, primaries) = Supervisor::new(config.discovery(url)?, config.assume_noeviction);
+        let (supervisor, primaries) = Supervisor::new(config.discovery(url)?, config.clone());
         let supervisor = AbortOnDropHandle::new(tokio::spawn(supervisor.run()));
         Ok(Self { prefix: config.prefix.as_str().into(), primaries, _supervisor: supervisor.into() })
     }

@@ -16,6 +16,8 @@ pub struct Server {
     pub is_durable: bool,
     /// Changes when it may have lost data without a restart: it was promoted, or it evicted keys.
     pub lineage: String,
+    /// Whether it became the primary in place of another.
+    pub was_promoted: bool,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -63,8 +65,16 @@ impl Server {
             run_id: text("run_id"),
             is_durable: syncs_always && text("aof_enabled") == "1" && !was_promoted && !text("run_id").is_empty(),
             lineage: format!("{}/{evicted}", text("master_replid2").trim_start_matches('0')),
+            was_promoted,
         })
     }
+}
+
+/// How many replicas have acknowledged this primary's writes in the last two seconds. Each does so every second.
+pub(super) fn following_replicas(info: &InfoDict) -> usize {
+    let replicas = (0..).map_while(|index| info.get::<String>(&format!("slave{index}")));
+    let has = |replica: &str, fact| replica.split(',').any(|field| field == fact);
+    replicas.filter(|replica| has(replica, "state=online") && (has(replica, "lag=0") || has(replica, "lag=1"))).count()
 }
 
 /// Adds the fix to a refusal by Redis's access control.
@@ -104,6 +114,14 @@ mod tests {
         for (from, to) in [("aof_enabled:1", "aof_enabled:0"), ("offset:-1", "offset:7"), ("run_id", "hidden")] {
             assert!(!judge(from, to).unwrap().is_durable, "{to}");
         }
+    }
+
+    #[test]
+    fn a_replica_follows_only_while_it_is_online_and_acknowledging() {
+        let replicas = "slave0:ip=a,state=online,offset=9,lag=1\nslave1:ip=b,state=online,offset=9,lag=12\n\
+            slave2:ip=c,state=wait_bgsave,offset=0,lag=0\nslave3:ip=d,state=online,offset=9,lag=0,io-thread=0\n";
+        assert_eq!(following_replicas(&InfoDict::new(replicas)), 2);
+        assert_eq!(following_replicas(&InfoDict::new(HEALTHY)), 0);
     }
 
     #[test]

@@ -3,13 +3,17 @@
 use std::{collections::HashMap, ops::RangeInclusive, sync::Arc, time::Duration};
 
 use redis::{Client, RedisError, RedisResult, cluster_routing::Slot};
-use tokio::{sync::watch, time::sleep};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    CHECK_PERIOD, Session,
-    discovery::{Discovery, Shard},
-    session::Monitor,
+    CHECK_PERIOD, Config, Session,
+    discovery::{Discovery, Layout, Shard},
+    fence::Fence,
+    monitor::Monitor,
     unusable,
 };
 
@@ -37,25 +41,31 @@ impl Primaries {
 
 pub struct Supervisor {
     discovery: Discovery,
-    assume_noeviction: bool,
+    config: Arc<Config>,
     primaries: watch::Sender<Primaries>,
     layout: Vec<(RangeInclusive<u16>, Address)>,
-    monitors: HashMap<Address, AbortOnDropHandle<()>>,
+    monitors: HashMap<Address, Monitored>,
+}
+
+struct Monitored {
+    task: AbortOnDropHandle<()>,
+    fence: Fence,
 }
 
 impl Supervisor {
-    pub fn new(discovery: Discovery, assume_noeviction: bool) -> (Self, watch::Receiver<Primaries>) {
+    pub fn new(discovery: Discovery, config: Config) -> (Self, watch::Receiver<Primaries>) {
         let (primaries, receiver) = watch::channel(Primaries::default());
-        (Self { discovery, assume_noeviction, primaries, layout: Vec::new(), monitors: HashMap::new() }, receiver)
+        (Self { discovery, config: config.into(), primaries, layout: Vec::new(), monitors: HashMap::new() }, receiver)
     }
 
     pub async fn run(mut self) {
         let mut reported = None;
         loop {
-            match self.discovery.shards().await {
-                Ok(shards) => {
+            match self.discovery.layout().await {
+                Ok(Layout { shards, confirmed_at }) => {
                     reported = None;
-                    self.follow(shards).await;
+                    self.follow(&shards).await;
+                    shards.into_iter().for_each(|shard| self.monitor(shard, confirmed_at));
                     sleep(CHECK_PERIOD).await;
                 }
                 // The sessions that work are kept: Sentinel may be down while the primary is not.
@@ -70,16 +80,16 @@ impl Supervisor {
         }
     }
 
-    async fn follow(&mut self, shards: Vec<Shard>) {
-        let address = |shard: &Shard| Address::from(shard.primary.addr().to_string());
-        let layout: Vec<_> = shards.iter().map(|shard| (shard.slots.clone(), address(shard))).collect();
+    /// Sends each slot to its primary, and leaves the servers that are no longer one.
+    async fn follow(&mut self, shards: &[Shard]) {
+        let layout: Vec<_> = shards.iter().map(|shard| (shard.slots.clone(), address_of(shard))).collect();
         if layout == self.layout {
             return;
         }
         let is_primary = |address: &Address| layout.iter().any(|(_, primary)| primary == address);
-        for (_, monitor) in self.monitors.extract_if(|address, _| !is_primary(address)) {
-            monitor.abort();
-            monitor.await.ok();
+        for (_, Monitored { task, .. }) in self.monitors.extract_if(|address, _| !is_primary(address)) {
+            task.abort();
+            task.await.ok();
         }
         self.primaries.send_modify(|primaries| {
             for (address, session) in primaries.sessions.extract_if(|address, _| !is_primary(address)) {
@@ -92,15 +102,27 @@ impl Supervisor {
             }
             primaries.fault = Some(unusable("no node of the Redis Cluster serves this hash slot"));
         });
-        for shard in shards {
-            self.monitors.entry(address(&shard)).or_insert_with_key(|address| {
-                let client = Client::open(shard.primary).expect("a parsed address needs no parsing");
-                let monitor = Monitor::new(client, self.assume_noeviction);
-                AbortOnDropHandle::new(tokio::spawn(stay_connected(monitor, address.clone(), self.primaries.clone())))
-            });
-        }
         self.layout = layout;
     }
+
+    /// Passes on that a server is a primary, and starts to monitor it if it is new.
+    fn monitor(&mut self, shard: Shard, confirmed_at: Option<Instant>) {
+        let address = address_of(&shard);
+        let fence = self.monitors.get(&address).map(|monitored| monitored.fence.clone()).unwrap_or_default();
+        if let Some(at) = confirmed_at {
+            fence.confirm(at);
+        }
+        self.monitors.entry(address.clone()).or_insert_with(|| {
+            let client = Client::open(shard.primary).expect("a parsed address needs no parsing");
+            let monitor = Monitor::new(client, self.config.clone(), self.discovery.chooser(), fence.clone());
+            let task = tokio::spawn(stay_connected(monitor, address, self.primaries.clone()));
+            Monitored { task: AbortOnDropHandle::new(task), fence }
+        });
+    }
+}
+
+fn address_of(shard: &Shard) -> Address {
+    shard.primary.addr().to_string().into()
 }
 
 async fn stay_connected(mut monitor: Monitor, address: Address, primaries: watch::Sender<Primaries>) {
