@@ -9,7 +9,7 @@ use tabwire_outbox::{AppWebhooks, Published};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::{
-    log::{Append, Follower, Log, Receipt},
+    log::{Append, Follower, Log, Receipt, Verdict},
     metrics::AppMetrics,
     model::{Event, Stored},
     refusal::{Cause, Refusal, Result},
@@ -100,31 +100,37 @@ impl Worker {
                 next = if group.is_full() { None } else { queue.try_recv().ok() };
             }
             if !group.batch.is_empty() {
-                let outcome = self.store(group.batch).await;
-                self.answer(group.callers, outcome);
+                let outcomes = self.store(group.batch).await;
+                self.answer(group.callers, outcomes);
             }
         }
     }
 
-    async fn store(&self, batch: Vec<Append>) -> Result<Vec<Receipt>> {
+    /// Fails as a whole if the log does. An item fails by itself if its webhooks were not stored.
+    async fn store(&self, batch: Vec<Append>) -> Result<Vec<Result<Receipt>>> {
         let is_event: Vec<bool> = batch.iter().map(|item| matches!(item.stored, Stored::Event(_))).collect();
-        let mut wanted: Vec<(usize, Published)> =
-            batch.iter().enumerate().filter_map(|(index, item)| Some((index, self.for_webhooks(item)?))).collect();
+        let wanted: Vec<Option<Published>> = batch.iter().map(|item| self.for_webhooks(item)).collect();
         let receipts = self.log.append(batch).await?;
-        let new_events = receipts.iter().zip(is_event).filter(|(receipt, is_event)| *is_event && !receipt.is_repeat);
-        self.metrics.published.inc_by(new_events.count() as u64);
+        let stored =
+            receipts.iter().zip(is_event).filter(|(receipt, is_event)| *is_event && receipt.verdict == Verdict::Stored);
+        self.metrics.published.inc_by(stored.count() as u64);
 
+        let mut outcomes: Vec<_> = receipts.iter().copied().map(Ok).collect();
         // A repeat is recorded again, under its first stamp: the first attempt may have ended just here.
-        for (index, event) in &mut wanted {
-            event.sequence = receipts[*index].stamp;
+        let owed = wanted.into_iter().zip(&receipts).enumerate().filter_map(|(index, (event, receipt))| {
+            let event = event.filter(|_| receipt.verdict != Verdict::KeyTaken)?;
+            Some((index, Published { sequence: receipt.stamp, ..event }))
+        });
+        let (indexes, events): (Vec<usize>, Vec<Published>) = owed.unzip();
+        if !events.is_empty()
+            && let Err(error) = self.webhooks.record(events).await
+        {
+            let problem = format!("subscribers have the event, but its webhooks were not stored: {error}");
+            for index in indexes {
+                outcomes[index] = Err(Cause::Unavailable.because(&problem));
+            }
         }
-        if !wanted.is_empty() {
-            self.webhooks.record(wanted.into_iter().map(|(_, event)| event).collect()).await.map_err(|error| {
-                let problem = format!("subscribers have the event, but its webhooks were not stored: {error}");
-                Cause::Unavailable.because(problem)
-            })?;
-        }
-        Ok(receipts)
+        Ok(outcomes)
     }
 
     /// What the webhooks are told of an item, but for its stamp.
@@ -139,16 +145,17 @@ impl Worker {
         })
     }
 
-    fn answer(&self, callers: Vec<Caller>, outcome: Result<Vec<Receipt>>) {
+    fn answer(&self, callers: Vec<Caller>, outcomes: Result<Vec<Result<Receipt>>>) {
         let now = Instant::now();
-        let mut receipts = outcome.map(Vec::into_iter);
+        let mut start = 0;
         for Caller { events, since, reply } in callers {
             self.metrics.publish_seconds.observe((now - since).as_secs_f64());
-            let answer = match &mut receipts {
-                Ok(receipts) => Ok(receipts.take(events).collect()),
+            let answer = match &outcomes {
+                Ok(outcomes) => outcomes[start..start + events].iter().cloned().collect(),
                 Err(refusal) => Err(refusal.clone()),
             };
             reply.send(answer).ok();
+            start += events;
         }
     }
 }

@@ -53,6 +53,22 @@ describe("in Redis", { concurrency: 3 }, () => {
     assert.equal((await resumed.next()).event, "tabwire:gap");
   });
 
+  test("what Redis spends on each channel counts toward history.bytes", async (t) => {
+    const bytes = 4 << 20;
+    const { redis, nodes } = await startCluster(t, 1, { history: { bytes } });
+    for (const n of range(70)) await nodes[0].publish(range(100, n * 100).map(String), "e");
+    const script = `
+      local sum = 0
+      for _, key in ipairs(redis.call('KEYS', '*')) do sum = sum + redis.call('MEMORY', 'USAGE', key) end
+      return sum`;
+    // The first 1,000 channels are not counted, nor is the log that nodes follow.
+    const allowance = 1000 * 5000 + (1 << 20);
+    const used = Number(await redis.command("EVAL", script, 0));
+    assert.ok(used < bytes + allowance, `${used} bytes`);
+    const channels = Number(await redis.command("ZCARD", key("oldest")));
+    assert.ok(channels > 1500 && channels < 2000, `${channels} channels have events`);
+  });
+
   test("an event that was stored while the clock was a day ahead still expires, and holds up no other", async (t) => {
     const { redis, nodes } = await startCluster(t, 1, { history: { seconds: 2 } });
     await nodes[0].publish("ahead", "e");

@@ -28,8 +28,9 @@ describe("the promise holds when", { concurrency: 2 }, () => {
 });
 
 test("the checker finds each kind of breach", () => {
-  const attempt = (data) => ({ channel: "a", data, acknowledged: data !== "?", retried: data === "x" });
-  const entry = (data) => ({ "-": { gap: ["a"] }, _: { gap: ["b"] } })[data] ?? { channel: "a", data };
+  const attempt = (data) => ({ channel: "a", data, at: 1, acknowledged: data !== "?", retried: data === "x" });
+  const entry = (data) =>
+    ({ "-": { gap: ["a"], at: 2 }, "<": { gap: ["a"], at: 0 }, _: { gap: ["b"] } })[data] ?? { channel: "a", data };
   const judge = (logs, gaps = "in place") => {
     const subscribers = logs.map((log) => ({ channels: ["a"], log: [...log].map(entry) }));
     return check({ publishers: [[..."12?3"].map(attempt), [attempt("x")]], subscribers, gaps }).join();
@@ -37,7 +38,7 @@ test("the checker finds each kind of breach", () => {
   for (const sound of ["123x", "x123?", "1-3x", "-", "x-123x"]) assert.equal(judge([sound]), "", sound);
   for (const unexcused of ["13x", "-13x", "13-x", "1_3x", "12x"]) assert.match(judge([unexcused]), /no gap/, unexcused);
   assert.equal(judge(["13-x"], "late"), "");
-  assert.match(judge(["-13x"], "late"), /no gap/);
+  for (const early of ["-13x", "1<3x"]) assert.match(judge([early], "late"), /no gap/, early);
   for (const repeat of ["1223x", "12-23x", "x123x"]) assert.match(judge([repeat]), /twice/, repeat);
   assert.match(judge(["132x"]), /out of order/);
   assert.match(judge(["123xy"]), /not meant/);

@@ -3,6 +3,7 @@ import { writeFile } from "node:fs/promises";
 import path from "node:path";
 import { program } from "../../scripts/programs.js";
 import { Child } from "../support/process.js";
+import { startProxy } from "../support/proxy.js";
 import { redisCli, startRedis } from "../support/redis.js";
 import { freePort, tempDir } from "../support/scope.js";
 import { until } from "../support/wait.js";
@@ -38,6 +39,14 @@ export async function startSentinels(t, count = 1) {
     replica,
     sentinels,
     config: { redis_url: `redis://${NAME}`, redis: { sentinels: sentinels.map(({ url }) => url) } },
+    /** A `config` for one node, and `cut`, after which that node reaches Redis and no Sentinel. */
+    async separateRoute() {
+      const proxies = await Promise.all(sentinels.map(({ port }) => startProxy(t, port)));
+      return {
+        config: { ...deployment.config, redis: { sentinels: proxies.map(({ port }) => `redis://${HOST}:${port}`) } },
+        cut: () => proxies.forEach((proxy) => Object.assign(proxy, { refusing: true }).cut()),
+      };
+    },
     /** Waits until the replica is fit to be promoted. */
     settled: () =>
       until(async () => /flags\nslave\n[^]*link-status\nok/.test(await ask("REPLICAS", NAME)), "a replica", ELECTION),

@@ -2,11 +2,11 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { startProxy } from "../support/proxy.js";
-import { startRedis } from "../support/redis.js";
+import { redisCli, startRedis } from "../support/redis.js";
 import { freePort } from "../support/scope.js";
 import { listen } from "../support/sse.js";
-import { until } from "../support/wait.js";
-import { fence, range } from "../bridge/helpers.js";
+import { sleep, until } from "../support/wait.js";
+import { fence, range, refused } from "../bridge/helpers.js";
 import { ADA, sseJoined } from "../pusher/helpers.js";
 import { beams, notice, PushService, SUBJECT } from "../push/service.js";
 import { Receiver } from "../webhooks/receiver.js";
@@ -14,6 +14,9 @@ import { startSentinels, startShards, synchronised } from "./deployments.js";
 import { apps, asApp, follow, publishOnceBack, readiness, startNode } from "./helpers.js";
 
 const WEBHOOKS = { webhooks: { allow_private_targets: true } };
+const EVENT = { channel: "a", name: "e", data: "refused" };
+/** A node gives up a primary that nothing has confirmed for 6 s. */
+const LONGER_THAN_DOUBT_MS = 8000;
 
 const startNodes = (t, count, { redis_url, ...config }) =>
   Promise.all(range(count).map(() => startNode(t, redis_url, { ...WEBHOOKS, ...config })));
@@ -56,11 +59,90 @@ async function survives(t, [writer, reader], pair, failOver) {
   await until(async () => (await writer.call("GET", "channels/presence-a/users")).users.length === 1);
 }
 
-describe("a failover", { concurrency: 4 }, () => {
+describe("a failover", { concurrency: 6 }, () => {
   test("by Sentinel is followed, even with the first Sentinel down", async (t) => {
     const redis = await startSentinels(t);
     redis.config.redis.sentinels.unshift(`redis://127.0.0.1:${await freePort()}`);
     await survives(t, await startNodes(t, 2, redis.config), redis, redis.crashOver);
+  });
+
+  test("that a node cut off from Sentinel never hears of ends in refusals, and a gap after all that it took", async (t) => {
+    const redis = await startSentinels(t);
+    const route = await redis.separateRoute();
+    const [[informed], [cutOff]] = await Promise.all([startNodes(t, 1, redis.config), startNodes(t, 1, route.config)]);
+    const { reader } = await follow(t, informed);
+    const gaps = () => reader.log.filter(({ gap }) => gap).length;
+    route.cut();
+    const switching = redis.switchOver();
+
+    let gapsBeforeLast;
+    for (let isTaken = true; isTaken; await sleep(20)) {
+      const gapsBefore = gaps();
+      isTaken = (await cutOff.api("POST", "events", { ...EVENT, data: "taken" })).ok;
+      if (isTaken) gapsBeforeLast = gapsBefore;
+    }
+    await readiness(cutOff, 503);
+    await cutOff.kill();
+    await switching;
+    await until(() => gaps() === 2, "the gap that ends the overlap");
+    assert.ok(gapsBeforeLast < 2, `the last publish was sent after ${gapsBeforeLast} gaps`);
+  });
+
+  test("is ruled out, with every Sentinel down, for as long as the primary has its replica", async (t) => {
+    const redis = await startSentinels(t);
+    const [node] = await startNodes(t, 1, redis.config);
+    const { upTo } = await follow(t, node);
+    await redis.sentinels[0].kill();
+    await sleep(LONGER_THAN_DOUBT_MS);
+    await publishOnceBack(node, "after");
+    assert.deepEqual(await upTo("after"), ["after"]);
+
+    await redis.replica.kill();
+    await until(async () => /may no longer be the primary/.test((await readiness(node, 503)).text));
+    await refused(node.api("POST", "events", EVENT), 503, "unavailable");
+  });
+
+  test("is not ruled out by a Sentinel that has lost its quorum", async (t) => {
+    const redis = await startSentinels(t, 3);
+    const [node] = await startNodes(t, 1, redis.config);
+    await Promise.all([redis.replica, ...redis.sentinels.slice(1)].map((server) => server.kill()));
+    await until(async () => /may no longer be the primary/.test((await readiness(node, 503)).text));
+    assert.match(await redisCli(redis.sentinels[0].port, "SENTINEL", "CKQUORUM", "main"), /NOQUORUM/);
+  });
+
+  for (const [name, start] of Object.entries({
+    Sentinel: startSentinels,
+    "one address": async (t) => startPair(t).then((pair) => ({ ...pair, config: { redis_url: pair.primary.url } })),
+  })) {
+    test(`is not what a dead replica counts as, behind ${name}`, async (t) => {
+      const redis = await start(t);
+      const [node] = await startNodes(t, 1, redis.config);
+      const { upTo } = await follow(t, node);
+      await redis.replica.kill();
+      await sleep(LONGER_THAN_DOUBT_MS);
+      await publishOnceBack(node, "after");
+      assert.deepEqual(await upTo("after"), ["after"]);
+    });
+  }
+
+  test("is watched for on connections that are kept, with the manual's ACL", async (t) => {
+    const { primary, sentinels, config } = await startSentinels(t, 3);
+    const rules = ["on", ">password", "~tabwire:*", "&tabwire:*", "+@all", "-@dangerous", "+info"];
+    await primary.command("ACL", "SETUSER", "tabwire", ...rules);
+    const proxies = await Promise.all(sentinels.map(({ port }) => startProxy(t, port)));
+    const redis = { sentinels: proxies.map(({ port }) => `redis://127.0.0.1:${port}`) };
+    await startNode(t, config.redis_url.replace("//", "//tabwire:password@"), { redis });
+    const received = async () => Number(/total_connections_received:(\d+)/.exec(await primary.command("INFO"))[1]);
+    const connections = () => proxies.reduce((sum, proxy) => sum + proxy.total, 0);
+
+    // On a busy machine the Sentinels may reconnect, or doubt each other, for a moment.
+    await until(async () => {
+      const before = [(await received()) + 1, connections()];
+      await sleep(3000);
+      assert.deepEqual([await received(), connections()], before);
+      return true;
+    }, "three seconds with no new connection");
+    assert.equal(await primary.command("ACL", "LOG"), "");
   });
 
   test("of one shard of three is followed, and the apps on the others get no gap", async (t) => {
@@ -108,10 +190,11 @@ describe("a failover", { concurrency: 4 }, () => {
   });
 
   for (const [name, depose] of Object.entries({
-    silent: ({ primary }) => primary.signal("SIGSTOP"),
-    "read-only": ({ primary, replica }) => primary.command("REPLICAOF", "127.0.0.1", replica.port),
+    "turns silent": ({ primary }) => primary.signal("SIGSTOP"),
+    "turns read-only": ({ primary, replica }) => primary.command("REPLICAOF", "127.0.0.1", replica.port),
+    "is never told": () => {},
   })) {
-    test(`behind one address is followed when the old primary turns ${name}`, async (t) => {
+    test(`behind one address is followed when the old primary ${name}`, async (t) => {
       const pair = await startPair(t);
       const address = await startProxy(t, pair.primary.port);
       const nodes = await startNodes(t, 2, { redis_url: `redis://127.0.0.1:${address.port}` });

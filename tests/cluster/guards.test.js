@@ -101,6 +101,36 @@ describe("a Redis", { concurrency: 4 }, () => {
     await receiver.heard(1);
   });
 
+  test("is sent no script without a key, which ElastiCache Serverless refuses", async (t) => {
+    const settings = { "slowlog-log-slower-than": 0, "slowlog-max-len": 10_000 };
+    const { redis, nodes } = await startCluster(t, 1, {}, settings);
+    await fence(nodes[0], "a", await listen(t, nodes[0], ["a"]));
+    const commands = JSON.parse(await redis.command("--json", "SLOWLOG", "GET", -1)).map((entry) => entry[3]);
+    const scripts = commands.filter(([name]) => name.startsWith("EVAL"));
+    assert.deepEqual(new Set(scripts.map(([name, , keys]) => `${name} ${keys}`)), new Set(["EVAL 1", "EVALSHA 1"]));
+  });
+
+  test("that fails only the outbox gets a 503 only to the publishes that have a webhook", async (t) => {
+    const { redis, nodes } = await startCluster(t, 1, { webhooks: WEBHOOKS });
+    const [node] = nodes;
+    const receiver = await Receiver.of(t, node, { events: ["order"] });
+    await node.publish("a", "order");
+    await receiver.drained(node);
+    const stream = await listen(t, node, ["a"]);
+    const writable = ["{@*", "{1}:", "{1}:[^w]*", "{1}:webhooks:"].map((pattern) => `~tabwire:${pattern}`);
+    await redis.command("ACL", "SETUSER", "default", "resetkeys", "%R~*", ...writable);
+
+    // The publishes pile up behind the pause, and are stored as one group.
+    await redis.command("CLIENT", "PAUSE", 500);
+    const eventNames = range(20).map((n) => (n % 2 ? "order" : "chat"));
+    const answers = await Promise.all(eventNames.map((name) => node.api("POST", "events", { ...EVENT, name })));
+    assert.deepEqual(
+      answers.map(({ status }) => status),
+      eventNames.map((name) => (name === "order" ? 503 : 200)),
+    );
+    await stream.take(eventNames.length);
+  });
+
   test("that is full is not ready, and recovers as history and finished deliveries go", async (t) => {
     const { redis, nodes } = await startCluster(t, 1, { history: { seconds: 2 }, webhooks: WEBHOOKS });
     const [node] = nodes;

@@ -1,11 +1,31 @@
+import { copyFile, readFile } from "node:fs/promises";
+import path from "node:path";
 import { APP, startBridge } from "../support/bridge.js";
 import { startRedis } from "../support/redis.js";
+import { tempDir } from "../support/scope.js";
 import { until } from "../support/wait.js";
 import { range } from "../bridge/helpers.js";
 import { Subscriber } from "./subscriber.js";
 
 /** The Redis settings under which a restart loses nothing. */
 export const DURABLE = { appendonly: "yes", appendfsync: "always" };
+
+export const fixture = (name) => new URL(`fixtures/${name}`, import.meta.url);
+
+/** A durable Redis that holds the fixture of a format. */
+export async function restoreRedis(t, format) {
+  if (format === 1) {
+    const redis = await startRedis(t, DURABLE);
+    for (const command of JSON.parse(await readFile(fixture("format-1.redis.json")))) await redis.command(...command);
+    return redis;
+  }
+  const dir = await tempDir(t);
+  await copyFile(fixture(`format-${format}.rdb`), path.join(dir, "dump.rdb"));
+  // With an append-only file from the start, Redis would not read the snapshot.
+  const redis = await startRedis(t, { dir });
+  await redis.command("CONFIG", "SET", ...Object.entries(DURABLE).flat());
+  return redis;
+}
 
 /** Waits until /readyz answers with `status`, and gives its body. */
 export function readiness(node, status = 200) {

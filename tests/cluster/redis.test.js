@@ -29,8 +29,10 @@ test("rediss:// speaks TLS, to a server whose certificate is trusted and to no o
   const tls = { "tls-port": port, "tls-cert-file": cert, "tls-key-file": key, "tls-auth-clients": "no" };
   await startRedis(t, { ...tls, requirepass: PASSWORD });
   const redis_url = `rediss://${CREDENTIALS}127.0.0.1:${port}`;
-  const node = await startNode(t, redis_url, {}, { env: { SSL_CERT_FILE: caFile } });
-  await fence(node, "a", await listen(t, node, ["a"]));
+  const bySystem = await startNode(t, redis_url, {}, { env: { SSL_CERT_FILE: caFile } });
+  const bySetting = await startNode(t, redis_url, { redis: { ca_cert: caFile } });
+  await fence(bySystem, "a", await listen(t, bySetting, ["a"]));
+  await assert.rejects(startBridge(t, { redis_url: `${redis_url}/#insecure` }), /#insecure.*redis\.ca_cert/);
   const distrustful = await startBridge(t, { redis_url });
   await until(() => /certificate/i.test(distrustful.logs), "the cause in the log");
   await readiness(distrustful, 503);

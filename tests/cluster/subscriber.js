@@ -8,7 +8,7 @@ const LINK = "text/event-stream, application/vnd.tabwire.link;v=1";
 
 /** What one stream has been told, across connections. */
 export class Reader {
-  /** Events, `{channel, data}`, and gaps, `{gap: channels}`. */
+  /** Events, `{channel, data}`, and gaps, `{gap: channels, at}`. */
   log = [];
   /** How often it has been greeted. */
   connections = 0;
@@ -145,7 +145,7 @@ function parse(block) {
   if (events.has(block)) return events.get(block);
   const id = /^id: ?(.*)/m.exec(block)?.[1];
   const { event, channel, data } = JSON.parse(/^data: ?(.*)/m.exec(block)?.[1] ?? "{}");
-  if (event === "tabwire:gap") return { id, entry: { gap: JSON.parse(data).channels } };
+  if (event === "tabwire:gap") return { id, entry: { gap: JSON.parse(data).channels, at: performance.now() } };
   if (event !== "e") return { id, isGreeting: event === "pusher:connection_established" };
   events.set(block, { id, entry: { channel, data: data.trimEnd() } });
   return events.get(block);

@@ -1,19 +1,61 @@
-// Nodes of other releases on the same Redis. They are played by commands that write what such a node writes;
-// `npm run chaos -- --upgrade-from BINARY` runs a real one.
+// Nodes of other releases on the same Redis. They are played by commands that leave the traces that such a node leaves;
+// `npm run chaos -- --upgrade-from BINARY` runs real ones.
 import assert from "node:assert/strict";
-import { readFile } from "node:fs/promises";
 import test from "node:test";
-import { startRedis } from "../support/redis.js";
+import { program } from "../../scripts/programs.js";
+import { startBridge } from "../support/bridge.js";
+import { Child } from "../support/process.js";
 import { listen } from "../support/sse.js";
 import { until } from "../support/wait.js";
-import { fence, names } from "../bridge/helpers.js";
-import { ADA, sseJoined } from "../pusher/helpers.js";
-import { counted, DURABLE, startCluster, startNode } from "./helpers.js";
+import { fence, names, refused } from "../bridge/helpers.js";
+import { readiness, restoreRedis, startCluster } from "./helpers.js";
 
 const OLD_NODE = 7;
 const key = (name) => `tabwire:{1}:${name}`;
 
-/** Puts a record on the log as format 1 does, which wakes nobody. An event takes the next seq. */
+/** Each starts to act as a running node, and gives the function that stops it. */
+const RELEASES = {
+  0.1: {
+    format: 1,
+    async run(t, redis) {
+      await redis.command("ZADD", key("nodes"), Date.now() + 3_600_000, OLD_NODE);
+      // As after a crash: it stays listed, and its time runs out.
+      return () => redis.command("ZADD", key("nodes"), Date.now() - 1000, OLD_NODE);
+    },
+  },
+  0.2: {
+    format: 2,
+    async run(t, redis) {
+      const channels = [key("all:0"), "tabwire:{shop}:all:0"];
+      const listener = new Child(t, program("redis-cli"), ["-p", String(redis.port), "SUBSCRIBE", ...channels]);
+      await until(async () => (await redis.command("PUBSUB", "NUMSUB", key("all:0"))).endsWith("\n1"));
+      return () => listener.kill();
+    },
+  },
+};
+
+for (const [release, { format, run }] of Object.entries(RELEASES)) {
+  test(`beside a node of ${release}, new nodes change nothing, say so, and join once it has stopped`, async (t) => {
+    const redis = await restoreRedis(t, format);
+    const stop = await run(t, redis);
+    const state = () => redis.command("HGETALL", key("state"));
+    const before = await state();
+    const nodes = [await startBridge(t, { redis_url: redis.url }), await startBridge(t, { redis_url: redis.url })];
+    for (const node of nodes) {
+      await until(async () => /stop the old nodes first/.test((await readiness(node, 503)).text));
+      await until(() => /stop the old nodes first/.test(node.logs));
+      await refused(node.api("POST", "events", { channel: "a", name: "e", data: "" }), 503, "unavailable");
+    }
+    assert.equal(await state(), before);
+
+    await stop();
+    for (const node of nodes) await readiness(node);
+    await fence(nodes[0], "a", await listen(t, nodes[1], ["a"]));
+    assert.equal(await redis.command("HGET", key("state"), "format"), "3", "an old node now refuses to start");
+  });
+}
+
+/** Puts a record on the log. An event takes the next seq. */
 function append(redis, record, { isEvent = false } = {}) {
   const script = `
     local function next(field) return string.format('%d', redis.call('HINCRBY', KEYS[1], field, 1)) end
@@ -21,37 +63,6 @@ function append(redis, record, { isEvent = false } = {}) {
     redis.call('XADD', KEYS[2], next('position') .. '-0', 'stamp', next('stamp'), 'seq', seq, 'json', ARGV[1])`;
   return redis.command("EVAL", script, 2, key("state"), key("tail"), JSON.stringify(record), isEvent);
 }
-
-test("beside a node of format 1, only format 1 is written, until that node has left", async (t) => {
-  const redis = await startRedis(t, DURABLE);
-  const fixture = await readFile(new URL("fixtures/format-1.redis.json", import.meta.url));
-  for (const command of JSON.parse(fixture)) await redis.command(...command);
-  const renew = () => redis.command("ZADD", key("nodes"), Date.now() + 3_600_000, OLD_NODE);
-  await renew();
-  const node = await startNode(t, redis.url, { history: { seconds: 2 ** 32 - 1 } });
-  const format = () => redis.command("HGET", key("state"), "format");
-
-  const stream = await listen(t, node, ["a"], { cursor: "04dade3e-3" });
-  await sseJoined(t, node, "presence-a", ADA);
-  await renew();
-  await append(redis, { claim: { node: OLD_NODE, key: { channel: "a" }, count: 2, info: null } });
-  await append(redis, { event: { channel: "a", name: "old", data: "" } }, { isEvent: true });
-  assert.equal((await stream.next()).id, "04dade3e-5");
-  await counted(node, "a", 3);
-  await counted(node, "presence-a", 1);
-  const tail = (await redis.command("XRANGE", key("tail"), "-", "+")).split("\n").filter((line) => line[0] === "{");
-  const kinds = new Set(tail.flatMap((json) => Object.keys(JSON.parse(json))));
-  assert.deepEqual(kinds, new Set(["event", "node_gone", "claim"]));
-  assert.ok(tail.some((json) => json.includes('{"member":["presence-a","ada"]}')));
-  assert.deepEqual([await format(), await redis.command("EXISTS", key("census"))], ["1", "0"]);
-
-  await append(redis, { node_gone: OLD_NODE });
-  await redis.command("ZREM", key("nodes"), OLD_NODE);
-  await until(async () => (await format()) === "2", "format 2");
-  await counted(node, "a", 1);
-  await fence(node, "a", stream);
-  assert.deepEqual(names(stream.events.slice(2)), ["old", "fence"]);
-});
 
 test("records of kinds that a later release adds are skipped, with a line in the log", async (t) => {
   const { redis, nodes } = await startCluster(t, 1);

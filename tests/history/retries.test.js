@@ -51,6 +51,18 @@ for (const [engine, start] of Object.entries(ENGINES)) {
       assert.equal(receiver.events.filter(({ type }) => type === "e").length, 1);
     });
 
+    test("a key that no endpoint heard of brings no webhook when it comes again with another event", async (t) => {
+      const [node] = await start(t);
+      const receiver = await Receiver.of(t, node, { events: ["order"] });
+      await node.publish("a", "order", "first");
+      await node.publish("a", "unwanted", "stored", { idempotency_key: "k" });
+      await node.publish("a", "order", "never stored", { idempotency_key: "k" });
+      await node.publish("a", "order", "last");
+      await until(() => receiver.events.some(({ data }) => data === "last"), "the last webhook");
+      await receiver.drained(node);
+      assert.deepEqual(payloads(receiver.events).toSorted(), ["first", "last"]);
+    });
+
     test("a key holds for each channel by itself, in a publish and in a batch", async (t) => {
       const [node] = await start(t);
       const { cursor } = await node.call("GET", "cursor");
@@ -104,7 +116,7 @@ for (const [engine, start] of Object.entries(ENGINES)) {
       const { cursor } = await (await serverSdk(reader).get({ path: "/cursor" })).json();
       const answer = await writer.publish("a", "e", "after", { info: "cursor,subscription_count" });
       assert.deepEqual(answer.channels, { a: { subscription_count: 0 } });
-      assert.deepEqual(await reader.call("GET", "cursor"), { cursor: answer.cursor });
+      assert.equal((await reader.call("GET", "cursor")).cursor.split(".")[0], answer.cursor);
       assert.deepEqual(await replay(t, reader, "a", cursor), ["after"]);
     });
   });

@@ -6,12 +6,13 @@ mod sqlite;
 
 use std::{sync::Arc, time::Duration};
 
-pub use append::{Append, IDEMPOTENCY_KEYS, IDEMPOTENCY_WINDOW, IdempotencyKey, Receipt};
+pub use append::{Append, EventDigest, IDEMPOTENCY_KEYS, IDEMPOTENCY_WINDOW, IdempotencyKey, Receipt, Verdict};
 use async_trait::async_trait;
 pub use sqlite::DataDir;
+use tabwire_common::clock::Time;
 use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
 use tabwire_redis::Redis;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::{
     config::Retention,
@@ -21,6 +22,9 @@ use crate::{
 
 /// How long a cache channel keeps its last event.
 pub const CACHE_TIME: Duration = Duration::from_secs(30 * 60);
+/// The channels that an app may have of each sort (with events, empty, and cached) before their upkeep counts against
+/// `history.bytes`. So a small budget is all for events.
+const FREE_CHANNELS: u64 = 1000;
 
 /// Orders what it is given, and hands it to the [`Follower`] of every node in that order.
 #[async_trait]
@@ -57,6 +61,11 @@ pub trait Log: Send + Sync {
 
     /// Whether this node is the one that does the app's singular work, which is the relay.
     fn leads(&self) -> bool;
+
+    /// The last time that a cluster's storage may have lost writes. All nodes learn of each loss, and of the same span.
+    fn last_loss(&self) -> watch::Receiver<Option<Loss>> {
+        watch::channel(None).1
+    }
 
     /// Ends the log's tasks, and lets go of its follower.
     async fn close(&self);
@@ -100,6 +109,13 @@ impl Storage {
             Self::Redis(redis) => Arc::new(redis::RedisLog::open(redis, options).await?),
         })
     }
+}
+
+/// What was written between these times may be gone.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Loss {
+    pub from: Time,
+    pub until: Time,
 }
 
 pub struct Call {

@@ -1,13 +1,13 @@
 // Judges a chaos run against the bridge's promise. No IO.
 
 /**
- * `publishers` are lists of attempts, `{channel, data, acknowledged, retried}`, each made after the one before had its
- * answer. `subscribers` are `{channels, log}`, where a log holds events, `{channel, data}`, and gaps, `{gap: channels}`.
+ * `publishers` are lists of attempts, `{channel, data, at, acknowledged, retried}`, each made after the one before had
+ * its answer. `subscribers` are `{channels, log}`, whose log has events, `{channel, data}`, and gaps, `{gap: channels, at}`.
  * `gaps` says which gaps may come, and excuse a loss:
  *
  * - "none";
  * - "in place": the gap stands where the lost event belonged;
- * - "late": it stands there or later, since two primaries took writes for a moment.
+ * - "late": it stands there or later, since two primaries took writes for a moment; and it came after the event was sent.
  *
  * Gives a sentence for each breach.
  */
@@ -25,7 +25,7 @@ export function check({ publishers, subscribers, gaps }) {
     const expected = channels.flatMap((channel) => sequences.map((own) => [channel, own.get(channel) ?? []]));
     return [
       ...strays(log, channels, sent),
-      ...expected.flatMap(([channel, sequence]) => [...losses(sequence, channel, { log, places, gaps })]),
+      ...expected.flatMap(([channel, sequence]) => [...losses(sequence, channel, { log, places, gaps, sent })]),
       ...[...peers].flatMap((peer) => [...disagreements(ordered, peer)]),
       ...(gaps === "none" ? log.filter(({ gap }) => gap).map(({ gap }) => `was told of a needless gap on ${gap}`) : []),
     ].map((breach) => `subscriber ${index} ${breach}`);
@@ -65,7 +65,7 @@ function* strays(log, channels, sent) {
 }
 
 /** An event belongs between its publisher's neighbouring events. */
-function* losses(sequence, channel, { log, places, gaps }) {
+function* losses(sequence, channel, { log, places, gaps, sent }) {
   let [previous, missing] = [-1, []];
   for (const data of [...sequence, undefined]) {
     const place = data === undefined ? log.length : places.get(data);
@@ -74,7 +74,9 @@ function* losses(sequence, channel, { log, places, gaps }) {
       continue;
     }
     if (place < previous) yield `got ${data} out of order`;
-    if (missing.length > 0 && !hasGap(log.slice(previous + 1, gaps === "late" ? log.length : place), channel)) {
+    const isLater = ({ at }) => at >= sent.get(missing.at(-1)).at;
+    const excuses = () => (gaps === "late" ? log.slice(previous + 1).filter(isLater) : log.slice(previous + 1, place));
+    if (missing.length > 0 && !hasGap(excuses(), channel)) {
       yield `missed ${missing.length} on ${channel}, from ${missing[0]}, with no gap`;
     }
     [previous, missing] = [place, []];

@@ -56,6 +56,28 @@ export async function switchOver({ redis }) {
   await redis.switchOver();
 }
 
+/** A node loses Sentinel, goes on publishing through a failover, and is killed before it can have heard of that. */
+export function switchOverUnheard(run) {
+  return withNodeCutOff(run, (node) => sleep(1000).then(() => node.kill()));
+}
+
+/** The same, but the node runs until it gives up its primary, and is then stopped. */
+export function switchOverUnheardForLong(run) {
+  return withNodeCutOff(run, (node) => readiness(node, 503).then(() => node.stop()));
+}
+
+async function withNodeCutOff({ redis, nodes, addNode }, end) {
+  const route = await redis.separateRoute();
+  const node = await addNode(route.config);
+  nodes.push(node);
+  route.cut();
+  await redis.switchOver();
+  await end(node);
+  nodes.pop();
+  // By the time that the old primary has become a replica, the overlap is over.
+  await redis.settled();
+}
+
 /** Cuts every stream but the bystanders at once, and waits until all are back. */
 export async function storm({ crowd }, held) {
   const readers = crowd.victims.flatMap((victim) => victim.readers);
@@ -95,26 +117,15 @@ export async function returnAfterBurst(run) {
   await returned;
 }
 
-/** The manual's upgrade: restart one node at a time with the new binary, and wait until it is ready. */
-export function upgradeEachNode(run) {
+/** The manual's upgrade: stop every node, and start each with the new binary. */
+export function upgradeNodes(run) {
   return withAbsentees(run, async () => {
+    await Promise.all(run.nodes.map((node) => node.stop()));
     await run.upgrade();
-    for (const node of run.nodes) await restart([node], run.pause);
+    await Promise.all(run.nodes.map((node) => node.start()));
+    for (const node of run.nodes) await readiness(node);
+    await run.pause();
   });
-}
-
-export function upgradeAllNodes(run) {
-  return withAbsentees(run, async () => {
-    await run.upgrade();
-    await restart(run.nodes, run.pause);
-  });
-}
-
-async function restart(nodes, pause) {
-  await Promise.all(nodes.map((node) => node.stop()));
-  await Promise.all(nodes.map((node) => node.start()));
-  for (const node of nodes) await readiness(node);
-  await pause();
 }
 
 /** Keeps a third of the crowd away from well before `change` until after it, so that they read what was stored before. */

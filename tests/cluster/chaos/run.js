@@ -19,13 +19,13 @@ const CONFIG = {
   history: { events: 1_000_000, seconds: 86_400 },
   webhooks: { allow_private_targets: true },
 };
-const PUBLISHERS = 4;
 const CHAT = "private-chat";
 
 /**
  * A scenario has:
  *
  * - `redis`, which starts one; the number of `nodes`; and the crowd's size, in `streams` and `channels` for each;
+ * - the number of `publishers`, and perhaps the least number of `publishes` that they must have had acknowledged;
  * - `faults`, each of which is tried once, and then for the rest of `seconds` if the scenario `lasts`;
  * - `gaps`, as the checker takes it. With "none", every acknowledged event must also reach the webhook endpoint;
  * - `retries`, if half of the publishers retry with an idempotency key;
@@ -51,14 +51,21 @@ export async function chaos(t, scenario, { seed, seconds, from = BINARY }) {
   let running = true;
   t.after(() => (running = false));
   const isRunning = () => running;
-  const publishing = range(PUBLISHERS).map((n) =>
-    publish(`p${n}`, { nodes, readers, seed: seed + 2 + n, retries: scenario.retries && n % 2 === 0, isRunning }),
+  const attempts = range(scenario.publishers).map(() => []);
+  const publishing = attempts.map((own, n) =>
+    publish(`p${n}`, own, { nodes, readers, seed: seed + 2 + n, retries: scenario.retries && n % 2 === 0, isRunning }),
   );
+  const published = (share) => {
+    const count = () => attempts.flat().filter((attempt) => attempt.acknowledged).length;
+    return until(() => count() >= share * (scenario.publishes ?? 0), "enough publishes", LONG_WAIT);
+  };
   const chatting = scenario.sparesRedis ? chatter(await connect(t, nodes[0], [CHAT]), CHAT, isRunning) : [];
+  await published(0.1);
   const faults = await inflict(scenario.faults, run, random, scenario.lasts ? seconds : 0);
   for (const node of nodes) await readiness(node);
+  await published(1);
   running = false;
-  const attempts = await Promise.all(publishing);
+  await Promise.all(publishing);
   const publishers = [...attempts, ...run.publishers, await finish(nodes, readers)];
 
   const breaches = check({ publishers, subscribers: readers, gaps: scenario.gaps });
@@ -102,8 +109,8 @@ async function startCluster(t, scenario, from) {
   const binary = path.join(await tempDir(t), "tabwire");
   await symlink(path.resolve(from), binary);
   const redis = await scenario.redis(t);
-  const addNode = () => startNode(t, redis.config.redis_url, { ...CONFIG, ...redis.config }, { binary });
-  const nodes = await Promise.all(range(scenario.nodes).map(addNode));
+  const addNode = (route = redis.config) => startNode(t, route.redis_url, { ...CONFIG, ...route }, { binary });
+  const nodes = await Promise.all(range(scenario.nodes).map(() => addNode()));
   async function upgrade() {
     await rm(binary);
     await symlink(path.resolve(BINARY), binary);

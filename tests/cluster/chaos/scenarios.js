@@ -16,7 +16,7 @@ function single(settings) {
 
 const sentinels = (t) => startSentinels(t, 3);
 
-const USUAL = { redis: single(), nodes: 3, streams: 2000, channels: 4, gaps: "none", retries: true };
+const USUAL = { redis: single(), nodes: 3, streams: 2000, channels: 4, publishers: 4, gaps: "none", retries: true };
 
 /** Faults that come again and again, in an order that the seed picks. */
 const LASTING = {
@@ -28,15 +28,26 @@ const LASTING = {
   "Sentinel replaces a living primary": { redis: sentinels, faults: [switchOver], gaps: "late", sparesNodes: true },
 };
 
-/** One large fault. */
+/** Large faults, once each. */
 const STORMS = {
   "a storm meets a Sentinel failover": {
     redis: sentinels,
     nodes: 4,
     streams: 10_000,
     channels: 5,
+    publishes: 10_000,
     faults: [faults.stormAndCrashOver],
     gaps: "in place",
+  },
+  "a node is cut off from Sentinel": {
+    redis: sentinels,
+    nodes: 2,
+    streams: 200,
+    publishers: 32,
+    publishes: 10_000,
+    faults: [faults.switchOverUnheard, faults.switchOverUnheardForLong],
+    gaps: "late",
+    sparesNodes: false,
   },
   "streams of many channels are cut at once": { streams: 3000, channels: 20, faults: [storm], sparesRedis: true },
   "every Redis connection drops": { nodes: 4, channels: 23, faults: [faults.dropRedisConnections] },
@@ -51,13 +62,7 @@ export const SCENARIOS = Object.fromEntries([
   ...complete(STORMS, { sparesNodes: true }),
 ]);
 
-/** These need the binary to upgrade from. Publishers do not retry, since release 0.1 has no idempotency keys. */
-export const UPGRADES = Object.fromEntries(
-  complete(
-    {
-      "nodes are upgraded one by one": { faults: [faults.upgradeEachNode] },
-      "nodes are upgraded all at once": { faults: [faults.upgradeAllNodes] },
-    },
-    { streams: 500, retries: false },
-  ),
-);
+/** It needs the binary to upgrade from. Publishers do not retry, since release 0.1 has no idempotency keys. */
+export const UPGRADES = {
+  "nodes are upgraded": { ...USUAL, streams: 500, retries: false, faults: [faults.upgradeNodes] },
+};

@@ -37,16 +37,21 @@ export function openCrowd(t, size, pick) {
 }
 
 /**
- * Publishes one event after another until `isRunning` turns false, and gives the attempts. A publisher that `retries`
- * repeats each with its idempotency key until some node takes it. Any other cannot know whether it happened.
+ * Publishes one event after another until `isRunning` turns false, and adds each to `attempts`. A publisher that
+ * `retries` repeats each with its idempotency key until a node takes it. Any other cannot know whether it happened.
  */
-export async function publish(name, { nodes, readers, seed, retries, isRunning }) {
+export async function publish(name, attempts, { nodes, readers, seed, retries, isRunning }) {
   const random = seeded(seed);
-  const attempts = [];
   while (isRunning()) {
     const { channels } = random.pick(readers);
     const channel = random.chance(2 / readers.length) ? EVERYONE : random.pick(channels.slice(1));
-    const attempt = { channel, data: `${name}:${attempts.length}`, acknowledged: false, retried: false };
+    const attempt = {
+      channel,
+      data: `${name}:${attempts.length}`,
+      at: performance.now(),
+      acknowledged: false,
+      retried: false,
+    };
     const extra = retries ? { idempotency_key: attempt.data } : {};
     attempts.push(attempt);
     for (;;) {
@@ -57,7 +62,6 @@ export async function publish(name, { nodes, readers, seed, retries, isRunning }
       attempt.retried = true;
     }
   }
-  return attempts;
 }
 
 /** Sends client events on a `socket` that has joined `channel`, well within its rate. Gives their data. */

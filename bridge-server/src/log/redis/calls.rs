@@ -61,7 +61,7 @@ impl Calls {
 
     pub async fn call(&self, node: NodeId, request: String) -> Result<Option<String>> {
         let Answers { asked, mut answers } = self.ask(self.address(node), request, ANSWER_TIME).await?;
-        if asked == 0 && !self.holds_lease(node).await? {
+        if asked == 0 && !self.is_listed(node).await? {
             return Ok(None);
         }
         answers.pop().map(Some).ok_or_else(|| Cause::Unavailable.because("the stream's node did not answer"))
@@ -118,7 +118,8 @@ impl Calls {
             Some(Packet::Request { id, from, body }) => {
                 let (reply, answer) = oneshot::channel();
                 self.incoming.send(Call { request: body, reply }).await.ok();
-                let (keyspace, caller) = (self.keyspace.clone(), self.address(from));
+                let keyspace = self.keyspace.clone();
+                let caller = self.address(from);
                 tokio::spawn(async move {
                     if let Ok(body) = answer.await {
                         publish(keyspace, caller, json::write(&Packet::Answer { id, body })).await.ok();
@@ -129,12 +130,12 @@ impl Calls {
         }
     }
 
-    /// A node that holds a lease but does not listen may only be reconnecting, so its streams are not known to be gone.
-    async fn holds_lease(&self, node: NodeId) -> Result<bool> {
+    /// A node that is listed but does not listen may only be reconnecting, so its streams are not known to be gone.
+    async fn is_listed(&self, node: NodeId) -> Result<bool> {
         let mut score = redis::cmd("ZSCORE");
         score.arg((self.keyspace.key("nodes"), node.0));
-        let lease: Option<f64> = score.query_async(&mut self.keyspace.clone()).await.map_err(away)?;
-        Ok(lease.is_some())
+        let deadline: Option<f64> = score.query_async(&mut self.keyspace.clone()).await.map_err(away)?;
+        Ok(deadline.is_some())
     }
 
     fn address(&self, node: NodeId) -> String {
@@ -143,7 +144,7 @@ impl Calls {
 
     /// Pub/Sub ignores database numbers, and another deployment may use the same prefix in another database.
     fn address_of_all(&self) -> String {
-        self.keyspace.key(&format!("all:{}", self.keyspace.get_db()))
+        self.keyspace.key(&format!("everyone:{}", self.keyspace.get_db()))
     }
 }
 

@@ -13,18 +13,14 @@ use super::{
     entries::{self, StreamEntry},
     pending::Batch,
     schedule::Schedule,
-    scripts::{Doubts, Exchange, Exchanged, Place, Scripts, Settings, Snapshot, UpkeepRequest},
+    scripts::{Doubts, Exchange, Exchanged, Joined, Place, Scripts, Settings, Snapshot, UpkeepRequest},
 };
 use crate::log::Follower;
-
-/// Shorter than `LEASE_MS` in `lua/state.lua`: a node that was frozen past its lease must not act on it.
-const LEAD_TIME: Duration = Duration::from_secs(8);
 
 pub struct Driver {
     shared: Arc<Shared>,
     settings: Arc<Settings>,
     follower: Arc<dyn Follower>,
-    wants_leader: bool,
     place: Place,
     /// The session of the last join.
     session: Option<Session>,
@@ -42,13 +38,12 @@ pub struct Membership {
 }
 
 impl Driver {
-    pub fn new(shared: Arc<Shared>, settings: Settings, follower: Arc<dyn Follower>, wants_leader: bool) -> Self {
+    pub fn new(shared: Arc<Shared>, settings: Settings, follower: Arc<dyn Follower>) -> Self {
         let settings = settings.into();
         Self {
             shared,
             settings,
             follower,
-            wants_leader,
             place: Place::default(),
             session: None,
             wrote_at: None,
@@ -81,11 +76,13 @@ impl Driver {
             is_suspect: session.is_suspect() && self.session.as_ref() != Some(&session),
             wrote_elsewhere_ms_ago: self.wrote_at.filter(|_| has_moved).map(|at| at.elapsed().as_millis() as u64),
         };
-        let (scripts, snapshot) = Scripts::join(session.clone(), self.settings.clone(), self.place, doubts).await?;
+        let Joined { scripts, snapshot, last_loss } =
+            Scripts::join(session.clone(), self.settings.clone(), self.place, doubts).await?;
         self.session = Some(session);
         if let Some(snapshot) = snapshot {
             self.start_from(snapshot);
         }
+        self.shared.last_loss.send_if_modified(|known| mem::replace(known, last_loss) != last_loss);
         self.shared.pending.lock().resume();
         self.shared.status.send_modify(|status| {
             status.scripts = Ok(scripts.clone());
@@ -109,25 +106,26 @@ impl Driver {
     }
 
     async fn take_part(&mut self, Membership { scripts, changes, inbox }: Membership) -> RedisResult<Infallible> {
-        let (shared, session) = (self.shared.clone(), scripts.session.clone());
+        let shared = self.shared.clone();
+        let session = scripts.session.clone();
         tokio::select! {
             failure = self.follow(scripts, changes) => failure,
             () = shared.calls.serve(inbox) => Err(session.ended().await),
+            failure = shared.contend_for_lead() => failure,
         }
     }
 
     async fn follow(&mut self, mut scripts: Scripts, mut changes: Subscription) -> RedisResult<Infallible> {
-        let mut schedule = Schedule::new(self.wants_leader, Instant::now());
+        let mut schedule = Schedule::new(Instant::now());
         loop {
             let started = Instant::now();
             self.batch = self.shared.pending.lock().take();
-            let Exchanged { receipts, upkeep, has_old_nodes, end, entries } =
+            let Exchanged { receipts, upkeep, end, entries } =
                 self.exchange(&mut scripts, schedule.upkeep(started)).await?;
 
-            let (now, holds_claims) = (Instant::now(), self.shared.pending.lock().holds_claims());
+            let now = Instant::now();
             if let Some(report) = upkeep {
-                schedule.upkeep_done(&report, holds_claims, now);
-                self.shared.status.send_modify(|status| status.leads_until = report.leads.then(|| started + LEAD_TIME));
+                schedule.upkeep_done(&report, self.shared.pending.lock().holds_claims(), now);
             }
             if !receipts.is_empty() {
                 self.wrote_at = Some(started);
@@ -135,7 +133,6 @@ impl Driver {
             if end.stamp != self.place.stamp || !self.batch.is_empty() {
                 schedule.log_grew(now);
             }
-            schedule.poll_for_old_nodes(has_old_nodes, holds_claims, now);
 
             mem::take(&mut self.batch).confirm(receipts, end.stamp);
             match entries {
@@ -216,7 +213,6 @@ impl Driver {
                 tracing::error!(keys = self.settings.prefix, %error, "cannot use Redis; publishes are refused");
             }
             status.scripts = Err(refusal);
-            status.leads_until = None;
         });
     }
 }

@@ -7,23 +7,24 @@ mod pending;
 mod schedule;
 mod scripts;
 
-use std::{sync::Arc, time::Duration};
+use std::{convert::Infallible, future, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use calls::Calls;
 use driver::Driver;
 use parking_lot::Mutex;
 use pending::{Pending, Reply};
+use redis::RedisResult;
 use scripts::{Scripts, Settings};
 use tabwire_protocol::channel::ChannelName;
-use tabwire_redis::{Keyspace, Redis, TIMEOUT};
+use tabwire_redis::{Keyspace, Lease, Redis, TIMEOUT};
 use tokio::{
     sync::{Notify, oneshot, watch},
-    time::{Instant, timeout},
+    time::{sleep, timeout},
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Answers, Append, Cached, Log, Options, Page, Range, Receipt};
+use super::{Answers, Append, Cached, Log, Loss, Options, Page, Range, Receipt};
 use crate::{
     model::{Claim, NodeId, Signal},
     refusal::{Cause, Refusal, Result},
@@ -31,6 +32,9 @@ use crate::{
 
 /// How long a closing log waits to write its last claims.
 const FLUSH_TIME: Duration = Duration::from_secs(1);
+/// How long nobody leads when the leader dies, and how often a node renews its lease or tries for it.
+const LEAD_TERM: Duration = Duration::from_secs(12);
+const LEAD_PERIOD: Duration = Duration::from_secs(1);
 
 pub struct RedisLog {
     shared: Arc<Shared>,
@@ -44,18 +48,31 @@ struct Shared {
     /// Tells the driver that something is pending.
     wake: Notify,
     status: watch::Sender<Status>,
+    last_loss: watch::Sender<Option<Loss>>,
     calls: Calls,
+    /// None if the app has no work for a leader.
+    lead: Option<Lease>,
 }
 
 struct Status {
     scripts: Result<Scripts>,
     /// The follower has every record up to this stamp.
     stamp: u64,
-    leads_until: Option<Instant>,
+}
+
+impl Shared {
+    async fn contend_for_lead(&self) -> RedisResult<Infallible> {
+        let Some(lead) = &self.lead else { return future::pending().await };
+        loop {
+            lead.hold().await?;
+            sleep(LEAD_PERIOD).await;
+        }
+    }
 }
 
 impl RedisLog {
-    /// Waits for the first attempt to join, and goes on trying if Redis is away. Fails only for a newer format.
+    /// Waits for the first attempt to join, and goes on trying if Redis is away or has nodes of an earlier release.
+    /// Fails only for a newer format.
     pub async fn open(redis: &Redis, options: Options<'_>) -> anyhow::Result<Self> {
         let Options { app_id, node, retention, follower, calls, wants_leader } = options;
         let keyspace = redis.keyspace(app_id);
@@ -63,11 +80,13 @@ impl RedisLog {
         let shared = Arc::new(Shared {
             pending: Mutex::new(Pending::new(node)),
             wake: Notify::new(),
-            status: watch::Sender::new(Status { scripts: Err(away("connecting")), stamp: 0, leads_until: None }),
+            status: watch::Sender::new(Status { scripts: Err(away("connecting")), stamp: 0 }),
+            last_loss: watch::Sender::new(None),
             calls: Calls::new(keyspace.clone(), node, calls),
+            lead: wants_leader.then(|| Lease::new(keyspace.clone(), "leader", LEAD_TERM)),
             keyspace,
         });
-        let mut driver = Driver::new(shared.clone(), settings, follower, wants_leader);
+        let mut driver = Driver::new(shared.clone(), settings, follower);
         match driver.join().await {
             Err(error) if error.code() == Some("NEWERFORMAT") => Err(error.into()),
             joined => Ok(Self { shared, driver: AbortOnDropHandle::new(tokio::spawn(driver.run(joined))) }),
@@ -143,7 +162,11 @@ impl Log for RedisLog {
     }
 
     fn leads(&self) -> bool {
-        self.shared.status.borrow().leads_until.is_some_and(|until| Instant::now() < until)
+        self.shared.lead.as_ref().is_some_and(Lease::is_held) && self.scripts().is_ok()
+    }
+
+    fn last_loss(&self) -> watch::Receiver<Option<Loss>> {
+        self.shared.last_loss.subscribe()
     }
 
     async fn close(&self) {
@@ -151,13 +174,12 @@ impl Log for RedisLog {
         let scripts = self.scripts();
         self.driver.abort();
         self.shared.pending.lock().suspend(&stopped(), Default::default());
-        self.shared.status.send_modify(|status| {
-            status.scripts = Err(stopped());
-            status.leads_until = None;
-        });
-        // If this fails, the lease runs out instead.
-        if let Ok(scripts) = scripts {
-            scripts.leave().await.ok();
+        self.shared.status.send_modify(|status| status.scripts = Err(stopped()));
+        // If these fail, time does the same.
+        let Ok(scripts) = scripts else { return };
+        scripts.leave().await.ok();
+        if let Some(lead) = &self.shared.lead {
+            lead.release().await.ok();
         }
     }
 }

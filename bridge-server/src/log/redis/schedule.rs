@@ -6,37 +6,33 @@ use tokio::time::Instant;
 
 use super::scripts::{UpkeepReport, UpkeepRequest};
 
-/// Well inside `LEASE_MS` in `lua/state.lua`.
+/// Well inside `NODE_TIMEOUT_MS` in `lua/state.lua`.
 const RENEWAL_PERIOD: Duration = Duration::from_secs(3);
 /// The shortest time between two rounds of upkeep, unless the first left work undone.
 const UPKEEP_PERIOD: Duration = Duration::from_secs(1);
-/// After an outage of Redis every lease has lapsed. A node gets this long, while Redis is seen to work, to renew its own.
+/// After an outage of Redis every node is past its deadline. Each gets this long, while Redis is seen to work, to renew.
 const GRACE: Duration = Duration::from_secs(4);
-/// How often a node with subscribers looks for what nodes of format 1 have written.
-const POLL_PERIOD: Duration = Duration::from_millis(40);
 
 pub struct Schedule {
-    wants_leader: bool,
     upkeep_at: Option<Instant>,
-    poll_at: Option<Instant>,
-    /// When a lapsed lease was first seen, on this node's clock and on Redis's.
+    /// When a node was first seen past its deadline, on this node's clock and on Redis's.
     lapse: Option<(Instant, u64)>,
 }
 
 impl Schedule {
-    pub fn new(wants_leader: bool, now: Instant) -> Self {
-        Self { wants_leader, upkeep_at: Some(now), poll_at: None, lapse: None }
+    pub fn new(now: Instant) -> Self {
+        Self { upkeep_at: Some(now), lapse: None }
     }
 
     pub fn next(&self) -> Option<Instant> {
-        self.upkeep_at.into_iter().chain(self.poll_at).min()
+        self.upkeep_at
     }
 
     /// The upkeep that an exchange made now should do.
     pub fn upkeep(&mut self, now: Instant) -> Option<UpkeepRequest> {
         self.upkeep_at.take_if(|at| *at <= now)?;
         let lapse = self.lapse.take_if(|(seen, _)| *seen + GRACE <= now);
-        Some(UpkeepRequest { wants_leader: self.wants_leader, retire_before: lapse.map_or(0, |(_, at)| at) })
+        Some(UpkeepRequest { retire_before: lapse.map_or(0, |(_, at)| at) })
     }
 
     pub fn upkeep_done(&mut self, report: &UpkeepReport, holds_claims: bool, now: Instant) {
@@ -44,19 +40,14 @@ impl Schedule {
         if let Some(due_in) = report.due_in {
             self.upkeep_within(if due_in.is_zero() { due_in } else { due_in.max(UPKEEP_PERIOD) }, now);
         }
-        if holds_claims || self.wants_leader {
+        if holds_claims {
             self.upkeep_within(RENEWAL_PERIOD, now);
         }
     }
 
-    /// Whatever was written will expire, and may be a claim that needs its lease renewed.
+    /// Whatever was written will expire, and may be a claim whose node must stay listed.
     pub fn log_grew(&mut self, now: Instant) {
         self.upkeep_within(UPKEEP_PERIOD, now);
-    }
-
-    pub fn poll_for_old_nodes(&mut self, has_old_nodes: bool, holds_claims: bool, now: Instant) {
-        let period = if holds_claims || self.wants_leader { POLL_PERIOD } else { UPKEEP_PERIOD };
-        self.poll_at = has_old_nodes.then_some(now + period);
     }
 
     fn upkeep_within(&mut self, time: Duration, now: Instant) {
@@ -68,13 +59,13 @@ impl Schedule {
 mod tests {
     use super::*;
 
-    const NOTHING_DUE: UpkeepReport = UpkeepReport { leads: false, due_in: None, lapsed_at: None };
+    const NOTHING_DUE: UpkeepReport = UpkeepReport { due_in: None, lapsed_at: None };
 
     #[test]
     fn only_a_node_with_claims_comes_back_when_nothing_is_due() {
         let now = Instant::now();
         for (holds_claims, expected) in [(false, None), (true, Some(now + RENEWAL_PERIOD))] {
-            let mut schedule = Schedule::new(false, now);
+            let mut schedule = Schedule::new(now);
             assert!(schedule.upkeep(now).is_some());
             schedule.upkeep_done(&NOTHING_DUE, holds_claims, now);
             assert_eq!(schedule.next(), expected);
@@ -82,9 +73,9 @@ mod tests {
     }
 
     #[test]
-    fn a_lapsed_lease_is_retired_only_after_the_grace() {
+    fn a_node_past_its_deadline_is_retired_only_after_the_grace() {
         let start = Instant::now();
-        let mut schedule = Schedule::new(false, start);
+        let mut schedule = Schedule::new(start);
         let retirements = [0, 1, 2, 3, 4, 5].map(|second| {
             let now = start + Duration::from_secs(second);
             let request = schedule.upkeep(now).unwrap();

@@ -5,22 +5,23 @@ use std::{
     time::Duration,
 };
 
-use redis::{RedisResult, Script, ScriptInvocation};
+use redis::{RedisResult, Script, ScriptInvocation, aio::ConnectionLike};
 use serde::Serialize;
 use serde_json::json;
+use tabwire_common::clock::Time;
 use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
-use tabwire_redis::Session;
+use tabwire_redis::{FAILOVER_OVERLAP, Session, TIMEOUT};
 
 use super::entries::{self, StreamEntry};
 use crate::{
     config::Retention,
     json,
-    log::{Append, CACHE_TIME, Cached, IDEMPOTENCY_KEYS, IDEMPOTENCY_WINDOW, Page, Range, Receipt},
+    log::{
+        Append, CACHE_TIME, Cached, EventDigest, FREE_CHANNELS, IDEMPOTENCY_KEYS, IDEMPOTENCY_WINDOW, Loss, Page,
+        Range, Receipt, Verdict,
+    },
     model::{Claim, NodeId, Record, Signal, Stored},
 };
-
-/// `FORMAT` in `lua/state.lua`.
-const FORMAT: u32 = 2;
 
 macro_rules! script {
     ($flags:literal: $($file:literal),+) => {
@@ -37,10 +38,13 @@ macro_rules! script {
 // A full Redis refuses only the exchanges that add to the history. The rest go on, since expiry frees its memory.
 static EXCHANGE_WITH_APPENDS: LazyLock<Script> = script!("": "nodes", "retention", "write", "upkeep", "exchange");
 static EXCHANGE: LazyLock<Script> = script!("allow-oom": "nodes", "retention", "write", "upkeep", "exchange");
-static JOIN: LazyLock<Script> = script!("allow-oom": "nodes", "join");
+static JOIN: LazyLock<Script> = script!("allow-oom": "join");
 static LEAVE: LazyLock<Script> = script!("allow-oom": "nodes", "leave");
 static READ: LazyLock<Script> = script!("no-writes": "read");
 static CACHED: LazyLock<Script> = script!("no-writes": "cached");
+
+/// By the numbers that `lua/write.lua` gives them.
+const VERDICTS: [Verdict; 3] = [Verdict::Stored, Verdict::Repeat, Verdict::KeyTaken];
 
 /// What the scripts need to know of one app on one node.
 pub struct Settings {
@@ -55,9 +59,7 @@ pub struct Bounds {
     events: u32,
     seconds: u32,
     bytes: u64,
-    /// The channels that have events. Redis spends about 4 KB on each, whatever its events weigh.
-    channels: u64,
-    idle_channels: u64,
+    free_channels: u64,
     cache_seconds: u64,
     keys: usize,
     key_seconds: u64,
@@ -67,13 +69,12 @@ pub struct Bounds {
 }
 
 impl From<Retention> for Bounds {
-    fn from(Retention { events, seconds, bytes }: Retention) -> Self {
+    fn from(Retention { events, seconds, bytes, .. }: Retention) -> Self {
         Self {
             events,
             seconds,
             bytes,
-            channels: (bytes / 2048).max(1000),
-            idle_channels: (bytes / 256).max(1000),
+            free_channels: FREE_CHANNELS,
             cache_seconds: CACHE_TIME.as_secs(),
             keys: IDEMPOTENCY_KEYS,
             key_seconds: IDEMPOTENCY_WINDOW.as_secs(),
@@ -104,6 +105,13 @@ pub struct Doubts {
     pub wrote_elsewhere_ms_ago: Option<u64>,
 }
 
+pub struct Joined {
+    pub scripts: Scripts,
+    /// None if the node can go on from its place.
+    pub snapshot: Option<Snapshot>,
+    pub last_loss: Option<Loss>,
+}
+
 /// Where a node starts when it cannot go on from its place.
 pub struct Snapshot {
     pub head: Cursor,
@@ -115,16 +123,14 @@ pub struct Snapshot {
 
 #[derive(Clone, Copy, Serialize)]
 pub struct UpkeepRequest {
-    pub wants_leader: bool,
-    /// The nodes whose leases ended before this time, in Redis's milliseconds, are retired.
+    /// The nodes whose deadlines were before this time, in Redis's milliseconds, are retired.
     pub retire_before: u64,
 }
 
 pub struct UpkeepReport {
-    pub leads: bool,
     /// None if nothing is stored that will ever expire.
     pub due_in: Option<Duration>,
-    /// Redis's time, if some node's lease has ended.
+    /// Redis's time, if some node is past its deadline.
     pub lapsed_at: Option<u64>,
 }
 
@@ -138,8 +144,6 @@ pub struct Exchange<'a> {
 pub struct Exchanged {
     pub receipts: Vec<Receipt>,
     pub upkeep: Option<UpkeepReport>,
-    /// Whether nodes of format 1 are still running. They write to the log without waking anyone.
-    pub has_old_nodes: bool,
     /// The end of the log.
     pub end: Place,
     /// What follows the node's place, or the start of it. None if that is gone.
@@ -160,7 +164,7 @@ impl Scripts {
         settings: Arc<Settings>,
         place: Place,
         doubts: Doubts,
-    ) -> RedisResult<(Self, Option<Snapshot>)> {
+    ) -> RedisResult<Joined> {
         type Start = (u64, u64, u64, u64, Vec<Vec<Vec<u8>>>, Vec<(Vec<u8>, f64)>);
         let server = session.server();
         let request = json!({
@@ -169,16 +173,22 @@ impl Scripts {
             "run": server.run_id,
             "is_durable": server.is_durable,
             "lineage": server.lineage,
+            "was_promoted": server.was_promoted,
+            "overlap_ms": FAILOVER_OVERLAP.as_millis() as u64,
+            "database": session.get_db(),
             "doubts": doubts,
         });
-        let (epoch, start): (u32, Option<Start>) = call(&JOIN, &settings, &request).invoke_async(&mut session).await?;
+        let (epoch, loss, start): (u32, Option<(i64, i64)>, Option<Start>) =
+            call(&JOIN, &settings, &request).invoke_async(&mut session).await?;
         let snapshot = start.map(|(seq, tail, census, stamp, claims, terminations)| Snapshot {
             head: Cursor { epoch, seq },
             place: Place { epoch: Some(epoch), tail, census, stamp },
             claims: claims.iter().flatten().filter_map(|json| entries::parse(json)).collect(),
             terminations: terminations.iter().filter_map(|(json, at)| entries::signal(*at as u64, json)).collect(),
         });
-        Ok((Self { session, settings, epoch }, snapshot))
+        // What follows from the last record that was kept, such as its webhooks, was written a moment after it.
+        let last_loss = loss.map(|(from, until)| Loss { from: Time(from) - TIMEOUT, until: Time(until) });
+        Ok(Joined { scripts: Self { session, settings, epoch }, snapshot, last_loss })
     }
 
     pub async fn exchange(&mut self, exchange: Exchange<'_>) -> RedisResult<Exchanged> {
@@ -192,26 +202,28 @@ impl Scripts {
             #[serde(skip_serializing_if = "Option::is_none")]
             upkeep: Option<UpkeepRequest>,
         }
-        type Upkept = (bool, Option<u64>, Option<u64>);
-        type Reply = (Vec<(u64, u64, bool)>, Option<Upkept>, u32, u64, u64, u64, Option<Vec<StreamEntry>>);
+        type Upkept = (Option<u64>, Option<u64>);
+        type Reply = (Vec<(u64, u64, usize)>, Option<Upkept>, u64, u64, u64, Option<Vec<StreamEntry>>);
 
         let Exchange { place, appends, signals, upkeep } = exchange;
-        let (epoch, settings) = (self.epoch, &self.settings);
+        let epoch = self.epoch;
+        let settings = &self.settings;
         let request =
             Request { epoch, node: settings.node, place, appends: appends.len(), retention: &settings.bounds, upkeep };
         let script = if appends.is_empty() { &EXCHANGE } else { &EXCHANGE_WITH_APPENDS };
         let mut call = call(script, settings, &request);
         appends.iter().for_each(|append| add_append(&mut call, append));
         signals.iter().for_each(|signal| add_signal(&mut call, signal));
-        let (receipts, upkept, format, stamp, tail, census, entries): Reply =
-            call.invoke_async(&mut self.session).await?;
-        let receipt = |(seq, stamp, is_repeat)| Receipt { cursor: Cursor { epoch, seq }, stamp, is_repeat };
-        let report =
-            |(leads, due, lapsed_at): Upkept| UpkeepReport { leads, due_in: due.map(Duration::from_millis), lapsed_at };
+        let (receipts, upkept, stamp, tail, census, entries): Reply = call.invoke_async(&mut self.session).await?;
+        let receipt = |(seq, stamp, verdict): (_, _, usize)| Receipt {
+            cursor: Cursor { epoch, seq },
+            stamp,
+            verdict: VERDICTS[verdict],
+        };
+        let report = |(due, lapsed_at): Upkept| UpkeepReport { due_in: due.map(Duration::from_millis), lapsed_at };
         Ok(Exchanged {
             receipts: receipts.into_iter().map(receipt).collect(),
             upkeep: upkept.map(report),
-            has_old_nodes: format < FORMAT,
             end: Place { epoch: Some(epoch), tail, census, stamp },
             entries,
         })
@@ -262,15 +274,16 @@ fn add_append(call: &mut ScriptInvocation, Append { stored, key }: &Append) {
         Stored::Event(event) => ("event", event.size()),
         Stored::Gap(_) => ("gap", 0),
     };
+    let digest = key.map(|_| hex::encode(EventDigest::of(stored).0)).unwrap_or_default();
     let key: &[u8] = key.as_ref().map_or(&[], |key| &key.0);
-    call.arg((kind, &**stored.channel(), size, key, json::write(stored)));
+    call.arg((kind, &**stored.channel(), size, key, digest, json::write(stored)));
 }
 
 fn add_signal(call: &mut ScriptInvocation, signal: &Signal) {
     let (kind, name, json) = match signal {
         Signal::Claim(claim) if claim.count == 0 => ("withdrawal", json::write(&claim.key), json::write(claim)),
         Signal::Claim(claim) => ("claim", json::write(&claim.key), json::write(claim)),
-        Signal::Terminate(_) => ("termination", String::new(), json::write(signal)),
+        _ if signal.must_reach_every_node() => ("termination", String::new(), json::write(signal)),
         _ => ("signal", String::new(), json::write(signal)),
     };
     call.arg((kind, name, json));

@@ -10,12 +10,15 @@ use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
 
 use super::{
     error::{Error, Result},
-    keys::Place,
+    keys::{First, Place},
     migrate, row,
 };
-use crate::{log::IdempotencyKey, model::Stored};
+use crate::{
+    log::{EventDigest, IdempotencyKey},
+    model::Stored,
+};
 
-pub const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 3;
 pub const SCHEMA: &str = include_str!("schema.sql");
 /// Locks the file for this process once, so that a reader can run beside the writer and no commit takes a lock.
 const VFS: &str = "unix-excl";
@@ -33,6 +36,7 @@ pub struct State {
     pub head: Cursor,
     pub floor: u64,
     pub boot: Option<String>,
+    pub is_synced: bool,
 }
 
 impl File {
@@ -58,7 +62,7 @@ impl File {
             file.transaction(|| {
                 file.0.execute_batch(SCHEMA)?;
                 let state = (head.epoch, head.seq.cast_signed(), floor.cast_signed());
-                file.execute("INSERT INTO state VALUES (?, ?, ?, NULL, NULL)", state)?;
+                file.execute("INSERT INTO state VALUES (?, ?, ?, NULL, NULL, 0)", state)?;
                 fill(&file)
             })?;
             file.0.pragma_update(None, "journal_mode", "WAL")?;
@@ -84,6 +88,7 @@ impl File {
         match self.pragma("user_version")? {
             0 => Err(Error::Damaged("it has no format".into())),
             1 => migrate::from_format_1(&mut self.0, boot),
+            2 => migrate::from_format_2(&mut self.0),
             FORMAT => Ok(()),
             newer => Err(Error::Newer(newer)),
         }
@@ -100,16 +105,21 @@ impl File {
     }
 
     pub fn state(&self) -> Result<State> {
-        let mut select = self.0.prepare_cached("SELECT epoch, seq, floor, boot FROM state")?;
+        let mut select = self.0.prepare_cached("SELECT epoch, seq, floor, boot, synced FROM state")?;
         Ok(select.query_one([], |row| {
             let head = Cursor { epoch: row.get(0)?, seq: row::number(row, 1)? };
-            Ok(State { head, floor: row::number(row, 2)?, boot: row.get(3)? })
+            Ok(State { head, floor: row::number(row, 2)?, boot: row.get(3)?, is_synced: row.get(4)? })
         })?)
     }
 
     /// Says who has the file open, in the database itself and on the disk: the write-ahead log may not survive.
-    pub fn mark_open(&self, epoch: u32, boot: &str) -> Result<()> {
-        self.execute("UPDATE state SET epoch = ?, boot = ?", (epoch, boot))?;
+    /// With `sync`, each commit on this connection waits for the disk.
+    pub fn mark_open(&self, epoch: u32, boot: &str, sync: bool) -> Result<()> {
+        if sync {
+            // On macOS a plain fsync leaves the data in the drive's cache.
+            self.0.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
+        }
+        self.execute("UPDATE state SET epoch = ?, boot = ?, synced = ?", (epoch, boot, sync))?;
         self.checkpoint()
     }
 
@@ -190,15 +200,15 @@ impl File {
         })
     }
 
-    pub fn insert_key(&self, key: IdempotencyKey, place: Place) -> Result<()> {
-        let values = (place.seq.cast_signed(), place.stamp.cast_signed(), key.0);
-        self.execute("INSERT INTO idempotency_keys VALUES (?, ?, ?)", values)
+    pub fn insert_key(&self, key: IdempotencyKey, First { place, digest }: First) -> Result<()> {
+        let values = (place.seq.cast_signed(), place.stamp.cast_signed(), key.0, digest.0);
+        self.execute("INSERT INTO idempotency_keys VALUES (?, ?, ?, ?)", values)
     }
 
     /// Oldest first.
-    pub fn each_key(&self, mut take: impl FnMut(IdempotencyKey, Place)) -> Result<()> {
-        self.each("SELECT seq, stamp, key FROM idempotency_keys ORDER BY seq", |row| {
-            take(IdempotencyKey(row.get(2)?), row::place(row)?);
+    pub fn each_key(&self, mut take: impl FnMut(IdempotencyKey, First)) -> Result<()> {
+        self.each("SELECT seq, stamp, key, digest FROM idempotency_keys ORDER BY seq", |row| {
+            take(IdempotencyKey(row.get(2)?), First { place: row::place(row)?, digest: EventDigest(row.get(3)?) });
             Ok(())
         })
     }

@@ -2,20 +2,24 @@
 //! The Redis scripts keep the same rules.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet, VecDeque},
+    collections::{BTreeMap, HashSet, VecDeque},
     time::Duration,
 };
 
 use tabwire_protocol::channel::ChannelName;
 
-use crate::{config::Retention, log::CACHE_TIME, model::Stored};
+use crate::{
+    config::Retention,
+    log::{CACHE_TIME, FREE_CHANNELS},
+    model::Stored,
+};
 
 /// The most entries that one call expires, so that a publish never waits long behind it.
 const EXPIRY_BATCH: usize = 2000;
-/// What the trim mark of a channel without events counts against `history.bytes`.
-const MARK_BYTES: u64 = 256;
-const MIN_MARKS: u64 = 1000;
-/// Roughly what such a mark takes in the file.
+/// The memory that a channel takes here, with events or without. An event's own entry is covered by its size, since
+/// its data is on the disk.
+const CHANNEL_BYTES: u64 = 352;
+/// Roughly what the trim mark of a channel without events takes in the file.
 const MARK_ROW_BYTES: u64 = 64;
 
 pub struct Index {
@@ -25,8 +29,9 @@ pub struct Index {
     floor: u64,
     history: Shelf,
     cache: Shelf,
-    cached: HashMap<ChannelName, u64>,
-    channels: HashMap<ChannelName, Channel>,
+    // A hash table would double, for a while beside its old self, where a tree grows with what it holds.
+    cached: BTreeMap<ChannelName, u64>,
+    channels: BTreeMap<ChannelName, Channel>,
     /// The channels without events, by the time and the order in which they lost their last one.
     empty: BTreeMap<(Duration, u64), ChannelName>,
     emptied: u64,
@@ -74,8 +79,8 @@ impl Shelf {
         self.events.remove(&seq).inspect(|kept| self.bytes -= kept.size)
     }
 
-    fn oldest_over(&self, max_bytes: u64) -> Option<u64> {
-        self.events.first_key_value().filter(|_| self.bytes > max_bytes).map(|(seq, _)| *seq)
+    fn oldest(&self) -> Option<u64> {
+        self.events.first_key_value().map(|(seq, _)| *seq)
     }
 
     /// The oldest event, and when it will have reached an age.
@@ -93,8 +98,8 @@ impl Index {
             floor,
             history: Shelf::default(),
             cache: Shelf::default(),
-            cached: HashMap::new(),
-            channels: HashMap::new(),
+            cached: BTreeMap::new(),
+            channels: BTreeMap::new(),
             empty: BTreeMap::new(),
             emptied: 0,
             dropped: Dropped::default(),
@@ -175,12 +180,7 @@ impl Index {
             Stored::Event(event) => self.append_event(seq, &event.channel, size, now),
             Stored::Gap(name) => self.append_gap(seq, name, size, now),
         }
-        while let Some(oldest) = self.history.oldest_over(self.retention.bytes) {
-            self.trim(oldest, now);
-        }
-        while let Some(oldest) = self.cache.oldest_over(self.retention.bytes) {
-            self.uncache(oldest);
-        }
+        self.enforce_budget(now);
     }
 
     /// Drops a batch of what has grown too old.
@@ -197,7 +197,6 @@ impl Index {
                 break;
             }
         }
-        self.limit_marks();
     }
 
     pub fn next_expiry(&self) -> Option<Duration> {
@@ -205,10 +204,21 @@ impl Index {
         events.into_iter().flatten().map(|(_, at)| at).chain(self.next_fold()).min()
     }
 
-    /// Keeps the marks of empty channels within their share of `history.bytes`, however fast new names come.
-    pub fn limit_marks(&mut self) {
-        while self.empty.len() as u64 > MIN_MARKS.max(self.retention.bytes / MARK_BYTES) {
-            self.fold();
+    /// Drops the oldest until events and channels together fit in `history.bytes`, and likewise what is cached.
+    fn enforce_budget(&mut self, now: Duration) {
+        let budget = self.retention.bytes;
+        // Empty channels can take a quarter of the budget from events.
+        let most_empty = FREE_CHANNELS.max(budget / 4 / CHANNEL_BYTES) as usize;
+        while self.history.bytes + channel_bytes(self.channels.len()) > budget {
+            match self.history.oldest() {
+                Some(oldest) if self.empty.len() <= most_empty => self.trim(oldest, now),
+                _ => self.fold(),
+            }
+        }
+        while self.cache.bytes + channel_bytes(self.cached.len()) > budget
+            && let Some(oldest) = self.cache.oldest()
+        {
+            self.uncache(oldest);
         }
     }
 
@@ -302,13 +312,14 @@ impl Index {
         let Some((_, name)) = self.empty.pop_first() else { return };
         self.floor = self.floor.max(self.trimmed(&name));
         self.channels.remove(&name);
-        if self.channels.len() * 8 < self.channels.capacity() {
-            self.channels.shrink_to_fit();
-        }
         self.dropped.marks.insert(name);
     }
 
     fn max_age(&self) -> Duration {
         Duration::from_secs(self.retention.seconds.into())
     }
+}
+
+fn channel_bytes(channels: usize) -> u64 {
+    (channels as u64).saturating_sub(FREE_CHANNELS) * CHANNEL_BYTES
 }

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use crate::log::{IDEMPOTENCY_KEYS, IDEMPOTENCY_WINDOW, IdempotencyKey};
+use crate::log::{EventDigest, IDEMPOTENCY_KEYS, IDEMPOTENCY_WINDOW, IdempotencyKey};
 
 /// Where an event stands in the log.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -14,9 +14,16 @@ pub struct Place {
     pub stamp: u64,
 }
 
+/// The item that first had a key.
+#[derive(Clone, Copy)]
+pub struct First {
+    pub place: Place,
+    pub digest: EventDigest,
+}
+
 #[derive(Default)]
 pub struct Keys {
-    places: HashMap<IdempotencyKey, Place>,
+    firsts: HashMap<IdempotencyKey, First>,
     /// Oldest first, each with its seq and the time when it is forgotten.
     queue: VecDeque<(IdempotencyKey, u64, Duration)>,
     /// The newest seq whose key is forgotten here and still in the file.
@@ -24,17 +31,17 @@ pub struct Keys {
 }
 
 impl Keys {
-    pub fn get(&self, key: &IdempotencyKey) -> Option<Place> {
-        self.places.get(key).copied()
+    pub fn get(&self, key: &IdempotencyKey) -> Option<First> {
+        self.firsts.get(key).copied()
     }
 
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = (IdempotencyKey, Place)> {
-        self.places.iter().map(|(key, place)| (*key, *place))
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (IdempotencyKey, First)> {
+        self.firsts.iter().map(|(key, first)| (*key, *first))
     }
 
-    pub fn insert(&mut self, key: IdempotencyKey, place: Place, now: Duration) {
-        self.places.insert(key, place);
-        self.queue.push_back((key, place.seq, now + IDEMPOTENCY_WINDOW));
+    pub fn insert(&mut self, key: IdempotencyKey, first: First, now: Duration) {
+        self.firsts.insert(key, first);
+        self.queue.push_back((key, first.place.seq, now + IDEMPOTENCY_WINDOW));
         if self.queue.len() > IDEMPOTENCY_KEYS {
             self.forget_oldest();
         }
@@ -46,7 +53,7 @@ impl Keys {
         }
         if self.queue.len() * 8 < self.queue.capacity() {
             self.queue.shrink_to_fit();
-            self.places.shrink_to_fit();
+            self.firsts.shrink_to_fit();
         }
     }
 
@@ -57,8 +64,8 @@ impl Keys {
     fn forget_oldest(&mut self) {
         let Some((key, seq, _)) = self.queue.pop_front() else { return };
         // A file may hold a key twice: once from before its window ran out, and once from after.
-        if self.get(&key).is_some_and(|place| place.seq == seq) {
-            self.places.remove(&key);
+        if self.get(&key).is_some_and(|first| first.place.seq == seq) {
+            self.firsts.remove(&key);
         }
         self.dropped_through = Some(seq);
     }

@@ -51,7 +51,7 @@ fn read(path: &Path, retention: Retention, boot: &str, now: Duration) -> Result<
         index.expire(now);
     }
     let mut keys = Keys::default();
-    file.each_key(|key, place| keys.insert(key, place, time(place)))?;
+    file.each_key(|key, first| keys.insert(key, first, time(first.place)))?;
     keys.expire(now);
 
     let Some(reason) = doubt(&state, index.head(), Witness::read(path), boot) else {
@@ -61,11 +61,11 @@ fn read(path: &Path, retention: Retention, boot: &str, now: Duration) -> Result<
     Ok(Contents { epoch: rand::random(), index, keys, is_marked: false })
 }
 
-/// Why seqs after `head` may have been given out. A commit is written but not flushed, so it survives the process
-/// and perhaps not the machine.
+/// Why seqs after `head` may have been given out. Without `history.sync` a commit is written but not flushed, so it
+/// survives the process and perhaps not the machine.
 fn doubt(state: &State, head: u64, witness: Option<Cursor>, boot: &str) -> Option<&'static str> {
     match (state.boot.as_deref(), witness) {
-        (Some(opened_on), _) if opened_on != boot => Some("the machine stopped while it was open"),
+        (Some(opened_on), _) if opened_on != boot && !state.is_synced => Some("the machine stopped while it was open"),
         (Some(_), None) => Some("it was left open, and its .head file is missing or damaged"),
         (_, Some(last)) if last.epoch != state.head.epoch || last.seq > head => {
             Some("it ends before the last event that was acknowledged")

@@ -1,4 +1,4 @@
-//! From format 1, which kept its indexes in the file, to format 2.
+//! From each earlier format to the present one. Each is one transaction, so a failure leaves the file as it was.
 
 use rusqlite::Connection;
 
@@ -9,13 +9,24 @@ use super::{
 };
 use crate::model::{Event, Stored};
 
-/// One transaction, so a failure leaves format 1 as it was.
+/// A key of format 2 gets a digest that no event has.
+pub fn from_format_2(db: &mut Connection) -> Result<()> {
+    let migration = db.transaction()?;
+    migration.execute_batch(
+        "ALTER TABLE state ADD synced INTEGER NOT NULL DEFAULT 0;
+         ALTER TABLE idempotency_keys ADD digest BLOB NOT NULL DEFAULT x'0000000000000000'",
+    )?;
+    migration.pragma_update(None, "user_version", FORMAT)?;
+    Ok(migration.commit()?)
+}
+
+/// Format 1 kept its indexes in the file.
 pub fn from_format_1(db: &mut Connection, boot: &str) -> Result<()> {
     let migration = db.transaction()?;
     migration.execute_batch("ALTER TABLE state RENAME TO state_1; ALTER TABLE events RENAME TO events_1")?;
     migration.execute_batch(SCHEMA)?;
     // A file left open on this boot has lost nothing, and format 1 has no witness that could say so.
-    migration.execute("INSERT INTO state SELECT epoch, seq, floor, nullif(boot, ?), NULL FROM state_1", [boot])?;
+    migration.execute("INSERT INTO state SELECT epoch, seq, floor, nullif(boot, ?), NULL, 0 FROM state_1", [boot])?;
     migration.execute("INSERT INTO marks SELECT name, trimmed FROM channels", [])?;
     copy_events(&migration)?;
     migration.execute_batch("DROP TABLE state_1; DROP TABLE events_1; DROP TABLE channels; DROP TABLE cache")?;

@@ -27,7 +27,7 @@ use tabwire_common::disk::{InPlace, Threads};
 use tabwire_protocol::channel::ChannelName;
 use tokio::sync::Notify;
 
-use super::{Append, Cached, Follower, Log, Options, Page, Range, Receipt};
+use super::{Append, Cached, Follower, Log, Options, Page, Range, Receipt, Verdict};
 use crate::{
     clock,
     model::{Claim, Entry, Record, Signal},
@@ -64,7 +64,8 @@ impl SqliteLog {
         let Options { app_id, retention, follower, .. } = options;
         let path = dir.path().join(format!("history-{app_id}.sqlite"));
         let clock = SteadyClock(clock::now(), Instant::now());
-        let (file, boot) = (path.clone(), dir.boot.clone());
+        let file = path.clone();
+        let boot = dir.boot.clone();
         let store = dir.writers.run(move || Store::open(file, retention, &boot, clock.now())).await;
         let store = store.with_context(|| format!("cannot open {}", path.display()))?;
         follower.reset(store.head(), Vec::new());
@@ -104,7 +105,8 @@ impl SqliteLog {
         threads: &Threads,
         work: impl FnOnce(&Store, Duration) -> T + Send + 'static,
     ) -> T {
-        let (store, clock) = (self.store.clone(), self.clock);
+        let store = self.store.clone();
+        let clock = self.clock;
         threads.run(move || work(&store, clock.now())).await
     }
 
@@ -148,7 +150,7 @@ impl Log for SqliteLog {
         self.used.notify_one();
         let first_stamp = self.tail.lock().take_stamps(batch.len());
         let (batch, receipts) = self.commit(batch, first_stamp).await.map_err(unavailable)?;
-        let new = batch.into_iter().zip(&receipts).filter(|(_, receipt)| !receipt.is_repeat);
+        let new = batch.into_iter().zip(&receipts).filter(|(_, receipt)| receipt.verdict == Verdict::Stored);
         let records = new.map(|(item, r)| Record { stamp: r.stamp, entry: Entry::Stored(r.cursor.seq, item.stored) });
         self.tail.lock().apply(records.collect());
         Ok(receipts)

@@ -18,9 +18,16 @@ pub fn insert(db: &Connection, place: Place, stored: &Stored) -> Result<()> {
         }
         Stored::Gap(channel) => [&**channel, "", "", ""],
     };
-    let (seq, stamp) = (place.seq.cast_signed(), place.stamp.cast_signed());
     let mut insert = db.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?)")?;
-    insert.execute((seq, stamp, channel, name, data, excluded, checksum(place, texts)))?;
+    insert.execute((
+        place.seq.cast_signed(),
+        place.stamp.cast_signed(),
+        channel,
+        name,
+        data,
+        excluded,
+        checksum(place, texts),
+    ))?;
     Ok(())
 }
 

@@ -7,11 +7,11 @@ use tempfile::TempDir;
 use super::store::Store;
 use crate::{
     config::Retention,
-    log::{Append, IdempotencyKey, Page, Range, Receipt},
+    log::{Append, IdempotencyKey, Page, Range, Receipt, Verdict},
     model::{Event, SocketId, Stored},
 };
 
-const RETENTION: Retention = Retention { events: 3, seconds: 10, bytes: 1 << 20 };
+const RETENTION: Retention = Retention { events: 3, seconds: 10, bytes: 1 << 20, sync: false };
 const ROOMY: Retention = Retention { events: 100_000, bytes: 1 << 30, ..RETENTION };
 const BOOT: &str = "boot 1";
 const DAY: u64 = 86_400;
@@ -182,15 +182,20 @@ fn a_key_is_taken_once_for_ten_minutes_across_a_restart() {
         key: Some(IdempotencyKey::new(&name(channel), key)),
         ..Event::new(name(channel), "e", "x").into()
     };
-    let places = |receipts: &[Receipt]| receipts.iter().map(|r| (r.cursor.seq, r.is_repeat)).collect::<Vec<_>>();
+    let places = |receipts: &[Receipt]| receipts.iter().map(|r| (r.cursor.seq, r.verdict)).collect::<Vec<_>>();
     let mut scene = Scene::new(RETENTION);
     let first = scene.append(&[keyed("a", "k"), keyed("b", "k"), keyed("a", "k"), keyed("a", "other")]);
-    assert_eq!(places(&first), [(1, false), (2, false), (1, true), (3, false)]);
+    assert_eq!(
+        places(&first),
+        [(1, Verdict::Stored), (2, Verdict::Stored), (1, Verdict::Repeat), (3, Verdict::Stored)]
+    );
     scene.wait_until(599);
     let mut scene = scene.restart();
-    assert_eq!(scene.append(&[keyed("b", "k")]), [Receipt { is_repeat: true, ..first[1] }]);
+    assert_eq!(scene.append(&[keyed("b", "k")]), [Receipt { verdict: Verdict::Repeat, ..first[1] }]);
+    let other = Append { stored: Stored::Event(Event::new(name("b"), "e", "other")), ..keyed("b", "k") };
+    assert_eq!(scene.append(&[other]), [Receipt { verdict: Verdict::KeyTaken, ..first[1] }]);
     scene.wait_until(601);
-    assert_eq!(places(&scene.append(&[keyed("b", "k")])), [(4, false)]);
+    assert_eq!(places(&scene.append(&[keyed("b", "k")])), [(4, Verdict::Stored)]);
 }
 
 #[test]
@@ -204,6 +209,24 @@ fn only_a_crash_of_the_machine_changes_the_epoch() {
         let head = scene.crash(boot, |_| ()).store.head();
         assert_eq!((head == scene.store.head(), head.seq), (is_kept, 1), "closed: {is_closed}, {boot}");
     }
+}
+
+#[test]
+fn a_history_that_was_synced_keeps_its_epoch_through_a_crash_of_the_machine() {
+    let scene = Scene::new(Retention { sync: true, ..RETENTION });
+    scene.publish(&["a"]);
+    let flushed_witness = fs::read(scene.file("head")).unwrap();
+    scene.publish(&["a"]);
+    let head = scene.store.head();
+    let mut scene = scene.crash("boot 2", |file| fs::write(file("head"), flushed_witness).unwrap());
+    assert_eq!((scene.store.head(), scene.read("a")), (head, (0, vec![1, 2])));
+
+    scene.retention.sync = false;
+    let mut scene = scene.restart();
+    assert_eq!(scene.store.head(), head);
+    scene.publish(&["a"]);
+    scene.retention.sync = true;
+    assert_ne!(scene.crash("boot 3", |_| ()).store.head().epoch, head.epoch, "what counts is how it was written");
 }
 
 #[test]
@@ -286,6 +309,23 @@ fn new_channel_names_do_not_grow_the_file() {
     assert!(fs::metadata(scene.file("sqlite")).unwrap().len() < 1 << 20);
     assert!(scene.read(&names[0]).0 >= 1, "a folded channel still has its gap");
     assert_eq!(scene.read(&names[19_999]).1, [20_000]);
+}
+
+#[test]
+fn channels_count_toward_the_byte_budget_and_a_restart_keeps_what_fitted() {
+    let mut scene = Scene::new(Retention { bytes: 2 << 20, ..RETENTION });
+    let names: Vec<String> = (0..12_000).map(|n| format!("cache-{n}")).collect();
+    names.chunks(100).for_each(|names| scene.publish(&names.iter().map(String::as_str).collect::<Vec<_>>()));
+    scene.wait_until(1);
+    let all: Vec<&str> = names.iter().map(String::as_str).collect();
+    // The events alone are under 1 MiB.
+    let page = scene.page(&all, 0, usize::MAX);
+    let kept = page.events.len();
+    assert!((4000..5000).contains(&kept), "{kept} were kept");
+    assert_eq!(seqs(&page).last(), Some(&12_000));
+    assert!(page.gaps.len() >= 12_000 - kept);
+    assert_eq!([scene.cached("cache-5000"), scene.cached("cache-11999")], [None, Some(12_000)]);
+    assert_eq!(seqs(&scene.restart().page(&all, 0, usize::MAX)), seqs(&page));
 }
 
 #[test]

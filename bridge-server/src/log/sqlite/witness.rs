@@ -26,6 +26,12 @@ impl Witness {
         Ok(witness)
     }
 
+    /// Makes sure that a power cut leaves the file, with this epoch. A seq that is behind does no harm.
+    pub fn flush(&self, history: &Path) -> io::Result<()> {
+        self.0.sync_all()?;
+        File::open(history.with_file_name("."))?.sync_all()
+    }
+
     /// Overwrites a line of fixed length, which needs no more room on the disk.
     pub fn write(&self, head: Cursor) -> io::Result<()> {
         self.0.write_all_at(format!("{:31}\n", head.to_string()).as_bytes(), 0)

@@ -1,5 +1,5 @@
 -- A node's one round trip: it writes what it has, does any upkeep, and reads what follows its place in the log.
--- Returns the receipts, the upkeep's result, the format, the log's last stamp and positions, and the entries that
+-- Returns the receipts, the upkeep's result, the log's last stamp and positions, and the entries that
 -- follow, or nothing if they are gone. An entry is (whether it is of the census stream, stamp, seq, JSON).
 
 local READ_ENTRIES, READ_BYTES = 1024, 1024 * 1024
@@ -40,7 +40,8 @@ local place = request.place
 if state.position < place.tail or state.census_position < place.census then
   return redis.error_reply('REPLACED the history in Redis went back')
 end
+if overlap_has_ended() then return redis.error_reply('REPLACED the history in Redis is due a new epoch') end
 local receipts = write()
 local upkeep = request.upkeep and keep_up() or false
 save()
-return { receipts, upkeep, state.format, state.stamp, state.position, state.census_position, follow(place) }
+return { receipts, upkeep, state.stamp, state.position, state.census_position, follow(place) }

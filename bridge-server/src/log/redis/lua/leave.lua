@@ -1,4 +1,4 @@
--- Gives up this node's lease and claims.
+-- Gives up this node's claims.
 
 check_epoch()
 if redis.call('ZSCORE', key('nodes'), node) then retire(node) end

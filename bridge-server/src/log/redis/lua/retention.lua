@@ -57,24 +57,31 @@ local function forget_key(idempotency_key)
   redis.call('ZREM', key('key_ages'), idempotency_key)
 end
 
-local function drop_oldest_while(set, is_over, drop)
-  while is_over() do
-    local member = lowest(set)
-    if not member then return end
-    drop(member)
-  end
-end
+local function members(set) return redis.call('ZCARD', key(set)) end
 
-local function cap(set, most, drop)
-  drop_oldest_while(set, function() return redis.call('ZCARD', key(set)) > most end, drop)
+-- What Redis spends on a channel of each set beyond its events. A stream takes 4 KB however little it holds.
+local CHANNEL_BYTES = { oldest = 4096, idle = 256, cached = 256 }
+
+local function channel_bytes(set) return math.max(members(set) - retention.free_channels, 0) * CHANNEL_BYTES[set] end
+
+local function drop_oldest(set, drop)
+  local member = lowest(set)
+  if member then drop(member) end
+  return member
 end
 
 local function enforce_bounds()
-  drop_oldest_while('oldest', function() return state.bytes > retention.bytes end, trim)
-  drop_oldest_while('cached', function() return state.cache_bytes > retention.bytes end, uncache)
-  cap('oldest', retention.channels, trim)
-  cap('idle', retention.idle_channels, forget_channel)
-  cap('key_ages', retention.keys, forget_key)
+  -- Empty channels can take a quarter of the budget from events.
+  local most_idle = math.max(retention.bytes / 4 / CHANNEL_BYTES.idle, retention.free_channels)
+  while state.bytes + channel_bytes('oldest') + channel_bytes('idle') > retention.bytes do
+    if members('idle') > most_idle then
+      drop_oldest('idle', forget_channel)
+    elseif not drop_oldest('oldest', trim) then
+      break
+    end
+  end
+  while state.cache_bytes + channel_bytes('cached') > retention.bytes and drop_oldest('cached', uncache) do end
+  while members('key_ages') > retention.keys do drop_oldest('key_ages', forget_key) end
 end
 
 -- A stream keeps what came since its last mark but one. Returns in how many ms it has more to drop, if ever.

@@ -1,8 +1,8 @@
 -- The start of every script: one app's keys, its counters and its two streams. docs/cluster.md lists the keys.
 -- KEYS[1] is the app's prefix, whose braces keep all of its keys in one slot. ARGV[1] is the request, in JSON.
 
-local FORMAT = 2
-local LEASE_MS = 12000
+local FORMAT = 3
+local NODE_TIMEOUT_MS = 12000
 
 local request = cjson.decode(ARGV[1])
 
@@ -16,7 +16,7 @@ local now_us = time[1] * 1000000 + time[2]
 local now_ms = math.floor(now_us / 1000)
 
 local FIELDS = {
-  'format', 'epoch', 'epoch_at', 'seq', 'stamp', 'floor', 'bytes', 'cache_bytes',
+  'format', 'epoch', 'epoch_at', 'overlap_ends_at', 'lost_from', 'seq', 'stamp', 'floor', 'bytes', 'cache_bytes',
   'position', 'mark', 'marked_at', 'marked_bytes',
   'census_position', 'census_mark', 'census_marked_at', 'census_marked_bytes',
 }
@@ -45,10 +45,14 @@ local function save()
 end
 
 local function check_epoch()
-  if state.format == 0 or state.format > FORMAT or state.epoch ~= request.epoch then
+  if state.format ~= FORMAT or state.epoch ~= request.epoch then
     error(redis.error_reply('REPLACED the history in Redis was replaced'))
   end
 end
+
+-- For a moment after a failover the old primary may still take writes, from a node that has not heard of the new one
+-- and may never get here. So the epoch changes once more when that overlap has ended.
+local function overlap_has_ended() return state.overlap_ends_at > 0 and now_ms >= state.overlap_ends_at end
 
 -- Events and signals go on the tail, and claims on the census stream, so that a storm of subscriptions cannot push
 -- events out. Stamps put the two in one order. Each table names the stream's fields in `state`.

@@ -1,4 +1,4 @@
--- The work that time makes: leases and expiry. Any node may do it, and each asks when it is next due.
+-- The work that time makes: retiring dead nodes, and expiry. Any node may do it, and each asks when it is next due.
 
 -- Redis serves nobody else meanwhile, so expiry goes in steps.
 local EXPIRY_STEP = 500
@@ -18,15 +18,15 @@ local function expire(set, seconds, drop)
   return 0
 end
 
--- Returns in how many ms the next lease ends, if any does, and whether one already has.
-local function check_leases(retire_before)
-  if request.upkeep.wants_leader or redis.call('EXISTS', key('claims:' .. node)) == 1 then
-    renew_lease()
+-- Returns in how many ms the next node's deadline is, if there is any, and whether one has passed.
+local function check_nodes(retire_before)
+  if redis.call('EXISTS', key('claims:' .. node)) == 1 then
+    extend_deadline()
   else
     redis.call('ZREM', key('nodes'), node)
   end
-  for _, ahead in ipairs(redis.call('ZRANGE', key('nodes'), whole(now_ms + 2 * LEASE_MS), '+inf', 'BYSCORE')) do
-    redis.call('ZADD', key('nodes'), now_ms + LEASE_MS, ahead)
+  for _, ahead in ipairs(redis.call('ZRANGE', key('nodes'), whole(now_ms + 2 * NODE_TIMEOUT_MS), '+inf', 'BYSCORE')) do
+    redis.call('ZADD', key('nodes'), now_ms + NODE_TIMEOUT_MS, ahead)
   end
   local lapsed_by = whole(math.min(retire_before, now_ms))
   for _, dead in ipairs(redis.call('ZRANGE', key('nodes'), '-inf', lapsed_by, 'BYSCORE')) do retire(dead) end
@@ -34,20 +34,14 @@ local function check_leases(retire_before)
   return ends and math.max(ends - now_ms, 1), ends ~= nil and ends <= now_ms
 end
 
-local function try_to_lead()
-  if (redis.call('GET', key('leader')) or node) ~= node then return false end
-  redis.call('SET', key('leader'), node, 'PX', LEASE_MS)
-  return true
-end
-
--- Returns whether this node leads, in how many ms more is due, and the time if some lease has lapsed.
+-- Returns in how many ms more is due, and the time if some node is past its deadline.
 local function keep_up()
   local due
   local function due_in(ms) due = ms and math.min(due or ms, ms) or due end
 
-  local lease_ms, has_lapsed = check_leases(request.upkeep.retire_before)
-  due_in(lease_ms)
-  upgrade_format()
+  local deadline_ms, has_lapsed = check_nodes(request.upkeep.retire_before)
+  due_in(deadline_ms)
+  due_in(state.overlap_ends_at > 0 and state.overlap_ends_at - now_ms)
   due_in(trim_stream(TAIL))
   due_in(trim_stream(CENSUS))
   due_in(expire('oldest', retention.seconds, trim))
@@ -55,6 +49,5 @@ local function keep_up()
   due_in(expire('key_ages', retention.key_seconds, forget_key))
   -- An empty channel is remembered for as long again, so that the floor stays behind every live cursor.
   due_in(expire('idle', retention.seconds, forget_channel))
-  local leads = request.upkeep.wants_leader and try_to_lead()
-  return { leads and 1 or 0, due or false, has_lapsed and now_ms }
+  return { due or false, has_lapsed and now_ms }
 end

@@ -1,8 +1,10 @@
 -- Writes what is in ARGV[2...]: first `request.appends` appends, and then signals.
---   An append is: its kind (event, cached or gap), channel, size, idempotency key, JSON.
+--   An append is: its kind (event, cached or gap), channel, size, idempotency key, digest, JSON.
 --   A signal is: its kind (claim, withdrawal, termination or signal), the key if it is a claim, JSON.
 
-local APPEND_ARGUMENTS, SIGNAL_ARGUMENTS = 5, 3
+local APPEND_ARGUMENTS, SIGNAL_ARGUMENTS = 6, 3
+-- `Verdict` in append.rs.
+local STORED, REPEAT, KEY_TAKEN = 0, 1, 2
 local TERMINATIONS, TERMINATION_MS = 10000, 3600 * 1000
 -- Events share an entry of the tail up to this size, since an entry costs Redis more than a small event does.
 local ENTRY_BYTES = 8192
@@ -25,7 +27,7 @@ local function number_event(json)
   state.seq = state.seq + 1
   unlogged[#unlogged + 1] = json
   unlogged_bytes = unlogged_bytes + #json
-  if unlogged_bytes >= ENTRY_BYTES or state.format < FORMAT then log_events() end
+  if unlogged_bytes >= ENTRY_BYTES then log_events() end
   return stamp
 end
 
@@ -55,21 +57,22 @@ local function store_gap(channel, stored_at)
   if redis.call('EXISTS', key('events:' .. channel)) == 0 then redis.call('ZADD', key('idle'), stored_at, channel) end
 end
 
--- Returns the item's seq, its stamp, and whether it repeats an earlier one.
-local function append(kind, channel, size, idempotency_key, json, stored_at)
+-- Returns the item's seq, its stamp, and the verdict.
+local function append(stored_at, kind, channel, size, idempotency_key, digest, json)
   local first = idempotency_key ~= '' and redis.call('HGET', key('keys'), idempotency_key)
   if first then
-    local seq, stamp = string.match(first, '(%d+) (%d+)')
-    return seq, stamp, 1
+    -- Format 2 kept no digest.
+    local seq, stamp, first_digest = string.match(first, '(%d+) (%d+) ?(%x*)')
+    return seq, stamp, digest == first_digest and REPEAT or KEY_TAKEN
   end
   local stamp = number_event(json)
   if kind == 'gap' then store_gap(channel, stored_at) else store_event(channel, size, json, stored_at) end
   if kind == 'cached' then cache_event(channel, size, json, stored_at) end
   if idempotency_key ~= '' then
-    redis.call('HSET', key('keys'), idempotency_key, whole(state.seq) .. ' ' .. whole(stamp))
+    redis.call('HSET', key('keys'), idempotency_key, whole(state.seq) .. ' ' .. whole(stamp) .. ' ' .. digest)
     redis.call('ZADD', key('key_ages'), stored_at, idempotency_key)
   end
-  return state.seq, stamp, 0
+  return state.seq, stamp, STORED
 end
 
 -- Keeps this node's claims for the snapshot that other nodes start from. Returns whether this one is news.
@@ -83,15 +86,11 @@ end
 
 local function log_claims(claims)
   if #claims == 0 then return end
-  renew_lease()
-  if state.format == FORMAT then
-    log(CENSUS, 0, json_array(claims), #claims)
-  else
-    for _, claim in ipairs(claims) do log(TAIL, 0, '{"claim":' .. claim .. '}', 1) end
-  end
+  extend_deadline()
+  log(CENSUS, 0, json_array(claims), #claims)
 end
 
--- A node that skips part of the tail must still cut this user off, so it is kept for longer.
+-- A node that skips part of the tail must still take this access away, so it is kept for longer.
 local function remember_termination(stamp, json)
   redis.call('ZADD', key('terminations'), whole(stamp), json)
   redis.call('ZREMRANGEBYRANK', key('terminations'), 0, -TERMINATIONS - 1)
@@ -102,10 +101,9 @@ end
 local function write_appends(last)
   local receipts, count = {}, 0
   for index = 2, last, APPEND_ARGUMENTS do
-    local kind, channel, size, idempotency_key, json = unpack(ARGV, index, index + APPEND_ARGUMENTS - 1)
     -- A microsecond apart, so that the oldest of one batch goes first.
-    local seq, stamp, is_repeat = append(kind, channel, size, idempotency_key, json, whole(now_us + count))
-    receipts[3 * count + 1], receipts[3 * count + 2], receipts[3 * count + 3] = seq, stamp, is_repeat
+    local seq, stamp, verdict = append(whole(now_us + count), unpack(ARGV, index, index + APPEND_ARGUMENTS - 1))
+    receipts[3 * count + 1], receipts[3 * count + 2], receipts[3 * count + 3] = seq, stamp, verdict
     count = count + 1
   end
   log_events()

@@ -5,7 +5,10 @@ use std::{collections::HashMap, time::Duration};
 use tabwire_protocol::cursor::Cursor;
 
 use super::{File, Keys, Result, Store, Witness, Writer};
-use crate::log::{Append, Receipt, sqlite::keys::Place};
+use crate::log::{
+    Append, EventDigest, IdempotencyKey, Receipt, Verdict,
+    sqlite::keys::{First, Place},
+};
 
 /// Dropped rows are deleted once a second, or as soon as there are this many or they are this large.
 const SWEEP_ROWS: usize = 1000;
@@ -19,7 +22,7 @@ impl Store {
     pub fn append(&self, batch: &[Append], first_stamp: u64, now: Duration) -> Result<Vec<Receipt>> {
         let mut writer = self.writer.lock();
         let receipts = self.number(&writer.keys, batch, first_stamp);
-        if receipts.iter().all(|receipt| receipt.is_repeat) {
+        if receipts.iter().all(|receipt| receipt.verdict != Verdict::Stored) {
             return Ok(receipts);
         }
         self.write(&mut writer, size(batch), now, |file, witness| self.commit(file, witness, batch, &receipts))?;
@@ -36,7 +39,7 @@ impl Store {
     /// Does what [`Store::append`] does if that needs no wait for the disk or for a lock. Otherwise it stores nothing.
     pub fn append_quickly(&self, batch: &[Append], first_stamp: u64, now: Duration) -> Option<Vec<Receipt>> {
         let mut writer = self.writer.try_lock()?;
-        if size(batch) > QUICK_BYTES || self.must_sweep() || self.failure.lock().is_some() {
+        if self.retention.sync || size(batch) > QUICK_BYTES || self.must_sweep() || self.failure.lock().is_some() {
             return None;
         }
         writer.quick_commits_left = writer.quick_commits_left.checked_sub(1)?;
@@ -54,13 +57,17 @@ impl Store {
         let mut new_keys = HashMap::new();
         let receipt = |(item, stamp): (&Append, u64)| {
             let earlier = item.key.and_then(|key| keys.get(&key).or_else(|| new_keys.get(&key).copied()));
-            let Place { seq, stamp } = earlier.unwrap_or_else(|| {
-                head += 1;
-                let place = Place { seq: head, stamp };
-                new_keys.extend(item.key.map(|key| (key, place)));
-                place
-            });
-            Receipt { cursor: Cursor { epoch: self.epoch, seq }, stamp, is_repeat: earlier.is_some() }
+            let (place, verdict) = match earlier {
+                Some(first) if first.digest == EventDigest::of(&item.stored) => (first.place, Verdict::Repeat),
+                Some(first) => (first.place, Verdict::KeyTaken),
+                None => {
+                    head += 1;
+                    let place = Place { seq: head, stamp };
+                    new_keys.extend(key_of(item, place));
+                    (place, Verdict::Stored)
+                }
+            };
+            Receipt { cursor: Cursor { epoch: self.epoch, seq: place.seq }, stamp: place.stamp, verdict }
         };
         batch.iter().zip(first_stamp..).map(receipt).collect()
     }
@@ -70,7 +77,7 @@ impl Store {
         file.transaction(|| {
             new_items(batch, receipts).try_for_each(|(place, item)| {
                 file.insert_event(place, &item.stored)?;
-                item.key.map_or(Ok(()), |key| file.insert_key(key, place))
+                key_of(item, place).map_or(Ok(()), |(key, first)| file.insert_key(key, first))
             })
         })?;
         // The events are stored, so this is too late to refuse them. The next commit writes the witness again.
@@ -82,11 +89,10 @@ impl Store {
         let mut index = self.index.lock();
         for (place, item) in new_items(batch, receipts) {
             index.append(place.seq, &item.stored, now);
-            if let Some(key) = item.key {
-                writer.keys.insert(key, place, now);
+            if let Some((key, first)) = key_of(item, place) {
+                writer.keys.insert(key, first, now);
             }
         }
-        index.limit_marks();
     }
 
     fn must_sweep(&self) -> bool {
@@ -97,8 +103,12 @@ impl Store {
 
 /// The items that are no repeats.
 fn new_items<'a>(batch: &'a [Append], receipts: &[Receipt]) -> impl DoubleEndedIterator<Item = (Place, &'a Append)> {
-    let new = receipts.iter().zip(batch).filter(|(receipt, _)| !receipt.is_repeat);
+    let new = receipts.iter().zip(batch).filter(|(receipt, _)| receipt.verdict == Verdict::Stored);
     new.map(|(receipt, item)| (Place { seq: receipt.cursor.seq, stamp: receipt.stamp }, item))
+}
+
+fn key_of(item: &Append, place: Place) -> Option<(IdempotencyKey, First)> {
+    Some((item.key?, First { place, digest: EventDigest::of(&item.stored) }))
 }
 
 fn size(batch: &[Append]) -> usize {

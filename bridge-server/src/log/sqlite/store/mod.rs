@@ -128,7 +128,8 @@ impl Store {
         let index = self.index.lock();
         let mut seqs = index.dropped().seqs.clone();
         let mut marks: Vec<_> = index.dropped().marks.iter().map(|name| (name.clone(), index.mark(name))).collect();
-        let (head, floor) = (index.head(), index.floor());
+        let head = index.head();
+        let floor = index.floor();
         drop(index);
         if seqs.is_empty() && marks.is_empty() && keys_through.is_none() {
             return writer.open.as_ref().map_or(Ok(false), |(file, _)| file.shrink());
@@ -186,8 +187,12 @@ impl Store {
             Some(open) => open,
             None => {
                 let file = File::open(&self.path)?;
-                file.mark_open(self.epoch, &self.boot)?;
-                writer.open.insert((file, Witness::open(&self.path, self.head())?))
+                file.mark_open(self.epoch, &self.boot, self.retention.sync)?;
+                let witness = Witness::open(&self.path, self.head())?;
+                if self.retention.sync {
+                    witness.flush(&self.path)?;
+                }
+                writer.open.insert((file, witness))
             }
         };
         // If this fails the log grows, and the write says what is wrong.

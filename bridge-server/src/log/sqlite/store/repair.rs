@@ -12,7 +12,7 @@ const PROBE_BYTES: usize = 64 << 10;
 /// A rewrite holds what is live in memory, so it waits until that is no more than this.
 const MAX_REWRITE_BYTES: u64 = 64 << 20;
 const MIN_REWRITE_GAIN: u64 = 128 << 10;
-const KEY_BYTES: u64 = 40;
+const KEY_BYTES: u64 = 48;
 
 impl Store {
     /// Finds out whether the disk has room again, and makes some if it can.
@@ -59,12 +59,13 @@ impl Store {
         writer.open = None;
         let index = self.index.lock();
         let marks: Vec<_> = index.marks().map(|(channel, mark)| (channel.clone(), mark)).collect();
-        let (head, floor) = (Cursor { epoch: self.epoch, seq: index.head() }, index.floor());
+        let head = Cursor { epoch: self.epoch, seq: index.head() };
+        let floor = index.floor();
         drop(index);
         File::create(&self.path, head, floor, |file| {
             rows.iter().try_for_each(|(place, stored)| file.insert_event(*place, stored))?;
             marks.iter().try_for_each(|(channel, mark)| file.set_mark(channel, Some(*mark)))?;
-            writer.keys.iter().try_for_each(|(key, place)| file.insert_key(key, place))
+            writer.keys.iter().try_for_each(|(key, first)| file.insert_key(key, first))
         })?;
         self.swept(writer);
         Ok(())
