@@ -34,9 +34,9 @@ pub struct Refusals {
 }
 
 #[derive(Clone)]
-pub struct AppRefusals(Arc<Shared>);
+pub struct AppRefusals(Arc<Ledger>);
 
-struct Shared {
+struct Ledger {
     app: String,
     counters: Counters,
     causes: Mutex<BTreeMap<Cause, Tally>>,
@@ -57,7 +57,7 @@ impl Refusals {
 
     /// The same record for the same id, so it outlasts a restart of the app.
     pub fn of_app(&self, id: &str) -> AppRefusals {
-        let new = || Shared { app: id.into(), counters: self.counters.clone(), causes: Mutex::default() };
+        let new = || Ledger { app: id.into(), counters: self.counters.clone(), causes: Mutex::default() };
         self.apps.lock().entry(id.into()).or_insert_with(|| AppRefusals(new().into())).clone()
     }
 
@@ -77,7 +77,8 @@ impl Refusals {
 
 impl AppRefusals {
     pub fn record(&self, refusal: &Refusal, subject: Subject) {
-        let (now, app) = (Time::now(), &self.0.app);
+        let now = Time::now();
+        let app = &self.0.app;
         let mut causes = self.0.causes.lock();
         let tally = causes.entry(refusal.cause).or_insert_with(|| Tally {
             counter: self.0.counters.get_or_create_owned(&labels(app, refusal.cause)),

@@ -35,7 +35,7 @@ pub struct AppAddress {
     token: Option<String>,
 }
 
-enum Credential {
+enum Authentication {
     Token(String),
     Signer(Box<Signer>),
 }
@@ -45,13 +45,13 @@ pub struct Client {
     base: String,
     /// What precedes each route: `/apps/{id}` or `/_tabwire/admin`.
     scope: String,
-    credential: Credential,
+    authentication: Authentication,
 }
 
 impl Client {
     pub(super) fn new(AppAddress { app, address, token }: AppAddress, config_file: &ConfigFile) -> Result<Self> {
-        let (config, app, credential) = match token {
-            Some(token) => (Config::default(), app.unwrap_or("1".into()), Credential::Token(token)),
+        let (config, app, authentication) = match token {
+            Some(token) => (Config::default(), app.unwrap_or("1".into()), Authentication::Token(token)),
             None => {
                 let config = config_file.load(Vec::new())?;
                 let found = config.apps.iter().find(|candidate| app.as_ref().is_none_or(|id| *id == candidate.id));
@@ -61,11 +61,12 @@ impl Client {
                         app.unwrap_or_default()
                     ))
                 })?;
-                let (id, signer) = (found.id.clone(), Signer::of(found));
-                (config, id, Credential::Signer(signer.into()))
+                let id = found.id.clone();
+                let signer = Signer::of(found);
+                (config, id, Authentication::Signer(signer.into()))
             }
         };
-        Self::connect(address, &config, format!("/apps/{app}"), credential)
+        Self::connect(address, &config, format!("/apps/{app}"), authentication)
     }
 
     pub(super) fn admin(address: Address, config_file: &ConfigFile) -> Result<Self> {
@@ -73,13 +74,18 @@ impl Client {
         let missing = || ConfigError("set admin_token in the configuration, or TABWIRE_ADMIN_TOKEN".into());
         let token = config.admin_token.as_ref().ok_or_else(missing)?.expose().into();
         // At `/admin`, a proxy would pass the request and its token on to its app.
-        Self::connect(address, &config, format!("{OWN_PREFIX}/admin"), Credential::Token(token))
+        Self::connect(address, &config, format!("{OWN_PREFIX}/admin"), Authentication::Token(token))
     }
 
-    fn connect(Address { url }: Address, config: &Config, scope: String, credential: Credential) -> Result<Self> {
+    fn connect(
+        Address { url }: Address,
+        config: &Config,
+        scope: String,
+        authentication: Authentication,
+    ) -> Result<Self> {
         let base = url.map_or_else(|| own_url(config), |url| url.as_str().trim_end_matches('/').into());
         let http = reqwest::Client::builder().no_proxy().connect_timeout(Duration::from_secs(10)).build()?;
-        Ok(Self { http, base, scope, credential })
+        Ok(Self { http, base, scope, authentication })
     }
 
     /// `route` is what follows the scope, with any query.
@@ -97,11 +103,12 @@ impl Client {
     /// Fails with the bridge's own message unless the status is a success.
     pub(super) async fn send(&self, method: Method, route: &str, body: Option<Value>) -> Result<Response> {
         let (route, query) = route.split_once('?').unwrap_or((route, ""));
-        let (path, body) = (format!("{}/{route}", self.scope), body.map(|body| body.to_string()).unwrap_or_default());
+        let path = format!("{}/{route}", self.scope);
+        let body = body.map(|body| body.to_string()).unwrap_or_default();
         let request = |query: &str| self.http.request(method.clone(), format!("{}{path}?{query}", self.base));
-        let request = match &self.credential {
-            Credential::Token(token) => request(query).bearer_auth(token),
-            Credential::Signer(signer) => {
+        let request = match &self.authentication {
+            Authentication::Token(token) => request(query).bearer_auth(token),
+            Authentication::Signer(signer) => {
                 let unsigned = ApiRequest { method: method.as_str(), path: &path, query, body: body.as_bytes() };
                 request(&signer.sign_request(unsigned, clock::now().as_secs()))
             }

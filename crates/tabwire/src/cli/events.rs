@@ -20,7 +20,7 @@ pub struct Publish {
     #[arg(default_value = "", hide_default_value = true)]
     data: String,
     #[command(flatten)]
-    target: AppAddress,
+    app: AppAddress,
 }
 
 #[derive(Args)]
@@ -29,7 +29,7 @@ pub struct Tail {
     #[arg(long, value_name = "PREFIX")]
     channel: Option<String>,
     #[command(flatten)]
-    target: AppAddress,
+    app: AppAddress,
 }
 
 #[derive(Args)]
@@ -37,19 +37,19 @@ pub struct Reauthorize {
     #[arg(value_name = "CHANNEL", required = true)]
     channels: Vec<String>,
     #[command(flatten)]
-    target: AppAddress,
+    app: AppAddress,
 }
 
 impl Reauthorize {
     pub(super) async fn run(self, config_file: &ConfigFile) -> Result<()> {
-        let client = Client::new(self.target, config_file)?;
+        let client = Client::new(self.app, config_file)?;
         client.call(Method::POST, "reauthorize", Some(json!({ "channels": self.channels }))).await.map(drop)
     }
 }
 
 impl Publish {
     pub(super) async fn run(self, config_file: &ConfigFile) -> Result<()> {
-        let client = Client::new(self.target, config_file)?;
+        let client = Client::new(self.app, config_file)?;
         let data = match self.data.as_str() {
             "-" => io::read_to_string(io::stdin()).context("cannot read standard input")?,
             _ => self.data,
@@ -62,7 +62,7 @@ impl Publish {
 impl Tail {
     pub(super) async fn run(self, config_file: &ConfigFile) -> Result<()> {
         let route = format!("tail?prefix={}", utf8_percent_encode(&self.channel.unwrap_or_default(), NON_ALPHANUMERIC));
-        let mut response = Client::new(self.target, config_file)?.send(Method::GET, &route, None).await?;
+        let mut response = Client::new(self.app, config_file)?.send(Method::GET, &route, None).await?;
         let mut decoder = Decoder::default();
         eprintln!("Waiting for events. Press Ctrl-C to stop.");
         while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {

@@ -37,7 +37,8 @@ pub fn check(config: &Config) -> Result<()> {
         println!("  storage  {storage}");
     }
     for target in config.proxy.iter().flat_map(|proxy| &proxy.targets) {
-        let (host, path) = (target.host.as_deref().unwrap_or("*"), target.path.as_deref().unwrap_or("/"));
+        let host = target.host.as_deref().unwrap_or("*");
+        let path = target.path.as_deref().unwrap_or("/");
         println!("  proxy    {host}{path} to {}", target.url);
     }
     for app in &config.apps {

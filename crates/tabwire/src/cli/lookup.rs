@@ -13,11 +13,11 @@ pub struct Options {
     #[arg(default_value = "", hide_default_value = true)]
     text: String,
     #[command(flatten)]
-    target: AppAddress,
+    app: AppAddress,
 }
 
-pub async fn run(Options { text, target }: Options, config_file: &ConfigFile) -> Result<()> {
+pub async fn run(Options { text, app }: Options, config_file: &ConfigFile) -> Result<()> {
     let route = format!("lookup?q={}", utf8_percent_encode(&text, NON_ALPHANUMERIC));
-    let answer = Client::new(target, config_file)?.call(Method::GET, &route, None).await?;
+    let answer = Client::new(app, config_file)?.call(Method::GET, &route, None).await?;
     output::print(&format!("{answer:#}"))
 }
