@@ -10,6 +10,15 @@ import { Failure, main } from "./run.js";
 /** The scripts that the console's and the demo's pages load. Each is served at this path. */
 const PAGES = ["console/main", "demo/main", "demo/plain/app", "demo/plain/meters"];
 
+/** What the proxy serves: classic scripts, and the modules that they import. */
+const PROXY_SCRIPTS = {
+  "proxy/page": "www/src/proxy/main.js",
+  "proxy/with-gateway": "www/src/proxy/with-gateway.js",
+  "proxy/prefix": "www/src/proxy/service-worker/prefix.js",
+  "proxy/push-only": "www/src/proxy/service-worker/push-only.js",
+};
+const PROXY_MODULES = { "proxy/link": "www/src/proxy/link/main.js", "proxy/extras": "www/src/proxy/extras.js" };
+
 /**
  * @param {Record<string, string>} entryPoints
  * @param {boolean} minify
@@ -36,6 +45,8 @@ await main(async () => {
     // The worker shares a limit on its size with the WebAssembly.
     ...(await bundle({ worker: "www/src/worker/boot.js" }, true)),
     ...(await bundle(Object.fromEntries(PAGES.map((page) => [page, `www/src/${page}.js`])), true, "esm")),
+    ...(await bundle(PROXY_SCRIPTS, true)),
+    ...(await bundle(PROXY_MODULES, true, "esm")),
   ];
   // An unchanged file is left alone, or Cargo would build the binary again.
   const stale = outputFiles.filter(({ path: file, text }) => !existsSync(file) || readFileSync(file, "utf8") !== text);

@@ -35,6 +35,7 @@ fn main() -> Result<()> {
         assets.extend(unbundled.map(|file| (&source, file)));
         assets.extend(files(&bundles.join(folder))?.into_iter().map(|file| (&bundles, file)));
     }
+    assets.extend(files(&bundles.join("proxy"))?.into_iter().map(|file| (&bundles, file)));
 
     let mut table = String::new();
     for (base, file) in assets {

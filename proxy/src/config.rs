@@ -1,13 +1,13 @@
 //! The `[proxy]` table of the config file.
 
-use std::{ops::RangeInclusive, time::Duration};
+use std::time::Duration;
 
 use ipnet::IpNet;
 use serde::Deserialize;
 use tabwire_common::config::{DAY_SECONDS, in_range};
 use url::Url;
 
-use crate::path::Prefix;
+use crate::{link::Limits, path::Prefix, scripts::Streams};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -19,6 +19,7 @@ pub struct Config {
     pub trusted_proxies: Vec<IpNet>,
     /// The gateway's own options, which become `self.tabwireConfig` in the worker.
     pub gateway: serde_json::Map<String, serde_json::Value>,
+    pub streams: Streams,
     pub limits: Limits,
     pub timeouts: Timeouts,
     /// Whether each request is logged.
@@ -45,20 +46,6 @@ pub struct Target {
     pub path: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Limits {
-    pub links: usize,
-    pub streams: usize,
-    pub link_streams: usize,
-    /// The unacknowledged bytes of one link.
-    pub link_bytes: usize,
-    /// The unacknowledged bytes of all links, beyond which each has only a small window.
-    pub buffered_bytes: usize,
-    /// The longest cut after which a link is sure to resume.
-    pub resume_seconds: usize,
-}
-
 impl Default for Config {
     fn default() -> Self {
         let loopback = ["127.0.0.0/8", "::1/128"].map(|network| network.parse().expect("these are networks"));
@@ -67,6 +54,7 @@ impl Default for Config {
             pusher: false,
             trusted_proxies: loopback.into(),
             gateway: serde_json::Map::new(),
+            streams: Streams::default(),
             limits: Limits::default(),
             timeouts: Timeouts::default(),
             access_log: false,
@@ -77,19 +65,6 @@ impl Default for Config {
 impl Default for Timeouts {
     fn default() -> Self {
         Self { answer_seconds: None, upload_seconds: 60 }
-    }
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            links: 20_000,
-            streams: 100_000,
-            link_streams: 2_000,
-            link_bytes: 1 << 20,
-            buffered_bytes: 256 << 20,
-            resume_seconds: 30,
-        }
     }
 }
 
@@ -110,6 +85,7 @@ impl Config {
             }
         }
         self.timeouts.check()?;
+        self.streams.check()?;
         self.limits.check()
     }
 }
@@ -164,25 +140,5 @@ impl Timeouts {
             in_range("proxy.timeouts.answer_seconds", seconds, 1..=DAY_SECONDS)?;
         }
         in_range("proxy.timeouts.upload_seconds", self.upload_seconds, 1..=DAY_SECONDS)
-    }
-}
-
-impl Limits {
-    fn check(&self) -> Result<(), String> {
-        let ranges: [(&str, usize, RangeInclusive<usize>); 6] = [
-            ("links", self.links, 1..=10_000_000),
-            ("streams", self.streams, 1..=10_000_000),
-            ("link_streams", self.link_streams, 1..=2_000),
-            ("link_bytes", self.link_bytes, 32 << 10..=64 << 20),
-            ("buffered_bytes", self.buffered_bytes, 1 << 20..=1 << 40),
-            ("resume_seconds", self.resume_seconds, 1..=300),
-        ];
-        for (name, value, range) in ranges {
-            if !range.contains(&value) {
-                let (least, most) = range.into_inner();
-                return Err(format!("proxy.limits.{name} is {value}, and must be from {least} to {most}"));
-            }
-        }
-        Ok(())
     }
 }

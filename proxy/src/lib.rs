@@ -3,8 +3,8 @@
 //!
 //! A request takes one of three paths:
 //! - the proxy's own files (`scripts`) and the link's routes are answered here;
-//! - a request that names a link goes to the app, and `link` carries the body of its answer;
-//! - any other goes to the app (`upstream`), and `rewrite` adds the gateway to pages and service workers.
+//! - a request that a page has marked goes to the app, and `link` carries its answer if that would hold a connection;
+//! - any other goes to the app (`upstream`), and `rewrite` adds the page script's tag to pages.
 
 mod access_log;
 mod coding;
@@ -12,7 +12,6 @@ mod config;
 mod forwarded;
 mod headers;
 mod link;
-mod metrics;
 mod path;
 mod peer;
 mod rewrite;
@@ -22,20 +21,20 @@ mod unreachable;
 mod upload;
 mod upstream;
 
-use std::sync::Arc;
+use std::{convert::Infallible, sync::Arc};
 
 use arc_swap::ArcSwap;
-use axum::{extract::Request, http::HeaderMap, response::Response};
-pub use config::{Config, Limits, Target, Timeouts};
-pub use link::Ticket;
+use axum::{extract::Request, response::Response};
+pub use config::{Config, Target, Timeouts};
+use futures::FutureExt;
+pub use link::{Browser, Drain, Limits};
 pub use peer::Peer;
 use prometheus_client::registry::Registry;
+pub use scripts::Streams;
 use serde::Serialize;
-use tabwire_protocol::proxy_link;
 
 use crate::{
-    link::Links,
-    metrics::Metrics,
+    link::{Links, Unmarked},
     scripts::Scripts,
     unreachable::Asker,
     upstream::{Expected, Incident, Journal, Upstream},
@@ -47,14 +46,13 @@ pub struct Status {
     targets: Vec<String>,
     requests: u64,
     failures: Vec<Incident>,
-    links: i64,
-    streams: i64,
+    #[serde(flatten)]
+    carried: link::Status,
 }
 
 pub struct Proxy {
     settings: ArcSwap<Settings>,
-    links: Arc<Links>,
-    metrics: Metrics,
+    links: Links,
     journal: Arc<Journal>,
 }
 
@@ -67,10 +65,13 @@ struct Settings {
 
 impl Proxy {
     pub fn new(config: Config, registry: &mut Registry) -> anyhow::Result<Self> {
-        let metrics = Metrics::register(registry);
         let journal = Journal::register(registry);
         let settings = ArcSwap::from_pointee(Settings::new(&config, &journal, None)?);
-        Ok(Self { settings, links: Links::new(config.limits, &metrics), metrics, journal })
+        Ok(Self {
+            settings,
+            links: Links::new(config.limits, registry.sub_registry_with_prefix("tabwire_proxy")),
+            journal,
+        })
     }
 
     /// Applies to new requests. Links and their streams stay open.
@@ -80,9 +81,14 @@ impl Proxy {
         Ok(())
     }
 
-    /// Breaks every carried stream, so that its page reconnects without waiting for this node.
-    pub fn shut_down(&self) {
-        self.links.shut_down();
+    /// Carries no new stream. Returns once the tickets that were just given out have been claimed, or have had the time to.
+    pub async fn start_drain(&self, drain: Drain) {
+        self.links.start_drain(drain).await;
+    }
+
+    /// Returns once a drain has sent every carried answer.
+    pub async fn drained(&self) {
+        self.links.drained().await;
     }
 
     pub fn status(&self) -> Status {
@@ -90,19 +96,29 @@ impl Proxy {
             targets: self.settings.load().upstream.targets(),
             requests: self.journal.requests(),
             failures: self.journal.incidents(),
-            links: self.metrics.links.get(),
-            streams: self.metrics.streams.get(),
+            carried: self.links.status(),
         }
     }
 
     /// Whether the proxy answers this path itself.
     pub fn owns(path: &str) -> bool {
-        [proxy_link::PATH, scripts::WORKER_PATH, scripts::PAGE_SCRIPT_PATH].contains(&path)
+        path == link::PATH || Scripts::owns(path)
     }
 
-    /// Removes the gateway's headers from a request, and gives it a place on the link that they name, if they name one.
-    pub fn ticket(&self, headers: &mut HeaderMap) -> Option<Ticket> {
-        Ticket::take(&self.links, headers)
+    /// Has a server in this process answer a request, and carries the answer if the request is marked. A marked request
+    /// reaches `serve` with its [`Browser`] as an extension.
+    pub async fn carry<F>(&self, request: Request, peer: &Peer, serve: impl FnOnce(Request) -> F) -> Response
+    where
+        F: Future<Output = Response> + Send + 'static,
+    {
+        let client = self.settings.load().upstream.client_address(request.headers(), peer);
+        let Ok(response) = self.links.carry(request, client, |request| serve(request).map(Ok::<_, Infallible>)).await;
+        response
+    }
+
+    /// Whether a request is marked, or is the preflight of one that is.
+    pub fn is_marked(request: &Request) -> bool {
+        link::concerns(request.headers())
     }
 
     pub async fn handle(&self, request: Request, peer: Peer) -> Response {
@@ -117,19 +133,26 @@ impl Proxy {
         }
     }
 
-    async fn route(&self, mut request: Request, peer: Peer, settings: Arc<Settings>) -> Response {
-        match request.uri().path() {
-            proxy_link::PATH => return Box::pin(link::serve(&self.links, request)).await,
-            path if Self::owns(path) => return Box::pin(settings.scripts.serve(request.into_parts().0)).await,
-            _ => {}
+    async fn route(&self, request: Request, peer: Peer, settings: Arc<Settings>) -> Response {
+        let client = |request: &Request| settings.upstream.client_address(request.headers(), &peer);
+        if request.uri().path() == link::PATH {
+            let client = client(&request);
+            return Box::pin(self.links.serve(request, client)).await;
         }
-        if let Some(ticket) = self.ticket(request.headers_mut()) {
-            let send = move |request| async move { settings.upstream.send(request, &peer, Expected::Stream).await };
-            return Box::pin(ticket.forward(request, send)).await;
+        if Scripts::owns(request.uri().path()) {
+            return Box::pin(settings.scripts.serve(request.into_parts().0)).await;
         }
         let asker = Asker::of(&request);
-        let send = |request| Box::pin(settings.upstream.send(request, &peer, Expected::Anything));
-        rewrite::fetch(request, &settings.scripts, send).await.unwrap_or_else(|unreachable| asker.answer(unreachable))
+        let answer = if Self::is_marked(&request) {
+            let client = client(&request);
+            let send = move |request| async move { settings.upstream.send(request, &peer, Expected::Stream).await };
+            Box::pin(self.links.carry(request, client, send)).await
+        } else {
+            let unmarked = Unmarked::of(&request);
+            let send = |request| Box::pin(settings.upstream.send(request, &peer, Expected::Anything));
+            rewrite::fetch(request, &settings.scripts, send).await.map(|answer| self.links.observe(&unmarked, answer))
+        };
+        answer.unwrap_or_else(|unreachable| asker.answer(unreachable))
     }
 }
 

@@ -1,10 +1,11 @@
 // Other people's apps in eight tabs, behind the one command.
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
+import { inEachBrowser } from "../support/browser.js";
 import { startProxy } from "../support/proxy.js";
 import { until } from "../support/wait.js";
 import { buildPwa, startMcp, startPwa } from "./apps.js";
-import { inEachBrowser, isFrozen, metric, runProxy } from "./setup.js";
+import { isFrozen, metric, runProxy } from "./setup.js";
 
 const pwaFolder = await buildPwa({ after });
 

@@ -1,9 +1,10 @@
 // Unmodified Gradio, which holds a stream for each tab that waits for an answer.
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { inEachBrowser } from "../support/browser.js";
 import { startProxy } from "../support/proxy.js";
 import { startGradio } from "./apps.js";
-import { inEachBrowser, runProxy } from "./setup.js";
+import { runProxy } from "./setup.js";
 
 async function submit(tab, word) {
   await tab.activate();

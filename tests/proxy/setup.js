@@ -1,11 +1,11 @@
 // The proxy, and a plain app that knows nothing of it.
 import assert from "node:assert/strict";
 import http from "node:http";
-import { after, afterEach, describe } from "node:test";
 import { startBridge, startTabwireProxy } from "../support/bridge.js";
-import { BROWSERS, launch } from "../support/browser.js";
 import { listen } from "../support/scope.js";
+import { until } from "../support/wait.js";
 
+export const ASKS = { accept: "text/event-stream" };
 export const STREAM = { "content-type": "text/event-stream", "cache-control": "no-cache" };
 
 const METRICS_TOKEN = "test-metrics-token-0123456789abcdef";
@@ -30,22 +30,14 @@ export async function metric(proxy, name) {
   return Number(line?.split(" ")[1] ?? 0);
 }
 
-/** Defines a suite for each browser. Its tests share the browser, and each has an origin of its own. */
-export function inEachBrowser(title, define) {
-  for (const name of BROWSERS) {
-    describe(`${title}, in ${name}`, async () => {
-      const browser = await launch({ after }, name);
-      afterEach(() => browser.closeTabs());
-      define(browser);
-    });
-  }
-}
+/** The same server under a name that is not localhost, where a page is no secure context. */
+export const onHost = (url, host = "lan.test") => url.replace("127.0.0.1", host);
 
 /** Runs in each page. Each function logs what it sees in `seen[name]`. */
 function pageHelpers() {
   window.seen = {};
-  window.watch = (name, url) => {
-    const source = new EventSource(url);
+  window.watch = (name, url, init) => {
+    const source = new EventSource(url, init);
     const log = (seen[name] = { data: [], states: [], close: () => source.close() });
     source.addEventListener("message", (event) => log.data.push(event.data));
     source.addEventListener("open", () => log.states.push("open"));
@@ -56,8 +48,8 @@ function pageHelpers() {
     const log = (seen[name] = { text: "", close: () => abort.abort() });
     try {
       const response = await fetch(url, { ...init, signal: abort.signal });
-      const { status, statusText, redirected } = response;
-      Object.assign(log, { status, statusText, redirected, url: response.url.replace(location.origin, "") });
+      const { status, statusText, redirected, type } = response;
+      Object.assign(log, { status, statusText, redirected, type, url: response.url.replace(location.origin, "") });
       log.headers = Object.fromEntries(response.headers);
       const reader = response.body?.getReader();
       const bytes = new TextDecoder("latin1");
@@ -70,8 +62,10 @@ function pageHelpers() {
   };
 }
 
+export const HELPERS = `(${pageHelpers})()`;
+
 export const PAGE = `<!doctype html><html><head><meta charset="utf-8"><link rel="icon" href="data:,">
-<script>(${pageHelpers})()</script></head><body></body></html>`;
+<script>${HELPERS}</script></head><body></body></html>`;
 
 /**
  * An app with a page at `/`, and `/stream/NAME`, whose response is `app.streams[NAME]` while it is open. Tests add
@@ -103,11 +97,22 @@ export async function startApp(t, routes = {}) {
   return app;
 }
 
-/** Opens tabs, and waits until the gateway controls each. */
+/** Opens tabs, and waits until each can have its streams carried. */
 export async function openTabs(browser, url, count = 1) {
   const tabs = await browser.openMany(count, url);
   for (const tab of tabs) await tab.until(() => tabwire.ready);
   return tabs;
+}
+
+/** Has each tab open an `EventSource` of its own, and waits until each has read its own event. */
+export async function streamInEach(app, tabs, base = "", init = {}) {
+  for (const [index, tab] of tabs.entries()) {
+    await tab.evaluate((url, options) => watch("own", url, options), `${base}/stream/tab${index}`, init);
+  }
+  for (const [index, tab] of tabs.entries()) {
+    (await until(() => app.streams[`tab${index}`])).write(`data: for ${index}\n\n`);
+    assert.deepEqual(await tab.until(() => seen.own.data.length > 0 && seen.own.data), [`for ${index}`]);
+  }
 }
 
 /** Whether a tab's ordinary request is stuck behind its streams. */

@@ -3,5 +3,4 @@
 pub mod channel;
 pub mod cursor;
 pub mod link;
-pub mod proxy_link;
 pub mod sse;

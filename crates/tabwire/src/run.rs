@@ -3,7 +3,9 @@
 use std::{env, io, path::Path, sync::Arc, sync::atomic::Ordering, time::Duration};
 
 use anyhow::{Context, Result};
+use futures::future::OptionFuture;
 use tabwire_common::secret::Secret;
+use tabwire_proxy::Drain;
 use tokio::{
     process::Child,
     signal::unix::{Signal, SignalKind, signal},
@@ -161,7 +163,12 @@ async fn stop(node: &Node, mut server: Server, drain: Duration, has_successor: b
     let deadline = Instant::now() + drain;
     node.is_stopping.store(true, Ordering::Relaxed);
     if let Some(proxy) = &node.proxy {
-        proxy.shut_down();
+        proxy.start_drain(Drain { time: drain, has_successor }).await;
+        // A link's browser may need one more request. With a successor, that process would get it.
+        if !has_successor {
+            let clients = OptionFuture::from(node.bridge.as_ref().map(|bridge| bridge.send_clients_away()));
+            timeout_at(deadline, async { tokio::join!(proxy.drained(), clients) }).await.ok();
+        }
     }
     server.stop().await;
     // The bridge does not wait for the proxy's answers, so a successor can have its storage while they finish.

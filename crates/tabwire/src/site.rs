@@ -8,13 +8,13 @@ use axum::{
     http::{Method, header},
     response::{IntoResponse, Response},
 };
-use tabwire_bridge::http::{is_publish, publish, refusal_response, takeover};
+use tabwire_bridge::http::{SharedConnection, is_publish, publish, refusal_response, takeover};
 use tabwire_common::{
     diagnosis::Subject,
     refusal::{Cause, Refusal},
     secret::Secret,
 };
-use tabwire_proxy::{Peer, Proxy};
+use tabwire_proxy::{Browser, Peer, Proxy};
 use tower::ServiceExt;
 
 use crate::{
@@ -72,9 +72,17 @@ impl Site {
         if let Some(route) = request.uri().path_and_query().and_then(|url| own_route(url.as_str())) {
             *request.uri_mut() = route.parse().expect("the end of a valid URL");
         }
-        let Some(ticket) = proxy.ticket(request.headers_mut()) else { return Box::pin(self.route(request)).await };
+        if !Proxy::is_marked(&request) {
+            return Box::pin(self.route(request)).await;
+        }
         let site = self.clone();
-        Box::pin(ticket.carry(async move { takeover::into_body(site.route(request).await) })).await
+        let serve = |mut request: Request| async move {
+            if let Some(&browser) = request.extensions().get::<Browser>() {
+                request.extensions_mut().insert(SharedConnection(browser.number()));
+            }
+            takeover::into_body(site.route(request).await)
+        };
+        Box::pin(proxy.carry(request, &peer, serve)).await
     }
 
     /// For a refusal that comes before any route.

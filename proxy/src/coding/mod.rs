@@ -74,10 +74,6 @@ impl Coding {
         };
         BUDGET.try_acquire_many(mib).ok()
     }
-
-    pub fn decode(self, body: Body) -> Body {
-        if self == Self::Identity { body } else { Reader::new(body, self).commit(Bytes::new()) }
-    }
 }
 
 /// Whether the budget is so low that apps should be offered only the coding that takes the least of it.

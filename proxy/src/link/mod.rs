@@ -1,129 +1,252 @@
-//! The proxy's end of each browser's link. `docs/proxy-link.md` specifies what is said on it.
+//! Carries the answers that would hold a browser's connections. `docs/proxy-link.md` specifies what is said.
+//!
+//! A page marks a request (`mark`). If the answer is late or goes on (`shape`), the page gets a ticket in its place
+//! (`notice`, `tickets`). The browser claims that at one path (`endpoint`) for its link (`session`), whose `sender`
+//! keeps every frame until it is acknowledged.
 
-mod answer;
+mod budget;
+mod cors;
+mod endpoint;
+mod frame;
+mod limits;
+mod mark;
+mod metrics;
+mod notice;
+mod reason;
 mod routes;
-mod state;
-mod ticket;
+mod sender;
+mod session;
+mod shape;
+mod tickets;
+mod token;
+mod window;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    convert::Infallible,
+    net::IpAddr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use arc_swap::ArcSwap;
-use axum::http::HeaderMap;
+use axum::{
+    extract::Request,
+    http::{
+        HeaderMap, HeaderValue, Method, Uri,
+        header::{ACCESS_CONTROL_ALLOW_ORIGIN, IF_MODIFIED_SINCE, IF_NONE_MATCH},
+    },
+    response::Response,
+};
+use futures::FutureExt;
+pub use limits::Limits;
+pub use mark::Browser;
 use parking_lot::Mutex;
-pub use routes::serve;
-use state::Link;
-use tabwire_common::refusal::{Cause, Refusal};
-use tabwire_protocol::proxy_link::header;
-pub use ticket::Ticket;
-use tokio_util::sync::CancellationToken;
+use prometheus_client::registry::Registry;
+use routes::RouteStatus;
+use serde::Serialize;
+pub use tickets::Drain;
+use tokio::{
+    sync::oneshot,
+    time::{sleep, timeout},
+};
 
-use crate::{Limits, headers, metrics::Metrics};
+use self::{
+    budget::{Budget, Resource},
+    endpoint::Change,
+    mark::Mark,
+    metrics::Metrics,
+    reason::Reason,
+    session::Link,
+    tickets::Tickets,
+    token::Token,
+};
+use crate::{upload::hold_until_sent, upstream};
 
-/// Whoever knows a link's id can read the link, so it has no `Debug`.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct LinkId([u8; 16]);
+pub const PATH: &str = "/_tabwire/link";
 
-/// Why a link or a stream is not carried.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Denial {
-    OtherSite,
-    Malformed,
-    UnknownVersion,
-    UnknownLink,
-    UnknownStream,
-    TooManyLinks,
-    TooManyStreams,
-    LinkFull,
-    Stopping,
-}
+/// How long a marked request may keep one of the browser's six connections while the app sends no head.
+const HEAD_PATIENCE: Duration = Duration::from_millis(500);
+
+/// A request with no mark is listed as holding its connection if its head takes this long.
+const HOLDING_TIME: Duration = Duration::from_secs(5);
+
+/// How long a stopping node waits for the claims that are on their way.
+const CLAIM_TIME: Duration = Duration::from_secs(1);
 
 /// All the links of this node.
 pub struct Links {
-    by_id: Mutex<HashMap<LinkId, Arc<Link>>>,
-    node: Arc<Node>,
+    budget: Arc<Budget>,
+    tickets: Arc<Tickets>,
+    by_id: Arc<Mutex<HashMap<Token, Arc<Link>>>>,
 }
 
-/// What all links share. The gauges of `metrics` are also the counts that the limits apply to.
-struct Node {
-    limits: ArcSwap<Limits>,
-    metrics: Metrics,
-    stopping: CancellationToken,
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Status {
+    /// Those that are connected now.
+    pub links: usize,
+    pub streams: usize,
+    pub routes: Vec<RouteStatus>,
 }
 
-impl LinkId {
-    /// Browsers set `Sec-Fetch-Site`, and no page can. Without this check, another site could make a visitor's request
-    /// name a link of its own, and read the visitor's stream there.
-    fn of(headers: &HeaderMap) -> Result<Self, Denial> {
-        if headers::text(headers, "sec-fetch-site") != "same-origin" {
-            return Err(Denial::OtherSite);
-        }
-        let mut id = [0; 16];
-        hex::decode_to_slice(headers::text(headers, header::LINK), &mut id).map_err(|_| Denial::Malformed)?;
-        Ok(Self(id))
+/// A request with no mark, whose answer is yet to show whether it holds a connection.
+pub struct Unmarked {
+    method: Method,
+    uri: Uri,
+    sent_at: Instant,
+    is_cross_origin: bool,
+}
+
+/// Whether a request is for [`Links::carry`]: it is marked, or is the preflight of one that is.
+pub fn concerns(request: &HeaderMap) -> bool {
+    request.contains_key(mark::LINK) || cors::is_preflight(request)
+}
+
+impl Unmarked {
+    pub fn of(request: &Request) -> Self {
+        let is_cross_origin = cors::is_cross_origin(request.headers());
+        Self { method: request.method().clone(), uri: request.uri().clone(), sent_at: Instant::now(), is_cross_origin }
     }
 }
 
 impl Links {
-    pub fn new(limits: Limits, metrics: &Metrics) -> Arc<Self> {
-        let limits = ArcSwap::from_pointee(limits);
-        let node = Arc::new(Node { limits, metrics: metrics.clone(), stopping: CancellationToken::new() });
-        Arc::new(Self { by_id: Mutex::default(), node })
+    pub fn new(limits: Limits, registry: &mut Registry) -> Self {
+        let budget = Budget::new(limits, Metrics::register(registry));
+        Self { tickets: Tickets::new(budget.clone()), budget, by_id: Arc::default() }
     }
 
     pub fn set_limits(&self, limits: Limits) {
-        self.node.limits.store(Arc::new(limits));
+        self.budget.limits.store(Arc::new(limits));
     }
 
-    pub fn shut_down(&self) {
-        self.node.stopping.cancel();
+    pub fn status(&self) -> Status {
+        let routes = self.tickets.routes.status();
+        let links = self.by_id.lock().values().filter(|link| link.is_connected()).count();
+        Status { links, streams: self.budget.count(Resource::Stream), routes }
     }
 
-    fn find(&self, id: LinkId) -> Result<Arc<Link>, Denial> {
-        self.by_id.lock().get(&id).cloned().ok_or(Denial::UnknownLink)
+    /// Answers a request for [`PATH`].
+    pub async fn serve(&self, request: Request, client: IpAddr) -> Response {
+        endpoint::serve(self, request, client).await
+    }
+
+    /// Has `send` answer a request as if it had no mark, and gives that answer or a ticket for it.
+    pub async fn carry<F, E>(
+        &self,
+        mut request: Request,
+        client: IpAddr,
+        send: impl FnOnce(Request) -> F,
+    ) -> Result<Response, E>
+    where
+        F: Future<Output = Result<Response, E>> + Send + 'static,
+        E: 'static,
+    {
+        if request.method() == Method::OPTIONS && cors::is_preflight(request.headers()) {
+            if !cors::unmark_preflight(request.headers_mut()) {
+                return Ok(cors::answer_preflight(request.headers()));
+            }
+            let mut answer = send(request).await?;
+            cors::allow_mark(answer.headers_mut());
+            return Ok(answer);
+        }
+        let Some(mark) = Mark::take(&mut request, client).map(Arc::new) else { return send(request).await };
+        request.extensions_mut().insert(mark.browser);
+        let must_wait = awaits_the_browser(request.headers());
+        let (uploading, mut uploaded) = oneshot::channel::<Infallible>();
+        let mut answer = send(request.map(|body| hold_until_sent(body, uploading))).boxed();
+
+        // A ticket ends the exchange, and so must not come before the request's own body has.
+        let patience = async {
+            (&mut uploaded).await.ok();
+            sleep(HEAD_PATIENCE).await;
+        };
+        let prompt = tokio::select! {
+            answer = &mut answer => Some(answer?),
+            () = patience, if !must_wait => None,
+        };
+        if let Some(answer) = prompt {
+            let is_uploaded = uploaded.try_recv() != Err(oneshot::error::TryRecvError::Empty);
+            return Ok(self.tickets.settle(mark, answer, is_uploaded).await);
+        }
+        match self.tickets.reserve(&mark) {
+            Ok(permits) => Ok(self.tickets.defer(mark, permits, answer.map(Result::ok).boxed())),
+            Err(reason) => {
+                let _waiting = self.tickets.count_left(&mark.route, reason);
+                let answer = answer.await?;
+                Ok(self.tickets.settle(mark, answer, true).await)
+            }
+        }
+    }
+
+    /// Lists an answer that holds a connection though its request had no mark. A page on another origin that may read
+    /// the answer learns from it that it can mark its requests here.
+    pub fn observe(&self, request: &Unmarked, mut answer: Response) -> Response {
+        if request.is_cross_origin && answer.headers().contains_key(ACCESS_CONTROL_ALLOW_ORIGIN) {
+            answer.headers_mut().insert(endpoint::ANSWER, HeaderValue::from_static("ok"));
+            cors::expose(answer.headers_mut(), "Tabwire-Answer");
+        }
+        let is_late = || request.method == Method::GET && request.sent_at.elapsed() >= HOLDING_TIME;
+        if !(shape::has_stream_type(answer.headers()) && shape::may_go_on(&answer) || is_late()) {
+            return answer;
+        }
+        self.tickets.leave(&routes::name(&request.method, request.uri.path()), answer, Reason::Unmarked)
+    }
+
+    pub async fn start_drain(&self, drain: Drain) {
+        self.tickets.drain.get_or_init(|| drain);
+        self.budget.stopping.cancel();
+        self.by_id.lock().values().for_each(|link| link.drain());
+        self.tickets.tasks.close();
+        self.tickets.unclaimed.close();
+        timeout(CLAIM_TIME.min(drain.time), self.tickets.unclaimed.wait()).await.ok();
+    }
+
+    pub async fn drained(&self) {
+        self.tickets.tasks.wait().await;
+    }
+
+    fn find(&self, id: Token) -> Result<Arc<Link>, Reason> {
+        self.by_id.lock().get(&id).cloned().ok_or(Reason::UnknownLink)
     }
 
     /// Gives the link that has this id, if there is one: a browser may repeat a request by itself.
-    fn open(self: &Arc<Self>, id: LinkId) -> Result<Arc<Link>, Denial> {
+    fn open(&self, id: Token, client: IpAddr) -> Result<Arc<Link>, Reason> {
         let mut by_id = self.by_id.lock();
         if let Some(link) = by_id.get(&id) {
             return Ok(link.clone());
         }
-        if self.node.stopping.is_cancelled() {
-            return Err(Denial::Stopping);
-        }
-        if by_id.len() >= self.node.limits.load().links {
-            return Err(Denial::TooManyLinks);
-        }
-        let link = Link::new(self.node.clone());
+        let permit = self.budget.take(Resource::Link, client)?;
+        let link = Link::new(self.budget.clone());
         by_id.insert(id, link.clone());
-        self.node.metrics.links.inc();
-        tokio::spawn(self.clone().keep(id, link.clone()));
+        let all = self.by_id.clone();
+        let living = link.clone();
+        self.tickets.tasks.spawn(async move {
+            living.live().await;
+            all.lock().remove(&id);
+            drop(permit);
+        });
         Ok(link)
     }
 
-    async fn keep(self: Arc<Self>, id: LinkId, link: Arc<Link>) {
-        self.node.stopping.run_until_cancelled(link.live()).await;
-        link.close();
-        self.by_id.lock().remove(&id);
-        self.node.metrics.links.dec();
-    }
-
-    /// Counts a denial, and puts it into words.
-    fn refuse(&self, denial: Denial) -> Refusal {
-        let (label, cause, message) = match denial {
-            Denial::OtherSite => ("other_site", Cause::Forbidden, "a link needs Sec-Fetch-Site: same-origin"),
-            Denial::Malformed => ("malformed", Cause::BadRequest, "a header or the body breaks the link's protocol"),
-            Denial::UnknownVersion => {
-                ("unknown_version", Cause::BadRequest, "Accept names no known version of the link")
+    fn apply(&self, link: &Arc<Link>, changes: Vec<Change>) -> Result<(), Reason> {
+        for change in changes {
+            match change {
+                Change::Claim(stream, ticket) if link.note_claim(stream) => {
+                    if let Err(reason) = self.tickets.claim(ticket, link, stream) {
+                        self.budget.metrics.count_refusal(reason);
+                        link.decline(stream)?;
+                    }
+                }
+                Change::Claim(..) => {}
+                Change::Allow(stream, total) => link.allow(stream, total),
+                Change::Close(stream) => link.close_stream(stream),
             }
-            Denial::UnknownLink => ("unknown_link", Cause::NotFound, "this node has no such link"),
-            Denial::UnknownStream => ("unknown_stream", Cause::NotFound, "the link has no such answer to collect"),
-            Denial::TooManyLinks => ("links", Cause::Unavailable, "the node is at proxy.limits.links"),
-            Denial::TooManyStreams => ("streams", Cause::Unavailable, "the node is at proxy.limits.streams"),
-            Denial::LinkFull => ("link_streams", Cause::Unavailable, "the link is at proxy.limits.link_streams"),
-            Denial::Stopping => ("stopping", Cause::Unavailable, "the node is stopping"),
-        };
-        self.node.metrics.count_refusal(label);
-        cause.because(message)
+        }
+        Ok(())
     }
+}
+
+/// Whether the answer may be meant for the browser and not for the page: a 304 for its cache, or the next step of a
+/// sign-in.
+fn awaits_the_browser(request: &HeaderMap) -> bool {
+    request.contains_key(IF_NONE_MATCH) || request.contains_key(IF_MODIFIED_SINCE) || upstream::is_handshake(request)
 }

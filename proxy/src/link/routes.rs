@@ -1,71 +1,106 @@
-//! The gateway's own requests, all to one path: to open or resume a link, to acknowledge, and to collect an answer.
+//! Which routes hold connections, and whether they are carried: the table that an operator reads.
 
-use std::{str::FromStr, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc};
 
-use axum::{
-    body::{Body, to_bytes},
-    extract::Request,
-    http::{
-        HeaderMap, Method, StatusCode,
-        header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
-    },
-    response::{IntoResponse, Response},
-};
-use tabwire_common::refusal::Cause;
-use tabwire_protocol::proxy_link::{Answer, MEDIA_TYPE, header};
-use tokio::time::timeout;
+use axum::http::Method;
+use parking_lot::Mutex;
+use serde::Serialize;
 
-use super::{Denial, LinkId, Links, answer};
-use crate::headers;
+use super::reason::Reason;
+use crate::path;
 
-/// Enough for an acknowledgement that lists the most streams that a link may have.
-const ACK_BYTES: usize = 80 << 10;
-const ACK_TIME: Duration = Duration::from_secs(10);
+const MAX_ROWS: usize = 200;
 
-pub async fn serve(links: &Arc<Links>, request: Request) -> Response {
-    let (head, body) = request.into_parts();
-    let served = match head.method {
-        Method::GET if head.headers.contains_key(header::STREAM) => collect(links, &head.headers).await,
-        Method::GET => connect(links, &head.headers),
-        Method::POST => acknowledge(links, &head.headers, body).await,
-        _ => return Cause::MethodNotAllowed.because("a link takes GET and POST").into_response(),
-    };
-    served.unwrap_or_else(|denial| answer::label(links.refuse(denial).into_response(), Answer::Refused))
+/// A route, and the reason why its answers are not carried, if they are not.
+type Heading = (Arc<str>, Option<Reason>);
+
+#[derive(Default)]
+pub struct Routes {
+    rows: Mutex<BTreeMap<Heading, Row>>,
 }
 
-fn connect(links: &Arc<Links>, request: &HeaderMap) -> Result<Response, Denial> {
-    let id = LinkId::of(request)?;
-    if headers::text(request, ACCEPT) != MEDIA_TYPE {
-        return Err(Denial::UnknownVersion);
+#[derive(Default)]
+struct Row {
+    /// Each open answer holds a clone.
+    open: Arc<()>,
+    total: u64,
+}
+
+/// Counts an answer as open until it is dropped.
+pub struct Open {
+    _row: Option<Arc<()>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct RouteStatus {
+    /// A method and a path, with `*` for each segment that looks like an id.
+    pub route: String,
+    pub carried: bool,
+    pub reason: Option<&'static str>,
+    pub open: usize,
+    pub total: u64,
+}
+
+impl Routes {
+    pub fn count(&self, route: &Arc<str>, reason: Option<Reason>) -> Open {
+        let mut rows = self.rows.lock();
+        let heading = (route.clone(), reason);
+        if rows.len() >= MAX_ROWS && !rows.contains_key(&heading) {
+            let idle = rows.iter().filter(|(_, row)| row.open() == 0).min_by_key(|(_, row)| row.total);
+            let Some(idle) = idle.map(|(heading, _)| heading.clone()) else { return Open { _row: None } };
+            rows.remove(&idle);
+        }
+        let row = rows.entry(heading).or_default();
+        row.total += 1;
+        Open { _row: Some(row.open.clone()) }
     }
-    let body = if request.contains_key(header::RECEIVED) {
-        let body = links.find(id)?.connect(number(request, header::RECEIVED)?)?;
-        links.node.metrics.resumes.inc();
-        body
-    } else {
-        links.open(id)?.connect(0)?
-    };
-    // The link is binary. But it must pass wherever the app's own streams do, and this type is how proxies know those.
-    let head = [
-        (CONTENT_TYPE, "text/event-stream"),
-        (CACHE_CONTROL, "no-store, no-transform"),
-        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
-    ];
-    Ok(answer::label((head, [("x-accel-buffering", "no")], body).into_response(), Answer::Link))
+
+    pub fn status(&self) -> Vec<RouteStatus> {
+        let describe = |((route, reason), row): (&Heading, &Row)| RouteStatus {
+            route: route.to_string(),
+            carried: reason.is_none(),
+            reason: reason.map(Reason::sentence),
+            open: row.open(),
+            total: row.total,
+        };
+        self.rows.lock().iter().map(describe).collect()
+    }
 }
 
-async fn acknowledge(links: &Links, request: &HeaderMap, body: Body) -> Result<Response, Denial> {
-    let link = links.find(LinkId::of(request)?)?;
-    let Ok(Ok(bytes)) = timeout(ACK_TIME, to_bytes(body, ACK_BYTES)).await else { return Err(Denial::Malformed) };
-    link.acknowledge(&serde_json::from_slice(&bytes).map_err(|_| Denial::Malformed)?)?;
-    Ok(answer::label(StatusCode::NO_CONTENT.into_response(), Answer::Link))
+impl Row {
+    fn open(&self) -> usize {
+        Arc::strong_count(&self.open) - 1
+    }
 }
 
-async fn collect(links: &Links, request: &HeaderMap) -> Result<Response, Denial> {
-    let link = links.find(LinkId::of(request)?)?;
-    link.collect(number(request, header::STREAM)?).await
+/// Names a route as the page script does. A segment is an id if it is too long to be a word, or has a digit and is no
+/// version.
+pub fn name(method: &Method, path: &str) -> Arc<str> {
+    let is_version = |segment: &str| segment.strip_prefix('v').is_some_and(|rest| rest.parse::<u64>().is_ok());
+    let has_digit = |segment: &str| segment.bytes().any(|byte| byte.is_ascii_digit());
+    let is_id = |segment: &str| segment.len() >= 20 || has_digit(segment) && !is_version(segment);
+    let segments = path::shown(path).split('/').map(|segment| if is_id(segment) { "*" } else { segment });
+    format!("{method:.20} {}", segments.collect::<Vec<_>>().join("/"), method = method.as_str()).into()
 }
 
-pub(super) fn number<T: FromStr>(request: &HeaderMap, name: &str) -> Result<T, Denial> {
-    headers::text(request, name).parse().map_err(|_| Denial::Malformed)
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_route_has_no_ids() {
+        assert_eq!(&*name(&Method::GET, "/v2/chats/17/a-very-long-opaque-token/events"), "GET /v2/chats/*/*/events");
+    }
+
+    #[test]
+    fn idle_rows_make_way_and_open_ones_stay() {
+        let routes = Routes::default();
+        let _open = routes.count(&"GET /open".into(), None);
+        for index in 0..2 * MAX_ROWS {
+            routes.count(&format!("GET /{index}").into(), Some(Reason::Unmarked));
+        }
+        let status = routes.status();
+        assert_eq!(status.len(), MAX_ROWS);
+        assert!(status.iter().any(|row| row.route == "GET /open" && row.open == 1));
+    }
 }

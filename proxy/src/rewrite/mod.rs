@@ -1,7 +1,6 @@
 //! Adds Tabwire to an app: a tag to each page that a browser navigates to, and a prefix to the app's own service worker.
 //! Any other body, and any that cannot be rewritten safely, passes as it came.
 
-mod csp;
 mod page;
 mod purpose;
 mod splice;
@@ -179,8 +178,7 @@ impl<'a> Rewrite<'a> {
     /// The page script's tag, unless the page's policy would block it.
     fn tag(&self, headers: &HeaderMap) -> Option<String> {
         let host = self.host.as_ref().and_then(|host| host.to_str().ok()).unwrap_or_default();
-        let nonce = csp::admit_script(headers, host)?.attribute();
-        Some(format!("<script {}{nonce}></script>", self.scripts.tag_attributes))
+        self.scripts.tag(headers, host)
     }
 
     /// A cache replaces its copy's headers with those of a 304, so they must be true of that copy.
@@ -203,7 +201,6 @@ impl<'a> Rewrite<'a> {
         headers.insert(ACCEPT_RANGES, HeaderValue::from_static("none"));
         validators::mark(headers, &self.scripts.version);
         if self.purpose == Purpose::Worker {
-            csp::admit_webassembly(headers);
             headers.insert(CACHE_CONTROL, HeaderValue::from_static("private, no-cache"));
             vary(headers, &["Service-Worker"]);
         }

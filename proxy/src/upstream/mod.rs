@@ -32,7 +32,7 @@ use axum::{
 };
 pub use failure::Unreachable;
 pub use journal::{Incident, Journal};
-pub use sign_in::SignIns;
+pub use sign_in::{SignIns, is_handshake};
 use tabwire_common::refusal::{Cause, Refusal};
 
 use self::{

@@ -1,0 +1,138 @@
+// Patches `EventSource`. A stream that is to be marked gets a stand-in, and any other the browser's own object.
+import { defineHandlers } from "../../page/handlers.js";
+import { patchAttribute, patchConstructor, patchMethod } from "../../page/patch.js";
+import { sleep } from "../protocol.js";
+import { eventParser } from "./event-parser.js";
+import { exchange, isHttp, refusals } from "./exchange.js";
+import { noteUnmarked, shouldMark } from "./marks.js";
+import { untilStop } from "./stop.js";
+import { onCommand } from "./switches.js";
+import { fire, nextTask } from "./tasks.js";
+
+const EVENT_TYPES = ["open", "message", "error"];
+const CONNECTING = 0;
+const OPEN = 1;
+const CLOSED = 2;
+const FIRST_RETRY_MS = 3000;
+
+/** A longer timeout would fire at once. */
+const MAX_RETRY_MS = 2 ** 31 - 1;
+
+/** @type {WeakMap<object, StandIn>} */
+const standIns = new WeakMap();
+
+export function patchEventSource() {
+  const Native = EventSource;
+  const { prototype } = Native;
+  for (const name of ["url", "withCredentials", "readyState", ...EVENT_TYPES.map((type) => `on${type}`)]) {
+    patchAttribute(prototype, name, (source) => standIns.get(source));
+  }
+  patchMethod(prototype, "close", (source, _args, proceed) => (standIns.get(source)?.close ?? proceed)());
+  patchConstructor("EventSource", (args, newTarget) => {
+    const url = args.length > 0 && parse(args[0]);
+    const call = url && isHttp(url) && { method: "GET", url, asksForStream: true };
+    if (!call || !shouldMark(call)) {
+      if (call) noteUnmarked(call);
+      return Reflect.construct(Native, args, newTarget);
+    }
+    const source = Reflect.construct(EventTarget, [], newTarget);
+    standIns.set(source, new StandIn(source, call.url.href, Boolean(args[1]?.withCredentials)));
+    return source;
+  });
+}
+
+/** @param {string} url The browser has its own error for a bad one. */
+function parse(url) {
+  try {
+    return new URL(url, document.baseURI);
+  } catch {
+    return undefined;
+  }
+}
+
+/** The processing model of the HTML standard. */
+class StandIn {
+  readyState = CONNECTING;
+  #target;
+  #lastEventId = "";
+  #retry = FIRST_RETRY_MS;
+  #attempt = new AbortController();
+  #closed = new AbortController();
+
+  /**
+   * @param {EventTarget} target The object that the app has.
+   * @param {string} url
+   * @param {boolean} withCredentials
+   */
+  constructor(target, url, withCredentials) {
+    this.#target = target;
+    this.url = url;
+    this.withCredentials = withCredentials;
+    defineHandlers(this, target, EVENT_TYPES);
+    // While carrying was off, it has had a connection of its own.
+    this.#closed.signal.onabort = onCommand((name) => name === "on" && this.#attempt.abort());
+    untilStop().addEventListener("abort", () => void this.#fail(), { signal: this.#closed.signal });
+    void this.#run();
+  }
+
+  close = () => {
+    this.readyState = CLOSED;
+    this.#closed.abort();
+    this.#attempt.abort();
+  };
+
+  async #run() {
+    while (this.readyState !== CLOSED) {
+      const mayRetry = await this.#read().catch((error) => !refusals.has(error));
+      this.#attempt.abort();
+      await nextTask();
+      if (!mayRetry) return this.#fail();
+      this.#announce(CONNECTING, new Event("error"));
+      await sleep(Math.min(this.#retry, MAX_RETRY_MS));
+    }
+  }
+
+  /** Reads one answer to its end, and says whether it was an event stream. */
+  async #read() {
+    this.#attempt = new AbortController();
+    const { signal } = this.#attempt;
+    const headers = new Headers({ accept: "text/event-stream" });
+    // A header's value is bytes.
+    const cursor = String.fromCharCode(...new TextEncoder().encode(this.#lastEventId));
+    if (cursor) headers.set("last-event-id", cursor);
+    const credentials = this.withCredentials ? "include" : "same-origin";
+    const request = new Request(this.url, { headers, credentials, cache: "no-store" });
+    const response = await exchange({ request, signal, asksForStream: true });
+    const isStream = /^text\/event-stream\s*(;|$)/i.test(response.headers.get("content-type") ?? "");
+    if (response.status !== 200 || !isStream) return false;
+
+    const { origin } = new URL(response.url || this.url);
+    const blocksOf = eventParser(this.#lastEventId, (milliseconds) => (this.#retry = milliseconds));
+    const reader = response.body?.getReader();
+    await this.#announce(OPEN, new Event("open"));
+    for (let chunk; (chunk = (await reader?.read())?.value);) {
+      for (const { id, type, data } of blocksOf(chunk)) {
+        this.#lastEventId = id;
+        if (data !== undefined) await this.#announce(OPEN, new MessageEvent(type, { data, origin, lastEventId: id }));
+      }
+    }
+    return true;
+  }
+
+  /**
+   * @param {number} state
+   * @param {Event} event
+   */
+  #announce(state, event) {
+    if (this.readyState === CLOSED) return undefined;
+    this.readyState = state;
+    fire(this.#target, event);
+    return nextTask();
+  }
+
+  #fail() {
+    if (this.readyState === CLOSED) return;
+    this.close();
+    fire(this.#target, new Event("error"));
+  }
+}

@@ -1,0 +1,199 @@
+// Sends a marked request, and turns what the proxy answers back into what the app did.
+import { DECLINED, fetch, HEAD, post, READY, sleep } from "../protocol.js";
+import { exclude, markFor, shouldMark } from "./marks.js";
+import { addressOf, hasLostProxy } from "./origins.js";
+import { disguise, respond } from "./response.js";
+import { networkError, Stream } from "./stream.js";
+
+/**
+ * @typedef {object} Asking
+ * @property {Request} request As the app made it, with its body unused.
+ * @property {AbortSignal} signal
+ * @property {boolean} asksForStream
+ * @property {number} [redirects] How many the page has followed by itself.
+ */
+
+/** @typedef {Pick<Response, "status" | "statusText" | "headers" | "url" | "type" | "redirected">} Notice */
+/** @typedef {{ id?: string, node: string, seconds: number, redirect?: number, refused?: boolean }} Terms */
+
+export const TICKET = "tabwire-ticket";
+const TICKET_BODY = `${TICKET}\n`;
+
+/** A ticket's body comes with its head. An answer whose body takes longer than this is no ticket. */
+const SNIFF_MS = 50;
+const MAX_REDIRECTS = 20;
+const COLLECT_RETRY_MS = 1000;
+
+/** The failures that an `EventSource` does not retry. */
+export const refusals = new WeakSet();
+
+const { Request } = globalThis;
+
+/** @param {Asking} asking */
+const callOf = ({ request, asksForStream }) => ({ method: request.method, url: new URL(request.url), asksForStream });
+
+/**
+ * Does what `fetch` would, with a mark if the request is to have one.
+ * @param {Asking} asking
+ * @returns {Promise<Response>}
+ */
+export async function exchange(asking) {
+  const { request, signal } = asking;
+  const call = callOf(asking);
+  const verdict = shouldMark(call);
+  if (!(verdict === true || (await verdict))) return send(request, signal);
+
+  const marked = request.clone();
+  for (const [name, value] of markFor(call, request.credentials === "include")) marked.headers.set(name, value);
+  let answer;
+  try {
+    answer = await send(marked, signal);
+  } catch (error) {
+    const mayBeTheMark = call.url.origin !== location.origin && !signal.aborted;
+    if (mayBeTheMark && (await hasLostProxy(call.url.origin)) && call.method === "GET") return send(request, signal);
+    throw error;
+  }
+  const isNotice = answer.headers.has(TICKET);
+  if (hasServiceWorker() && (isNotice ? await isChanged(answer) : await looksLikeTicket(answer))) {
+    exclude(call);
+    if (call.method === "GET") return (cancel(answer), send(request, signal));
+    if (!isNotice) throw networkError();
+  }
+  return isNotice ? redeem(answer, asking) : answer;
+}
+
+/**
+ * Gives the app's answer that a notice stands for.
+ * @param {Notice} first
+ * @param {Asking} asking
+ * @returns {Promise<Response>}
+ */
+export async function redeem(first, asking) {
+  const { request, signal } = asking;
+  for (let notice = first; ;) {
+    /** @type {Terms} */
+    const terms = JSON.parse(notice.headers.get(TICKET) ?? "");
+    if (terms.redirect) return follow(terms.redirect, notice.headers.get("location") ?? "", first, asking);
+    if (!terms.id) {
+      const error = networkError();
+      if (terms.refused) refusals.add(error);
+      throw error;
+    }
+    const address = { ...addressOf(new URL(request.url).origin), node: terms.node };
+    const isRepeatable = request.method === "GET";
+    const stream = new Stream(terms.id, { address, seconds: terms.seconds }, { signal, isRepeatable });
+    const [kind, payload] = await stream.nextFrame();
+    if (kind === HEAD) {
+      return disguise(respond(JSON.parse(new TextDecoder().decode(payload)), stream, notice, signal), first, signal);
+    }
+    if (kind !== READY && kind !== DECLINED) throw networkError();
+
+    const { response, answer } = await collect(address, terms, kind === DECLINED, asking);
+    if (answer !== "ok") {
+      // A ticket that is no good from the start has been stored, and given out again.
+      if (kind === READY || !(answer === "refused" || hasServiceWorker())) throw networkError();
+      if (hasServiceWorker()) exclude(callOf(asking));
+      if (isRepeatable) return send(request, signal);
+      throw networkError();
+    }
+    if (!response.headers.has(TICKET)) return disguise(withoutLabel(response), first, signal);
+    notice = response;
+  }
+}
+
+/**
+ * @param {Request} request
+ * @param {AbortSignal} signal WebKit loses the link from the app's signal to a request's at a garbage collection.
+ */
+function send(request, signal) {
+  return fetch(request, { signal, referrer: request.referrer, referrerPolicy: request.referrerPolicy });
+}
+
+/**
+ * Asks for a ticket's answer as a real response, through any cut that the ticket survives.
+ * @param {import("../protocol.js").Address} address
+ * @param {Terms} terms
+ * @param {boolean} whole
+ * @param {Asking} asking
+ */
+async function collect(address, { id, seconds }, whole, { request: { credentials }, signal }) {
+  // The type proves that the page is of the proxy's own origin: no other could send it without a preflight.
+  const headers = address.origin === location.origin ? { "content-type": "application/json" } : undefined;
+  for (const deadline = Date.now() + seconds * 1000; ; await sleep(COLLECT_RETRY_MS)) {
+    try {
+      return await post(address, { call: "collect", ticket: id, whole }, { credentials, signal, headers });
+    } catch (error) {
+      if (signal.aborted || Date.now() > deadline) throw error;
+    }
+  }
+}
+
+/**
+ * The "HTTP-redirect fetch" of the Fetch standard.
+ * @param {number} status
+ * @param {string} location
+ * @param {Notice} from
+ * @param {Asking} asking
+ */
+async function follow(status, location, from, asking) {
+  const { request, signal, redirects = 0 } = asking;
+  if (status === 401) return send(request, signal);
+  if (request.redirect === "manual") {
+    return disguise(Response.error(), { url: from.url, type: "opaqueredirect", redirected: false }, signal);
+  }
+  const url = new URL(location, from.url);
+  if (request.redirect === "error" || redirects === MAX_REDIRECTS || !isHttp(url)) throw networkError();
+
+  const becomesGet = status === 303 || (status < 303 && request.method === "POST");
+  const method = becomesGet ? "GET" : request.method;
+  const headers = new Headers(request.headers);
+  if (url.origin !== new URL(from.url).origin) headers.delete("authorization");
+  if (becomesGet) for (const name of ["type", "encoding", "language", "location"]) headers.delete(`content-${name}`);
+  const body = method === "GET" ? null : await request.arrayBuffer();
+  const { mode, credentials, cache, referrer, referrerPolicy } = request;
+  const next = new Request(url, { method, headers, body, mode, credentials, cache, referrer, referrerPolicy });
+  const response = await exchange({ ...asking, request: next, redirects: redirects + 1 });
+  return disguise(response, { url: response.url, type: response.type, redirected: true }, signal);
+}
+
+/** @param {URL} url */
+export function isHttp({ protocol }) {
+  return protocol === "http:" || protocol === "https:";
+}
+
+function hasServiceWorker() {
+  try {
+    return Boolean(navigator.serviceWorker?.controller);
+  } catch {
+    // A sandboxed frame has none.
+    return false;
+  }
+}
+
+/** @param {Response} notice */
+async function isChanged(notice) {
+  return notice.status !== 202 || (await notice.text().catch(() => "")) !== TICKET_BODY;
+}
+
+/**
+ * Whether a service worker has put headers of its own on a ticket.
+ * @param {Response} answer
+ */
+async function looksLikeTicket(answer) {
+  const reader = answer.clone().body?.getReader();
+  const start = await Promise.race([reader?.read(), sleep(SNIFF_MS)]).catch(() => undefined);
+  reader?.cancel().catch(() => {});
+  return new TextDecoder().decode(start?.value?.subarray(0, 200)).includes(TICKET_BODY);
+}
+
+/** @param {Response} notice */
+function cancel(notice) {
+  const { id, node } = JSON.parse(notice.headers.get(TICKET) ?? "{}");
+  if (id) post({ ...addressOf(new URL(notice.url).origin), node }, { call: "cancel", tickets: [id] }).catch(() => {});
+}
+
+/** @param {Response} collected */
+function withoutLabel({ body, status, statusText, headers }) {
+  const own = [...headers].filter(([name]) => name !== "tabwire-answer");
+  return new Response([204, 205, 304].includes(status) ? null : body, { status, statusText, headers: own });
+}
