@@ -20,7 +20,7 @@ const SOURCE_AREAS = {
       command("prettier", "npx prettier --check --log-level=warn **/*.{js,ts,css}"),
       command("bundles", "node scripts/bundle.js --check"),
       command("oxlint", "npx oxlint --deny-warnings"),
-      ...["worker", "page", "apps"].map((part) =>
+      ...["worker", "page", "proxy", "apps"].map((part) =>
         command(`tsc, ${part}`, `npx tsc --project www/tsconfig/${part}.json`),
       ),
       command("clippy", "cargo clippy --locked --workspace --all-targets -- --deny warnings"),
