@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 import { EventSource } from "eventsource";
-import { startCluster } from "../cluster/helpers.js";
+import { startCluster, startNode } from "../cluster/helpers.js";
 import { becomes, startBridgeSite } from "../page/bridge-site.js";
 import { APP, startBridge } from "../support/bridge.js";
 import { inEachBrowser } from "../support/browser.js";
@@ -140,21 +140,33 @@ test("nor is an answer that was on its way from the auth endpoint", async (t) =>
   await askedToRetry(await opening);
 });
 
-test("a node that could not reach Redis at the time ends its subscribers before it gives them more", async (t) => {
+/** A cluster with a subscriber of the room on a node that has lost Redis, until `mend` is called. */
+async function withNodeCutOff(t) {
   const { redis, nodes } = await startCluster(t, 1);
   const wire = await startProxy(t, `http://127.0.0.1:${redis.port}`);
-  const cutOff = await startBridge(t, { redis_url: `redis://127.0.0.1:${wire.port}` });
-  const socket = await until(() => connect(t, cutOff, [ROOM]));
+  const socket = await connect(t, await startNode(t, `redis://127.0.0.1:${wire.port}`), [ROOM]);
   wire.refusing = true;
   wire.cut();
-  await reauthorize(nodes[0], ROOM);
-  await nodes[0].publish(ROOM, "e", "secret");
-  // The node can no longer follow the log from where it was, and starts from a snapshot.
+  return { redis, node: nodes[0], socket, mend: () => (wire.refusing = false) };
+}
+
+test("a node that skips that part of the log ends its subscribers before it gives them more", async (t) => {
+  const { redis, node, socket, mend } = await withNodeCutOff(t);
+  await reauthorize(node, ROOM);
+  await node.publish(ROOM, "e", "secret");
   const [tail] = (await redis.command("KEYS", "*tail")).split("\n");
   assert.notEqual(await redis.command("XTRIM", tail, "MAXLEN", 0), "0");
-  wire.refusing = false;
+  mend();
   assert.equal(await socket.closed(), 4200);
   assert.deepEqual(socket.named("e"), []);
+});
+
+test("a call that Redis loses before a node has read it is repeated", async (t) => {
+  const { redis, node, socket, mend } = await withNodeCutOff(t);
+  await reauthorize(node, ROOM);
+  await redis.restart();
+  mend();
+  assert.equal(await socket.closed(), 4200);
 });
 
 test("the command does the same, and a mistake is named", async (t) => {

@@ -35,7 +35,7 @@ test("every acknowledged publish survives kill -9 in the middle of a burst", asy
 });
 
 test("SIGTERM sends clients away to reconnect, and exits 0 within 5 s whatever they do", async (t) => {
-  const bridge = await startBridge(t, { limits: { backlog_bytes: 64 << 20, request_seconds: 600 } });
+  const bridge = await startBridge(t, { drain_seconds: 2, limits: { backlog_bytes: 64 << 20, request_seconds: 600 } });
   const streams = await Promise.all(range(10).map(() => listen(t, bridge, ["idle"])));
   const socket = await connect(t, bridge, ["idle"]);
   (await listen(t, bridge, ["busy"])).response.pause();

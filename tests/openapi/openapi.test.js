@@ -117,6 +117,8 @@ test("every operation succeeds with a request and an answer that fit its schemas
   await call("listMembers");
   await call("lookUp", { query: { q: "7" } });
   await call("unsubscribe", { body: { token, channel } });
+  await call("reauthorize", { body: { channels: [channel] } });
+  await call("getCursor", { query: { channel } });
   await call("openStream", { query: { channel: "orders", format: "envelope", last_event_id: "unknown" } });
 
   const link = await fetch(bridge.url + bridge.ssePath(), { headers: { accept: "application/vnd.tabwire.link;v=1" } });

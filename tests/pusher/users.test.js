@@ -110,3 +110,25 @@ test("terminating a user ends their signed-in connections, and no others", async
   await until(() => client.connection.state === "disconnected");
   await fence(bridge, "presence-a", mereMember, bystander);
 });
+
+test("a user whose id has a bar, a space or a plus can be sent events, found and ended", async (t) => {
+  const bridge = await startBridge(t);
+  for (const id of ["auth0|5f7c", "ada lovelace", "ada+1@example.com", "é".repeat(128)]) {
+    const channel = `#server-to-user-${id}`;
+    const socket = await connect(t, bridge);
+    await socket.signin({ id });
+    await socket.subscribe(channel);
+    await bridge.publish(channel, "e", "hello");
+    assert.equal((await socket.next("e")).channel, channel);
+    for (const q of [id, channel]) {
+      const { connections } = await bridge.call("GET", `lookup?${new URLSearchParams({ q })}`);
+      assert.deepEqual(
+        connections.map(({ user }) => user),
+        [id],
+      );
+    }
+    await bridge.call("POST", `users/${encodeURIComponent(id)}/terminate_connections`);
+    assert.equal(await socket.closed(), 4009);
+  }
+  assert.deepEqual((await bridge.call("GET", `lookup?q=${"x".repeat(3000)}`)).connections, []);
+});

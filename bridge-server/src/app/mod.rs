@@ -9,6 +9,7 @@
 //! | `Links` | Attaches streams to a link |
 //! | [`Posts`] | Brings a POST to the node that holds its stream or link |
 //! | [`Peers`] | Asks and answers the other nodes |
+//! | [`Revoker`] | Takes access back |
 
 mod admission;
 mod commands;
@@ -17,6 +18,7 @@ mod lookup;
 mod opener;
 mod peers;
 mod posts;
+mod revoker;
 mod settings;
 
 use std::{
@@ -34,6 +36,7 @@ pub use opener::Opener;
 use parking_lot::Mutex;
 pub use peers::Peers;
 pub use posts::{Action, Post, Posts};
+pub use revoker::Revoker;
 use serde_json::{Value, json};
 use settings::CurrentSettings;
 pub use settings::Settings;
@@ -61,8 +64,8 @@ const MAX_SHARDS: usize = 8;
 const WAITING_CALLS: usize = 256;
 
 /// What the apps of one process share.
-pub struct Node {
-    pub id: NodeId,
+pub struct Services {
+    pub node: NodeId,
     pub storage: Storage,
     pub webhooks: Webhooks,
     pub metrics: Metrics,
@@ -82,6 +85,7 @@ pub struct App {
     pub commands: Arc<Commands>,
     pub posts: Arc<Posts>,
     pub peers: Arc<Peers>,
+    pub revoker: Arc<Revoker>,
     metrics: AppMetrics,
     settings: CurrentSettings,
     /// None of them holds the app, and they end with it.
@@ -89,25 +93,25 @@ pub struct App {
 }
 
 impl App {
-    pub async fn start(app: AppConfig, config: &Config, node: &Node) -> anyhow::Result<Arc<Self>> {
+    pub async fn start(app: AppConfig, config: &Config, services: &Services) -> anyhow::Result<Arc<Self>> {
         let settings = Settings::new(app, config)?;
         let app = &settings.config;
-        let metrics = node.metrics.of_app(&app.id);
-        let webhooks = node.webhooks.open(app.account()).await?;
+        let metrics = services.metrics.of_app(&app.id);
+        let webhooks = services.webhooks.open(app.account()).await?;
 
         let cores = runtime::Handle::current().metrics().num_workers();
-        let hub = Hub::new(node.id, settings.rules, cores.min(MAX_SHARDS));
+        let hub = Hub::new(services.node, settings.rules, cores.min(MAX_SHARDS));
         report_notices(&hub, webhooks.clone());
         let (calls, incoming_calls) = mpsc::channel(WAITING_CALLS);
         let options = Options {
             app_id: &app.id,
-            node: node.id,
+            node: services.node,
             retention: config.history,
             follower: hub.clone(),
             calls,
             wants_leader: app.upstream.is_some(),
         };
-        let log = node.storage.open(options).await?;
+        let log = services.storage.open(options).await?;
         send_claims(&hub, &log);
 
         let publisher = Publisher::start(log.clone(), hub.clone(), webhooks.clone(), metrics.clone());
@@ -121,15 +125,19 @@ impl App {
             }
         };
 
-        let context =
-            Context { node: node.id, hub: hub.clone(), capacity: node.capacity.clone(), metrics: metrics.clone() };
+        let context = Context {
+            node: services.node,
+            hub: hub.clone(),
+            capacity: services.capacity.clone(),
+            metrics: metrics.clone(),
+        };
         let shards = Shards::new(&context, settings.rules);
         let history = History::new(hub.clone(), log.clone());
         let budgets = Arc::<SharedBudgets>::default();
         shards.start(&history, &log, &mut tasks);
         tasks.spawn(keep_time(hub.clone(), history, shards.clone(), budgets.clone()));
 
-        let refusals = node.refusals.of_app(&app.id);
+        let refusals = services.refusals.of_app(&app.id);
         let settings = Arc::new(ArcSwap::from_pointee(settings));
         let admission = Arc::new(Admission {
             settings: settings.clone(),
@@ -146,7 +154,7 @@ impl App {
             refusals: refusals.clone(),
         });
         let posts = Arc::new(Posts {
-            node: node.id,
+            node: services.node,
             settings: settings.clone(),
             log: log.clone(),
             shards: shards.clone(),
@@ -154,9 +162,11 @@ impl App {
             links: Links { settings: settings.clone(), admission: admission.clone(), refusals: refusals.clone() },
             refusals: refusals.clone(),
         });
-        let finder = Finder { node: node.id, shards: shards.clone(), refusals: refusals.clone() };
+        let finder = Finder { node: services.node, shards: shards.clone(), refusals: refusals.clone() };
         let peers = Arc::new(Peers { log: log.clone(), posts: posts.clone(), finder, metrics: metrics.clone() });
         tasks.spawn(peers.clone().answer_all(incoming_calls));
+        let revoker = Revoker::new(hub.clone(), log.clone());
+        tasks.spawn(revoker.clone().repeat_lost());
         let opener = Opener {
             admission,
             hub: hub.clone(),
@@ -177,6 +187,7 @@ impl App {
             commands,
             posts,
             peers,
+            revoker,
             metrics,
             settings,
             tasks: tasks.into(),

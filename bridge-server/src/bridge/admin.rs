@@ -42,7 +42,7 @@ impl Bridge {
         let bridge = self.clone();
         let changed = tokio::spawn(async move {
             let mut wanted = bridge.wanted.lock().await;
-            if wanted.node.is_none() {
+            if wanted.services.is_none() {
                 return Err(Cause::Unavailable.because("this node is stopping"));
             }
             let outcome = save_change(&bridge.store, &mut wanted, edit).await;

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     admin::Document,
-    app::{App, Node},
+    app::{App, Services},
     config::{AppConfig, Config},
 };
 
@@ -50,7 +50,7 @@ pub(super) fn starting(config: &Config, document: Option<&Document>) -> Director
 }
 
 impl Bridge {
-    pub(super) async fn run_apps(&self, node: &Node, wanted: Vec<WantedApp>, is_partial: bool) {
+    pub(super) async fn run_apps(&self, services: &Services, wanted: Vec<WantedApp>, is_partial: bool) {
         let (before, config) = (self.directory.load_full(), self.config());
         let mut entries: Vec<Entry> = wanted.iter().map(|wanted| carry_over(wanted, &before, &config)).collect();
         self.directory.store(Directory::new(entries.clone(), is_partial).into());
@@ -63,21 +63,21 @@ impl Bridge {
 
         let missing =
             entries.iter_mut().zip(&wanted).filter(|(entry, want)| entry.app.is_err() && want.problem.is_none());
-        let starts: Vec<_> = missing.map(|(entry, _)| start(entry, &config, node)).collect();
+        let starts: Vec<_> = missing.map(|(entry, _)| start(entry, &config, services)).collect();
         stream::iter(starts).buffer_unordered(AT_ONCE).count().await;
 
         let after = Directory::new(entries, is_partial);
-        self.report(&before, &after, node);
+        self.report(&before, &after, services);
         self.directory.store(after.into());
     }
 
     /// Logs what changed, and brings the metrics' labels up to date.
-    fn report(&self, before: &Directory, after: &Directory, node: &Node) {
+    fn report(&self, before: &Directory, after: &Directory, services: &Services) {
         let problem = |entry: &Entry| entry.app.as_ref().err().cloned();
         let mut earlier: HashMap<_, _> = before.entries().iter().map(|e| (e.config.id.as_str(), problem(e))).collect();
         for entry in after.entries() {
             let (app, now) = (entry.config.id.as_str(), problem(entry));
-            node.metrics.set_running(app, now.is_none());
+            services.metrics.set_running(app, now.is_none());
             match (earlier.remove(app), now) {
                 (was, now) if was.as_ref() == Some(&now) => {}
                 (_, Some(reason)) => tracing::error!(app, reason = &*reason, "the app cannot run"),
@@ -86,7 +86,7 @@ impl Bridge {
         }
         for app in earlier.into_keys() {
             tracing::info!(app, "the app was removed");
-            node.metrics.forget(app);
+            services.metrics.forget(app);
             self.refusals.forget(app);
         }
     }
@@ -108,6 +108,7 @@ fn reconfigure(app: &App, new: &AppConfig, config: &Config) -> Result<(), Arc<st
     app.reconfigure(new.clone(), config).map_err(|error| format!("{error:#}").into())
 }
 
-async fn start(entry: &mut Entry, config: &Config, node: &Node) {
-    entry.app = App::start((*entry.config).clone(), config, node).await.map_err(|error| format!("{error:#}").into());
+async fn start(entry: &mut Entry, config: &Config, services: &Services) {
+    entry.app =
+        App::start((*entry.config).clone(), config, services).await.map_err(|error| format!("{error:#}").into());
 }

@@ -31,7 +31,7 @@ use tokio::{
 
 use crate::{
     admin::{Document, Store},
-    app::{App, Node},
+    app::{App, Services},
     config::Config,
     diagnosis::{AppRefusals, Refusals},
     log::{DataDir, Storage},
@@ -67,7 +67,7 @@ struct Wanted {
     /// None until it has been read.
     document: Option<Document>,
     /// None once the bridge has let go of its storage.
-    node: Option<Node>,
+    services: Option<Services>,
 }
 
 impl Bridge {
@@ -82,9 +82,10 @@ impl Bridge {
         let metrics = Metrics::register(registry);
         let (storage, webhooks, store) = open_storage(&config, patience, registry).await?;
         let capacity = Capacity::default();
-        let id = NodeId(rand::random());
-        let node = Node { id, storage, webhooks, metrics, refusals: refusals.clone(), capacity: capacity.clone() };
-        let mut wanted = Wanted { config: config.clone(), document: None, node: Some(node) };
+        let node = NodeId(rand::random());
+        let services =
+            Services { node, storage, webhooks, metrics, refusals: refusals.clone(), capacity: capacity.clone() };
+        let mut wanted = Wanted { config: config.clone(), document: None, services: Some(services) };
         admin::refresh(&store, &mut wanted).await.inspect_err(admin::log_unread).ok();
         let directory = apps::starting(&config, wanted.document.as_ref());
         Ok(Arc::new(Self {
@@ -186,14 +187,14 @@ impl Bridge {
         let closed = async {
             let mut wanted = self.wanted.lock().await;
             join_all(self.apps().iter().map(|app| app.stop())).await;
-            wanted.node = None;
+            wanted.services = None;
         };
         timeout(CLOSE_TIME, closed).await.ok();
     }
 
     /// Puts what is wanted in force.
-    async fn apply(&self, Wanted { config, document, node }: &Wanted) {
-        let Some(node) = node.as_ref().filter(|_| !self.is_stopping.load(Ordering::Relaxed)) else { return };
+    async fn apply(&self, Wanted { config, document, services }: &Wanted) {
+        let Some(services) = services.as_ref().filter(|_| !self.is_stopping.load(Ordering::Relaxed)) else { return };
         let allows_gateways = document.as_ref().is_none_or(|document| document.gateways);
         if self.allows_gateways.swap(allows_gateways, Ordering::Relaxed) != allows_gateways {
             tracing::warn!(enabled = allows_gateways, "the switch for gateways was changed");
@@ -208,9 +209,9 @@ impl Bridge {
                 tracing::info!(descriptors, connections = room, "the limit on open files lowers limits.connections");
             }
         }
-        node.webhooks.set_config(config.webhooks.clone());
+        services.webhooks.set_config(config.webhooks.clone());
         self.config.store(config.into());
-        self.run_apps(node, apps, document.is_none()).await;
+        self.run_apps(services, apps, document.is_none()).await;
     }
 }
 

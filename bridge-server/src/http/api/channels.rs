@@ -17,7 +17,6 @@ use tokio::task::spawn_blocking;
 use super::{Caller, Params, info::Info};
 use crate::{
     json,
-    model::Signal,
     refusal::{Cause, Result},
 };
 
@@ -73,7 +72,6 @@ pub async fn show(Extension(Caller { app, .. }): Extension<Caller>, params: Para
     Ok(Json(answer.into()))
 }
 
-/// Once it has answered, whatever is published reaches only those who are authorised from then on.
 pub async fn reauthorize(Extension(Caller { app, .. }): Extension<Caller>, body: Bytes) -> Result<Json<Value>> {
     #[derive(Deserialize)]
     struct Named {
@@ -89,7 +87,7 @@ pub async fn reauthorize(Extension(Caller { app, .. }): Extension<Caller>, body:
     if let Some(public) = channels.iter().find(|channel| channel.is_public()) {
         return Err(Cause::BadRequest.because(format!("{public} is a public channel, which needs no authorisation")));
     }
-    app.log.signal(Signal::Reauthorize(channels)).await?;
+    app.revoker.reauthorize(channels).await?;
     Ok(Json(json!({})))
 }
 
