@@ -1,7 +1,9 @@
 //! Compares a request's path with a prefix, so that no spelling of a path reaches outside the prefix that it matched.
 //!
 //! Servers disagree on what a path means. Some decode `%2F`, read `\` as `/`, merge slashes or drop `;parameters` before
-//! they resolve `..`, and some resolve nothing. A path is passed on as it came, so it must be safe in every reading.
+//! they resolve `..`, and some resolve nothing. A path is passed on as it came, so all those readings must agree.
+
+use std::borrow::Cow;
 
 use percent_encoding::percent_decode_str;
 
@@ -15,54 +17,49 @@ pub struct Prefix {
     segments: Vec<Vec<u8>>,
 }
 
-/// A path, as the most eager server would clean it.
-pub struct CleanPath<'a> {
-    written: &'a str,
-    segments: Vec<Vec<u8>>,
-    /// The fewest segments that a `..` may leave standing.
-    floor: usize,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Position {
+    Inside,
+    Outside,
+    /// Inside for one server, and outside for another.
+    Ambiguous,
 }
 
 impl Prefix {
     pub fn new(text: &str) -> Self {
         let written = text.trim_end_matches('/');
-        Self { written: written.into(), segments: CleanPath::new(written).segments }
+        Self { written: written.into(), segments: segments(&decode(written)).map(Vec::from).collect() }
     }
 
     pub fn depth(&self) -> usize {
         self.segments.len()
     }
 
-    /// Whether the path is below this prefix once it is cleaned.
-    pub fn matches(&self, path: &CleanPath) -> bool {
-        path.segments.starts_with(&self.segments)
-    }
-
-    /// Whether the path is below this prefix in every reading.
-    pub fn confines(&self, path: &CleanPath) -> bool {
-        let is_below = |rest: &str| rest.is_empty() || rest.starts_with('/');
-        self.depth() == 0
-            || path.floor >= self.depth() && path.written.strip_prefix(&self.written).is_some_and(is_below)
-    }
-}
-
-impl<'a> CleanPath<'a> {
-    pub fn new(written: &'a str) -> Self {
-        let decoded: Vec<u8> = percent_decode_str(written).collect();
-        let is_separator = |byte: &u8| matches!(byte, b'/' | b'\\');
-        let has_plain_separators = decoded.iter().copied().filter(is_separator).count() == written.matches('/').count();
-        let mut path = Self { written, segments: Vec::new(), floor: usize::MAX };
-        for segment in decoded.split(is_separator) {
-            match segment.split(|byte| *byte == b';').next().unwrap_or_default() {
-                b"" | b"." => {}
-                b".." => {
-                    path.segments.pop();
-                    path.floor = if has_plain_separators { path.floor.min(path.segments.len()) } else { 0 };
-                }
-                name => path.segments.push(name.to_vec()),
+    pub fn locate(&self, path: &str) -> Position {
+        if self.depth() == 0 {
+            return Position::Inside;
+        }
+        let decoded = decode(path);
+        let has_hidden_separator = decoded.iter().copied().filter(is_separator).count() != path.matches('/').count();
+        let mut trail = Vec::new();
+        let mut has_entered = false;
+        let mut may_climb_out = false;
+        for segment in segments(&decoded) {
+            if segment == b".." {
+                trail.pop();
+                may_climb_out |= has_hidden_separator || trail.len() < self.depth();
+            } else {
+                trail.push(segment);
+                has_entered |= trail == self.segments;
             }
         }
-        path
+        let begins_inside =
+            path.strip_prefix(&self.written).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+        match has_entered {
+            true if begins_inside && !may_climb_out => Position::Inside,
+            true => Position::Ambiguous,
+            false => Position::Outside,
+        }
     }
 }
 
@@ -72,38 +69,44 @@ pub fn shown(path: &str) -> &str {
     &path[..path.floor_char_boundary(SHOWN_BYTES)]
 }
 
+fn decode(path: &str) -> Cow<'_, [u8]> {
+    percent_decode_str(path).into()
+}
+
+/// As the most eager server would split a path.
+fn segments(decoded: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let names = decoded.split(is_separator).filter_map(|segment| segment.split(|byte| *byte == b';').next());
+    names.filter(|name| !matches!(*name, b"" | b"."))
+}
+
+fn is_separator(byte: &u8) -> bool {
+    matches!(byte, b'/' | b'\\')
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn judge(path: &str) -> &'static str {
-        let prefix = Prefix::new("/api/");
-        let path = CleanPath::new(path);
-        match (prefix.matches(&path), prefix.confines(&path)) {
-            (true, true) => "inside",
-            (true, false) => "ambiguous",
-            (false, _) => "outside",
+    #[track_caller]
+    fn assert_all(prefix: &str, paths: &[&str], expected: Position) {
+        for path in paths {
+            assert_eq!(Prefix::new(prefix).locate(path), expected, "{path}");
         }
     }
 
     #[test]
-    fn a_path_is_inside_only_if_every_server_would_say_so() {
-        for path in ["/api", "/api/", "/api/a%2Fb//c", "/api/a/../b", "/api/a;v=1/..b", "/api/./%FF"] {
-            assert_eq!(judge(path), "inside", "{path}");
-        }
-        for path in ["/apiary", "/api/../x", "/api/%2e%2E/x", "/api/..%2Fx", "/api/..\\x", "/api/..;/x", "/api//../x"] {
-            assert_eq!(judge(path), "outside", "{path}");
-        }
-        for path in ["/x/../api/y", "/api/../api", "//api/x", "/%61pi/x", "/api%2Fx", "/api/a%2Fb/../../x"] {
-            assert_eq!(judge(path), "ambiguous", "{path}");
-        }
+    fn a_path_is_inside_or_outside_only_if_every_server_would_say_so() {
+        let inside = ["/api", "/api/", "/api/a%2Fb//c", "/api/a/../b", "/api/a;v=1/..b", "/api/./%FF"];
+        assert_all("/api/", &inside, Position::Inside);
+        assert_all("/api/", &["/", "/apiary", "/x/api", "/x/../y", "/x/a%2F..%2Fb"], Position::Outside);
+        let leaving = ["/api/../x", "/api/%2e%2E/x", "/api/..%2Fx", "/api/..\\x", "/api/..;/x", "/api//../x"];
+        assert_all("/api/", &leaving, Position::Ambiguous);
+        let entering = ["/x/../api/y", "//api/x", "/%61pi/x", "/api%2Fx", "/api/a%2Fb/../../x", "/%61pi/..;/x"];
+        assert_all("/api/", &entering, Position::Ambiguous);
     }
 
     #[test]
     fn the_root_holds_everything() {
-        for path in ["/", "*", "/../x", "/a%2F..%2Fb"] {
-            let path = CleanPath::new(path);
-            assert!(Prefix::new("/").matches(&path) && Prefix::new("").confines(&path));
-        }
+        assert_all("/", &["/", "*", "/../x", "/a%2F..%2Fb"], Position::Inside);
     }
 }

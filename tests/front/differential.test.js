@@ -149,6 +149,7 @@ function discountChanges(plan, direct, proxied, getsTag) {
     assert.deepEqual(varies(proxied).slice(0, varies(proxied).indexOf("Sec-Fetch-Dest")), varies(direct));
     for (const { lines } of [direct, proxied]) delete lines.vary;
   }
+  if (plan.method === "HEAD") delete direct.lines.trailer;
   if (!getsTag) return;
   const text = (plan.coding === "identity" ? proxied.body : zlib.gunzipSync(proxied.body)).toString("latin1");
   assert.match(text, TAG);

@@ -77,11 +77,12 @@ test("the config alone chooses the target, and no spelling of a path leads outsi
   assert.equal(await reached("/api/users"), "api");
   assert.equal(await reached("/api/users/../orders"), "api");
   assert.equal(await reached("/apiary"), "site");
+  assert.equal(await reached("/apiary", "api.test"), 404);
   assert.equal(await reached("/api/users", "ADMIN.test.:8443"), "admin");
   assert.equal(await reached(`${other}/`), "site");
   assert.equal(await reached(`//${new URL(other).host}/`), "site");
   for (const path of ["/api/../admin", "/api/%2e%2e/admin", "/api/..%2Fadmin", "/api/..;/admin"]) {
-    assert.deepEqual([await reached(path), await reached(path, "api.test")], ["site", 404], path);
+    assert.deepEqual([await reached(path), await reached(path, "api.test")], [400, 400], path);
   }
   for (const path of ["/admin/../api/users", "//api/admin"]) assert.equal(await reached(path), 400, path);
   assert.equal(await reached("/", "admin.test@www.test"), 400);

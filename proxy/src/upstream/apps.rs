@@ -14,7 +14,7 @@ use tabwire_common::refusal::{Cause, Refusal};
 use super::pool::Pool;
 use crate::{
     Target,
-    path::{CleanPath, Prefix},
+    path::{Position, Prefix},
 };
 
 /// The most specific first.
@@ -44,15 +44,16 @@ impl Apps {
     pub fn choose(&self, request: &Request) -> Result<&App, Refusal> {
         let authority = authority(request.headers())?;
         let host = authority.as_ref().map_or("", |authority| authority.host().trim_end_matches('.'));
-        let path = CleanPath::new(request.uri().path());
-        let has_host = |app: &&App| app.host.as_ref().is_none_or(|own| own.eq_ignore_ascii_case(host));
-        match self.iter().filter(has_host).find(|app| app.prefix.matches(&path)) {
-            Some(app) if app.prefix.confines(&path) => Ok(app),
-            Some(_) => {
-                Err(Cause::BadRequest.because("as it is spelled, the path could lead outside its target's path"))
+        for app in self.iter().filter(|app| app.host.as_ref().is_none_or(|own| own.eq_ignore_ascii_case(host))) {
+            match app.prefix.locate(request.uri().path()) {
+                Position::Inside => return Ok(app),
+                Position::Outside => {}
+                Position::Ambiguous => {
+                    return Err(Cause::BadRequest.because("as the path is spelled, it is unclear which app it is for"));
+                }
             }
-            None => Err(Cause::NotFound.because("no target of the proxy has this host and path")),
         }
+        Err(Cause::NotFound.because("no target of the proxy has this host and path"))
     }
 }
 
