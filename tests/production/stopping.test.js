@@ -8,6 +8,7 @@ import { program } from "../../scripts/programs.js";
 import { payloads, range, rawRequest } from "../bridge/helpers.js";
 import { startBridge, startTabwireProxy } from "../support/bridge.js";
 import { Child } from "../support/process.js";
+import { startRedis } from "../support/redis.js";
 import { freePort } from "../support/scope.js";
 import { listen } from "../support/sse.js";
 import { sleep, until } from "../support/wait.js";
@@ -113,6 +114,18 @@ test("an upgrade hands over the data folder while a download goes on, and fails 
   const after = await listen(t, node, ["a"], { cursor: before.cursor });
   const events = [...before.named("e"), ...(await after.take(count - before.named("e").length, "e"))];
   assert.deepEqual(payloads(events).map(Number), range(count, 1));
+});
+
+test("an upgrade of a cluster's node fails no publish", async (t) => {
+  const node = await startBridge(t, { redis_url: (await startRedis(t)).url }, { prefix: OUTLIVED });
+  await awaitLog(node, "started", 1);
+  const publishes = keepSending(t, (n) => node.publish("a", "e", String(n)));
+  await publishes.more(10);
+  process.kill(latestPid(node), "SIGUSR2");
+  await awaitLog(node, "stopped", 1);
+  await publishes.more(10);
+  const count = await publishes.stop();
+  assert.equal((await node.stats()).events, count);
 });
 
 test("an upgrade that cannot start leaves the node as it was", async (t) => {

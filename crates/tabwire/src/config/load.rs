@@ -107,6 +107,7 @@ mod tests {
             "admin_token",
             "[tls]",
             "cert",
+            "ca_cert",
             "key",
             "previous_",
             "limits",
