@@ -1,6 +1,6 @@
 // Neither systemd nor a container engine is needed here. The files' own commands and variables are run directly.
 import assert from "node:assert/strict";
-import { appendFile, constants, copyFile, readFile, rm, writeFile } from "node:fs/promises";
+import { appendFile, readFile, rm, symlink, writeFile } from "node:fs/promises";
 import path from "node:path";
 import test from "node:test";
 import { program, ROOT } from "../../scripts/programs.js";
@@ -53,7 +53,7 @@ test("a node tells systemd that it is ready, and after an upgrade runs the new f
   const [notices, binary] = [path.join(folder, "notify"), path.join(folder, "tabwire")];
   const systemd = new Child(t, program("python3"), ["-c", SUPERVISOR, notices]);
   await systemd.printed(/bound/);
-  await copyFile(BINARY, binary, constants.COPYFILE_FICLONE);
+  await symlink(BINARY, binary);
   const node = await startBridge(t, {}, { binary, prefix: OUTLIVED, env: { NOTIFY_SOCKET: notices } });
   const announced = () => systemd.lines.flatMap((line) => /^MAINPID=(\d+) READY=1$/.exec(line)?.[1] ?? []).map(Number);
   const first = await until(() => announced()[0]);

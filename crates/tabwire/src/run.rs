@@ -1,6 +1,10 @@
 //! Takes a node from its start to its stop, as signals tell it.
 
-use std::{env, io, path::Path, sync::Arc, sync::atomic::Ordering, time::Duration};
+use std::{
+    io,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use futures::future::OptionFuture;
@@ -50,8 +54,6 @@ struct Signals {
 /// `load` reads the configuration: at the start, and on each SIGHUP.
 pub async fn run(load: impl Fn() -> Result<Config, ConfigError>, welcome: Welcome) -> Result<()> {
     let mut signals = Signals::listen()?;
-    // Once an upgrade has replaced the file, the system no longer gives its path.
-    let program = env::current_exe().unwrap_or_default();
     let (node, server) = start(load()?, welcome).await?;
 
     let mut successor: Option<Child> = None;
@@ -60,7 +62,7 @@ pub async fn run(load: impl Fn() -> Result<Config, ConfigError>, welcome: Welcom
             _ = signals.terminate.recv() => break false,
             _ = signals.interrupt.recv() => break true,
             _ = signals.reload.recv() => node.reload(load()).await,
-            _ = signals.upgrade.recv(), if successor.is_none() => successor = start_successor(&program, &server),
+            _ = signals.upgrade.recv(), if successor.is_none() => successor = start_successor(&server),
             Some(Ok(status)) = async { Some(successor.as_mut()?.wait().await) } => {
                 tracing::error!(%status, "the upgrade failed, and this process goes on");
                 successor = None;
@@ -149,9 +151,9 @@ fn start_console(node: &Arc<Node>) -> Result<()> {
     Ok(())
 }
 
-fn start_successor(program: &Path, server: &Server) -> Option<Child> {
-    tracing::info!(program = %program.display(), "upgrading");
-    let started = server.sockets().map_err(Into::into).and_then(|sockets| upgrade::start_successor(program, sockets));
+fn start_successor(server: &Server) -> Option<Child> {
+    tracing::info!("upgrading");
+    let started = server.sockets().map_err(Into::into).and_then(upgrade::start_successor);
     let log = |error: &anyhow::Error| {
         tracing::error!(error = format!("{error:#}"), "the upgrade failed, and this process goes on");
     };

@@ -6,7 +6,6 @@
 use std::{
     env, io,
     os::{fd::OwnedFd, unix::process::parent_id},
-    path::Path,
     process,
 };
 
@@ -24,10 +23,12 @@ const PREDECESSOR: &str = "TABWIRE_PREDECESSOR";
 /// Where socket activation puts its first socket.
 const FIRST_SOCKET: i32 = 3;
 
-/// Runs `program` with the arguments of this process.
-pub fn start_successor(program: &Path, sockets: Vec<OwnedFd>) -> Result<Child> {
-    let mut command = Command::new(program);
-    command.args(env::args_os().skip(1));
+/// Runs this process's command line again. The program's name may now stand for a new file, or a link to one.
+pub fn start_successor(sockets: Vec<OwnedFd>) -> Result<Child> {
+    let mut words = env::args_os();
+    let program = words.next().context("this process has no command line")?;
+    let mut command = Command::new(&program);
+    command.args(words);
     command.env(PREDECESSOR, process::id().to_string()).env("LISTEN_FDS", sockets.len().to_string());
     let mappings =
         sockets.into_iter().zip(FIRST_SOCKET..).map(|(parent_fd, child_fd)| FdMapping { parent_fd, child_fd });

@@ -118,6 +118,7 @@ mod tests {
             "[proxy]",
             "targets",
             "access_log",
+            "origins",
             "[proxy.",
             "answer_seconds",
             "upload_seconds",
