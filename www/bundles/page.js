@@ -1173,11 +1173,27 @@
     }
   }
 
+  // www/src/page/push/database.js
+  function transact(database, store, makeRequest, parameters) {
+    return new Promise((resolve, reject) => {
+      const opening = indexedDB.open(database, 1);
+      opening.addEventListener("upgradeneeded", () => opening.result.createObjectStore(store, parameters));
+      opening.addEventListener("error", () => reject(opening.error));
+      opening.addEventListener("success", () => {
+        const transaction = opening.result.transaction(store, "readwrite");
+        const request2 = makeRequest(transaction.objectStore(store));
+        transaction.addEventListener("complete", () => resolve(request2.result));
+        transaction.addEventListener("abort", () => reject(transaction.error));
+        opening.result.close();
+      });
+    });
+  }
+
   // www/src/page/push/device.js
-  var FORMAT = 1;
+  var DATABASE = "tabwire-push";
   var STORE = "device";
-  var loadDevice = () => transact((store) => store.get(STORE));
-  var saveDevice = (device) => transact((store) => store.put(device, STORE));
+  var loadDevice = () => transact(DATABASE, STORE, (store) => store.get(STORE));
+  var saveDevice = (device) => transact(DATABASE, STORE, (store) => store.put(device, STORE));
   async function register2(device, subscription, { token, interests }) {
     const body = { token: btoa(JSON.stringify(subscription)), interests, replaces: device.id };
     const { id } = await call("POST", `${device.api}/devices/web`, body, token);
@@ -1195,23 +1211,14 @@
     const refusal = await response.json().catch(() => ({}));
     throw new Error(refusal.message ?? `the bridge answered ${response.status}`);
   }
-  function transact(makeRequest) {
-    return new Promise((resolve, reject) => {
-      const opening = indexedDB.open("tabwire-push", FORMAT);
-      opening.addEventListener("upgradeneeded", () => opening.result.createObjectStore(STORE));
-      opening.addEventListener("error", () => reject(opening.error));
-      opening.addEventListener("success", () => {
-        const transaction = opening.result.transaction(STORE, "readwrite");
-        const request2 = makeRequest(transaction.objectStore(STORE));
-        transaction.addEventListener("complete", () => resolve(request2.result));
-        transaction.addEventListener("abort", () => reject(transaction.error));
-        opening.result.close();
-      });
-    });
+  function keyOf({ options }) {
+    const bytes = new Uint8Array(options.applicationServerKey ?? []);
+    return btoa(String.fromCharCode(...bytes)).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
   }
 
   // www/src/page/push/api.js
-  function createPush(hasGateway) {
+  function createPush(source) {
+    const findRegistration = typeof source === "function" ? source : async ({ create }) => !create || await source ? pageRegistration(navigator.serviceWorker) : void 0;
     const isSupported = "PushManager" in window && "Notification" in window && "locks" in navigator;
     const inTurn = async (change) => navigator.locks.request("tabwire-push", change);
     return {
@@ -1219,16 +1226,16 @@
       async subscribe(options) {
         if (!isSupported) throw new Error("this browser has no Web Push here");
         if (!options?.appId) throw new TypeError("push.subscribe() needs an appId");
-        if (await Notification.requestPermission() !== "granted") {
+        if (Notification.permission !== "granted" && await Notification.requestPermission() !== "granted") {
           throw new DOMException("the user has not allowed notifications", "NotAllowedError");
         }
-        const registration = await hasGateway && await pageRegistration(navigator.serviceWorker);
+        const registration = await findRegistration({ create: true });
         if (!registration) throw new Error("no gateway controls this page, so nothing would show a notification");
         return inTurn(() => subscribe(registration.pushManager, options));
       },
       // With no device there is nothing to do, and a logout must not fail for that.
-      signOut: async () => isSupported ? inTurn(signOut) : void 0,
-      unsubscribe: async () => isSupported ? inTurn(unsubscribe) : void 0
+      signOut: async () => isSupported ? inTurn(() => signOut(findRegistration)) : void 0,
+      unsubscribe: async () => isSupported ? inTurn(() => unsubscribe(findRegistration)) : void 0
     };
   }
   async function subscribe(pushManager, { appId, bridge = "/", token, interests }) {
@@ -1246,20 +1253,20 @@
     await saveDevice(device);
     return register2(device, subscription, { token, interests });
   }
-  async function signOut() {
+  async function signOut(findRegistration) {
     const device = await loadDevice();
     if (!device) return;
-    const registration = await pageRegistration(navigator.serviceWorker);
+    const registration = await findRegistration({ create: false });
     if (!await tellBridge(device, "/user")) await forget(registration);
     for (const notification of await registration?.getNotifications() ?? []) {
       if (notification.data?.tabwire) notification.close();
     }
   }
-  async function unsubscribe() {
+  async function unsubscribe(findRegistration) {
     const device = await loadDevice();
     if (!device) return;
     if (await tellBridge(device, "") && device.isShared) await saveDevice(void 0);
-    else await forget(await pageRegistration(navigator.serviceWorker));
+    else await forget(await findRegistration({ create: false }));
   }
   function tellBridge({ api, id }, part) {
     return call("DELETE", `${api}/devices/web/${id}${part}`).then(
@@ -1270,10 +1277,6 @@
   async function forget(registration) {
     await (await registration?.pushManager.getSubscription())?.unsubscribe();
     await saveDevice(void 0);
-  }
-  function keyOf({ options }) {
-    const bytes = new Uint8Array(options.applicationServerKey ?? []);
-    return btoa(String.fromCharCode(...bytes)).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
   }
 
   // www/src/page/install.js

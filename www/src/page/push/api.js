@@ -1,13 +1,20 @@
 // `tabwire.push`: turns this browser's notifications on and off.
 import { resolveUrl } from "../url.js";
 import { pageRegistration } from "../worker/registration.js";
-import { call, loadDevice, register, saveDevice } from "./device.js";
+import { call, keyOf, loadDevice, register, saveDevice } from "./device.js";
+
+/** @typedef {(options: { create: boolean }) => Promise<ServiceWorkerRegistration | undefined>} FindRegistration */
 
 /**
- * @param {Promise<boolean>} hasGateway
+ * @param {FindRegistration | Promise<boolean>} source Gives the worker that shows notifications.
  * @returns {Tabwire.Push}
  */
-export function createPush(hasGateway) {
+export function createPush(source) {
+  /** @type {FindRegistration} */
+  const findRegistration =
+    typeof source === "function"
+      ? source
+      : async ({ create }) => (!create || (await source) ? pageRegistration(navigator.serviceWorker) : undefined);
   const isSupported = "PushManager" in window && "Notification" in window && "locks" in navigator;
   /**
    * The tabs share one subscription, so they change it in turn.
@@ -20,17 +27,18 @@ export function createPush(hasGateway) {
     async subscribe(options) {
       if (!isSupported) throw new Error("this browser has no Web Push here");
       if (!options?.appId) throw new TypeError("push.subscribe() needs an appId");
-      // First, while the click that led here still counts.
-      if ((await Notification.requestPermission()) !== "granted") {
+      // First, while the click that led here still counts. Without one, Safari answers "denied" even to a site that
+      // has the permission.
+      if (Notification.permission !== "granted" && (await Notification.requestPermission()) !== "granted") {
         throw new DOMException("the user has not allowed notifications", "NotAllowedError");
       }
-      const registration = (await hasGateway) && (await pageRegistration(navigator.serviceWorker));
+      const registration = await findRegistration({ create: true });
       if (!registration) throw new Error("no gateway controls this page, so nothing would show a notification");
       return inTurn(() => subscribe(registration.pushManager, options));
     },
     // With no device there is nothing to do, and a logout must not fail for that.
-    signOut: async () => (isSupported ? inTurn(signOut) : undefined),
-    unsubscribe: async () => (isSupported ? inTurn(unsubscribe) : undefined),
+    signOut: async () => (isSupported ? inTurn(() => signOut(findRegistration)) : undefined),
+    unsubscribe: async () => (isSupported ? inTurn(() => unsubscribe(findRegistration)) : undefined),
   };
 }
 
@@ -56,21 +64,23 @@ async function subscribe(pushManager, { appId, bridge = "/", token, interests })
   return register(device, subscription, { token, interests });
 }
 
-async function signOut() {
+/** @param {FindRegistration} findRegistration */
+async function signOut(findRegistration) {
   const device = await loadDevice();
   if (!device) return;
-  const registration = await pageRegistration(navigator.serviceWorker);
+  const registration = await findRegistration({ create: false });
   if (!(await tellBridge(device, "/user"))) await forget(registration);
   for (const notification of (await registration?.getNotifications()) ?? []) {
     if (notification.data?.tabwire) notification.close();
   }
 }
 
-async function unsubscribe() {
+/** @param {FindRegistration} findRegistration */
+async function unsubscribe(findRegistration) {
   const device = await loadDevice();
   if (!device) return;
   if ((await tellBridge(device, "")) && device.isShared) await saveDevice(undefined);
-  else await forget(await pageRegistration(navigator.serviceWorker));
+  else await forget(await findRegistration({ create: false }));
 }
 
 /**
@@ -92,16 +102,4 @@ function tellBridge({ api, id }, part) {
 async function forget(registration) {
   await (await registration?.pushManager.getSubscription())?.unsubscribe();
   await saveDevice(undefined);
-}
-
-/**
- * In base64url, as the bridge gives it.
- * @param {PushSubscription} subscription
- */
-function keyOf({ options }) {
-  const bytes = new Uint8Array(options.applicationServerKey ?? []);
-  return btoa(String.fromCharCode(...bytes))
-    .replaceAll("+", "-")
-    .replaceAll("/", "_")
-    .replaceAll("=", "");
 }

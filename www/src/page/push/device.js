@@ -1,4 +1,5 @@
 // This browser's device on a bridge. The page and the worker share this module, and what it stores.
+import { transact } from "./database.js";
 
 /**
  * @typedef {object} Device Format 1 of the database `tabwire-push`.
@@ -10,14 +11,14 @@
  * @property {string} [endpoint]
  */
 
-const FORMAT = 1;
+const DATABASE = "tabwire-push";
 const STORE = "device";
 
 /** @returns {Promise<Device | undefined>} */
-export const loadDevice = () => transact((store) => store.get(STORE));
+export const loadDevice = () => transact(DATABASE, STORE, (store) => store.get(STORE));
 
 /** @param {Device | undefined} device */
-export const saveDevice = (device) => transact((store) => store.put(device, STORE));
+export const saveDevice = (device) => transact(DATABASE, STORE, (store) => store.put(device, STORE));
 
 /**
  * Registers a subscription in the place of the device's earlier one, whose user and interests pass to it.
@@ -52,20 +53,13 @@ export async function call(method, url, body, token) {
 }
 
 /**
- * @param {(store: IDBObjectStore) => IDBRequest} makeRequest
- * @returns {Promise<any>}
+ * The VAPID key that it was made with, in base64url as the bridge gives it.
+ * @param {PushSubscription} subscription
  */
-function transact(makeRequest) {
-  return new Promise((resolve, reject) => {
-    const opening = indexedDB.open("tabwire-push", FORMAT);
-    opening.addEventListener("upgradeneeded", () => opening.result.createObjectStore(STORE));
-    opening.addEventListener("error", () => reject(opening.error));
-    opening.addEventListener("success", () => {
-      const transaction = opening.result.transaction(STORE, "readwrite");
-      const request = makeRequest(transaction.objectStore(STORE));
-      transaction.addEventListener("complete", () => resolve(request.result));
-      transaction.addEventListener("abort", () => reject(transaction.error));
-      opening.result.close();
-    });
-  });
+export function keyOf({ options }) {
+  const bytes = new Uint8Array(options.applicationServerKey ?? []);
+  return btoa(String.fromCharCode(...bytes))
+    .replaceAll("+", "-")
+    .replaceAll("/", "_")
+    .replaceAll("=", "");
 }
