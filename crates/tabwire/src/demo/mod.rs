@@ -1,34 +1,30 @@
-//! The server's side of the demo page. It uses the first app.
+//! The server's side of the demo page. It uses the first Pusher app.
 
 mod plain_app;
+mod routes;
 
 use std::{sync::Arc, time::Duration};
 
-use axum::{Extension, Json, extract::State};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 pub use plain_app::PlainApp;
-use serde_json::{Value, json};
-use tabwire_bridge::{App, AppConfig, Bridge, Event};
-use tabwire_common::refusal::Result;
+pub use routes::router;
+use serde_json::json;
+use tabwire_bridge::{App, AppConfig, Event};
 
 /// What must be escaped in a link.
 const IN_LINK: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
-pub async fn app(State(bridge): State<Arc<Bridge>>, Extension(plain_app): Extension<PlainApp>) -> Result<Json<Value>> {
-    let settings = bridge.first_app()?.settings();
-    let config = &settings.config;
-    Ok(Json(json!({ "id": config.id, "key": config.key, "plain_app": plain_app })))
+fn event(channel: &'static str, name: &str, data: String) -> Event {
+    Event::new(channel.parse().expect("a valid name"), name, data)
 }
 
 /// Publishes the server's own counts, so that a page whose requests are stalled still sees them on its WebSocket.
 pub async fn publish_forever(app: Arc<App>) {
-    let event =
-        |channel: &str, name, data: Value| Event::new(channel.parse().expect("a valid name"), name, data.to_string());
     for half_seconds in 1u64.. {
         tokio::time::sleep(Duration::from_millis(500)).await;
-        let mut events = vec![event("demo-server", "stats", app.stats())];
+        let mut events = vec![event("demo-server", "stats", app.stats().to_string())];
         if half_seconds.is_multiple_of(2) {
-            events.push(event("demo-clock", "tick", json!({ "n": half_seconds / 2 })));
+            events.push(event("demo-clock", "tick", json!({ "n": half_seconds / 2 }).to_string()));
         }
         // The history logs its own failures.
         app.publish(events).await.ok();
@@ -44,7 +40,8 @@ pub fn welcome(app: &App, url: &str, plain_app: &PlainApp) -> String {
     let Some(token) = api_token.as_ref().map(|token| token.expose()) else {
         return format!("\n  Demo     {url}/demo/\n{proxy_line}\n{app_line}\n");
     };
-    let (linked_id, linked_token) = (utf8_percent_encode(id, IN_LINK), utf8_percent_encode(token, IN_LINK));
+    let linked_id = utf8_percent_encode(id, IN_LINK);
+    let linked_token = utf8_percent_encode(token, IN_LINK);
     let quoted_token = token.replace('\'', r"'\''");
     format!(
         r#"

@@ -7,7 +7,7 @@ mod operations;
 use std::sync::Arc;
 
 use axum::{
-    Extension, Router,
+    Router,
     extract::DefaultBodyLimit,
     middleware::from_fn_with_state,
     routing::{get, post},
@@ -49,12 +49,7 @@ pub fn router(node: &Arc<Node>, demo: Option<PlainApp>, console_token: Option<Se
         .nest(OWN_PREFIX, operators.clone())
         .merge(operators);
     if let Some((plain_app, bridge)) = demo.zip(node.bridge.clone()) {
-        router = router
-            .route("/", get(assets::to_demo))
-            .route("/demo", get(assets::to_demo))
-            .route("/demo/", get(assets::file))
-            .route("/demo/app.json", get(demo::app).layer(Extension(plain_app)).with_state(bridge))
-            .route("/demo/{*file}", get(assets::file));
+        router = router.merge(demo::router(bridge, plain_app));
     }
     router
         .method_not_allowed_fallback(wrong_method)
