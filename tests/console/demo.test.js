@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { describe, test } from "node:test";
+import { after, afterEach, describe, test } from "node:test";
 import { run } from "../bridge/helpers.js";
 import { startBridge } from "../support/bridge.js";
-import { BROWSERS, launch } from "../support/browser.js";
+import { inEachBrowser, launch } from "../support/browser.js";
 import { startNginx } from "../support/nginx.js";
 import { startProxy } from "../support/proxy.js";
 import { listen } from "../support/sse.js";
@@ -21,34 +21,9 @@ async function startDemo(t, config = {}) {
   return { bridge, wire: await startProxy(t, bridge.url) };
 }
 
-test("20 tabs on 22 bridge URLs hold one connection, and a publish reaches each", async (t) => {
-  const { bridge, wire } = await startDemo(t);
-  const tabs = await (await launch(t)).openMany(20, wire.url);
-  const front = tabs.at(-1);
-  await shows(front, "tabs", /^20$/);
-  await shows(front, "tabs-note", /^60 of 60 streams open$/);
-  await shows(front, "verdict", /on: 60 streams on 1 connection/);
-  await shows(front, "connections", /^1$/);
-  await shows(front, "connections-note", /^The server counts 1 in all$/);
-  await shows(front, "requests", /Get through/);
-  assert.equal(wire.streams, 1);
-  assert.deepEqual((await bridge.stats()).connections, { sse: 0, link: 1, websocket: 1 });
-
-  const [own] = await front.evaluate(() => /demo-tab-\w+/.exec(document.getElementById("streams").textContent));
-  await bridge.publish(own, "message", "for one");
-  await shows(front, "messages", /for one/);
-  await bridge.publish("demo", "message", "<b>for all</b>");
-  for (const tab of tabs) {
-    await shows(tab, "messages", /for all/);
-    assert.deepEqual(await messagesOf(tab), tab === front ? ["<b>for all</b>", "for one"] : ["<b>for all</b>"]);
-    assert.deepEqual(tab.console, []);
-  }
-});
-
-for (const name of BROWSERS) {
-  test(`${name}: without the gateway the site freezes, the count goes on, and the switch recovers it`, async (t) => {
+inEachBrowser("the demo's switch", (browser) => {
+  test("without the gateway the site freezes, the count goes on, and the switch recovers it", async (t) => {
     const { wire } = await startDemo(t);
-    const browser = await launch(t, name);
     const [first, , front] = await browser.openMany(3, wire.url);
     await shows(front, "verdict", /on: 9 streams on 1 connection/);
 
@@ -70,12 +45,38 @@ for (const name of BROWSERS) {
     await shows(front, "requests", /Get through/);
     await until(() => wire.streams === 1, "one stream on the wire");
   });
-}
+});
 
-describe("the demo tells the truth", { concurrency: 2 }, () => {
+describe("the demo tells the truth", async () => {
+  const browser = await launch({ after });
+  afterEach(() => browser.closeTabs());
+
+  test("20 tabs on 22 bridge URLs hold one connection, and a publish reaches each", async (t) => {
+    const { bridge, wire } = await startDemo(t);
+    const tabs = await browser.openMany(20, wire.url);
+    const front = tabs.at(-1);
+    await shows(front, "tabs", /^20$/);
+    await shows(front, "tabs-note", /^60 of 60 streams open$/);
+    await shows(front, "verdict", /on: 60 streams on 1 connection/);
+    await shows(front, "connections", /^1$/);
+    await shows(front, "connections-note", /^The server counts 1 in all$/);
+    await shows(front, "requests", /Get through/);
+    assert.equal(wire.streams, 1);
+    assert.deepEqual((await bridge.stats()).connections, { sse: 0, link: 1, websocket: 1 });
+
+    const [own] = await front.evaluate(() => /demo-tab-\w+/.exec(document.getElementById("streams").textContent));
+    await bridge.publish(own, "message", "for one");
+    await shows(front, "messages", /for one/);
+    await bridge.publish("demo", "message", "<b>for all</b>");
+    for (const tab of tabs) {
+      await shows(tab, "messages", /for all/);
+      assert.deepEqual(await messagesOf(tab), tab === front ? ["<b>for all</b>", "for one"] : ["<b>for all</b>"]);
+      assert.deepEqual(tab.console, []);
+    }
+  });
+
   test("the buttons open and close tabs, and explain a blocked pop-up and a tab that stays", async (t) => {
     const { wire } = await startDemo(t);
-    const browser = await launch(t);
     const [byAddress, tab] = await browser.openMany(2, wire.url);
     await shows(tab, "verdict", /on: 6 streams/);
     await clickAsUser(tab, "#open-many");
@@ -92,7 +93,6 @@ describe("the demo tells the truth", { concurrency: 2 }, () => {
 
   test("the banner is not green while the bridge is paused or a stream is closed, and Copy works as pasted", async (t) => {
     const { bridge } = await startDemo(t);
-    const browser = await launch(t);
     await browser.send("Browser.grantPermissions", { permissions: ["clipboardReadWrite", "clipboardSanitizedWrite"] });
     const tab = await browser.open(bridge.url);
     const tone = () => tab.evaluate(() => document.getElementById("verdict").dataset.tone);
@@ -121,7 +121,7 @@ describe("the demo tells the truth", { concurrency: 2 }, () => {
 
   test("Back brings the messages that were missed, or says that some are gone", async (t) => {
     const { bridge, wire } = await startDemo(t, { history: { events: 2 } });
-    const [other, tab] = await (await launch(t)).openMany(2, wire.url);
+    const [other, tab] = await browser.openMany(2, wire.url);
     async function missing(...texts) {
       await shows(tab, "verdict", /on: 6 streams/);
       await tab.navigate(`${wire.url}/healthz`);
@@ -141,7 +141,7 @@ describe("the demo tells the truth", { concurrency: 2 }, () => {
 
   test("each loss of the history is one notice", async (t) => {
     const { bridge } = await startDemo(t);
-    const tab = await (await launch(t)).open(bridge.url);
+    const tab = await browser.open(bridge.url);
     for (const losses of [1, 2]) {
       await shows(tab, "verdict", /on: 3 streams on 1 connection/);
       await bridge.stop();
@@ -157,7 +157,7 @@ describe("the demo tells the truth", { concurrency: 2 }, () => {
 
   test("on plain HTTP, as a phone on the LAN sees it, it says why there is no gateway, and publishes", async (t) => {
     const { bridge } = await startDemo(t);
-    const tab = await (await launch(t)).open(`http://demo.test:${bridge.port}/`);
+    const tab = await browser.open(`http://demo.test:${bridge.port}/`);
     await shows(tab, "verdict", /needs HTTPS or localhost/);
     await until(async () => (await bridge.stats()).streams === 3, "three streams");
     await tab.evaluate(() => void (document.querySelector("#publish input").value = "from afar"));
@@ -169,7 +169,7 @@ describe("the demo tells the truth", { concurrency: 2 }, () => {
     const { bridge } = await startDemo(t);
     const nginx = await startNginx(t, `location / { proxy_pass ${bridge.url}; proxy_set_header Host $http_host; }`);
     for (let visitor = 0; visitor < 7; visitor++) await listen(t, bridge, ["demo"]);
-    const tab = await (await launch(t)).open(nginx.url);
+    const tab = await browser.open(nginx.url);
     await shows(tab, "verdict", /on: 3 streams on 1 connection, and the rest are free/);
     await shows(tab, "lanes", /^3 streams(Free){5}$/);
     await shows(tab, "connections-note", /No count from the server/);
@@ -185,7 +185,6 @@ describe("the demo tells the truth", { concurrency: 2 }, () => {
 
   test("the plain app freezes at six tabs on its own, and serves eight behind the proxy", async (t) => {
     const { bridge } = await startDemo(t);
-    const browser = await launch(t);
     const demo = await browser.open(bridge.url);
     // The plain app then has other ports.
     await shows(demo, "verdict", /on: 3 streams/);

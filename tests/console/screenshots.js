@@ -1,17 +1,18 @@
 // `node tests/console/screenshots.js FOLDER [NAME…]` pictures each panel and the demo, with made-up traffic.
-// docs/images holds three of them: console, find and demo.
+// docs/images holds four of them: proxy, console, find and demo.
 import { createServer } from "node:http";
 import path from "node:path";
 import { chromium } from "playwright-core";
 import { program } from "../../scripts/programs.js";
 import { beams, notice, PushService, startPushBridge } from "../push/service.js";
-import { startBridge } from "../support/bridge.js";
+import { startBridge, startTabwireProxy } from "../support/bridge.js";
 import { QUIET_FLAGS } from "../support/browser/chromium.js";
 import { channelAuth } from "../support/pusher.js";
 import { defer, listen as serve, withScope } from "../support/scope.js";
 import { connect } from "../support/socket.js";
 import { listen } from "../support/sse.js";
 import { sleep } from "../support/wait.js";
+import { printedConsole, startSite } from "./site.js";
 
 const ADMIN_TOKEN = "admin-token-for-screenshots-0123456789";
 const CHANNELS = ["orders", "cache-rates", "announcements", "builds"];
@@ -113,12 +114,28 @@ async function pictureDemo(t, context) {
   await save(page, "plain");
 }
 
+async function pictureProxy(t, context) {
+  const proxy = await startTabwireProxy(t, (await startSite(t)).url);
+  for (let tab = 0; tab < 8; tab++) await (await context.newPage()).goto(proxy.url);
+  const bare = await context.newPage();
+  await bare.goto(`${proxy.url}/bare`);
+  await bare.evaluate(() => void new EventSource("/feed"));
+  await fetch(`${proxy.url}/broken`);
+  const page = await context.newPage();
+  await page.goto(await printedConsole(proxy));
+  await sleep(4000);
+  await save(page, "proxy");
+  await page.setViewportSize({ width: 375, height: 1100 });
+  await save(page, "proxy-phone");
+}
+
 await withScope(async (t) => {
   const browser = await chromium.launch({ executablePath: program("chromium"), args: QUIET_FLAGS });
   defer(t, () => browser.close());
   const context = await browser.newContext({ viewport: { width: 1360, height: 860 } });
-  if (names.length === 0 || names.some((name) => !["demo", "plain"].includes(name))) {
+  if (names.length === 0 || names.some((name) => !["demo", "plain", "proxy", "proxy-phone"].includes(name))) {
     await pictureConsole(t, await context.newPage());
   }
+  if (isWanted("proxy")) await pictureProxy(t, context);
   if (isWanted("demo") || isWanted("plain")) await pictureDemo(t, context);
 });
