@@ -27,7 +27,7 @@ function send({ route, method }, { segments, query, body, token, base = bridge.u
   const filled = route.replace(/{(\w+)}/g, (_, name) => ({ ...SEGMENTS, ...segments })[name]);
   return fetch(`${base}${filled}?${new URLSearchParams({ auth_key: key, ...query })}`, {
     method: method.toUpperCase(),
-    headers: token ? { authorization: `Bearer ${token}` } : {},
+    headers: { "content-type": "application/json", ...(token && { authorization: `Bearer ${token}` }) },
     body: JSON.stringify(body),
     redirect: "manual",
   });
@@ -52,6 +52,7 @@ test("it has exactly the paths that the routers declare, and the product's versi
   const declared = [
     ...declaredIn("bridge-server/src/http/routes.rs"),
     ...declaredIn("crates/tabwire/src/routes/mod.rs"),
+    ...declaredIn("crates/tabwire/src/demo/routes.rs"),
     ...declaredIn("bridge-server/src/http/admin.rs"),
     ...declaredIn("bridge-server/src/http/beams/mod.rs"),
     ...declaredIn("crates/outbox/src/api/devices.rs").map((route) => `/apps/{id}/push${route}`.replace(/\/$/, "")),
@@ -104,6 +105,7 @@ test("every operation succeeds with a request and an answer that fit its schemas
   await call("subscribe", { body: await signed(member) });
   await call("signIn", { body: await signed(user) });
   await call("publishClientEvent", { body: { token, channel, event: "client-typing", data: {} } });
+  await call("publishDemoMessage", { body: { text: "Hello" } });
   await call("sendFrames", { body: { token, frames: ['{"event":"pusher:ping"}'] } });
 
   const info = "subscription_count,user_count";

@@ -16,7 +16,7 @@ use axum::{
 };
 use futures::{Stream, StreamExt, stream};
 use prometheus_client::registry::Registry;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tabwire_proxy::{Config, Peer, Proxy};
 use tokio::net::TcpListener;
@@ -28,7 +28,7 @@ const WORD_INTERVAL: Duration = Duration::from_millis(120);
 const QUESTION_BYTES: usize = 2048;
 
 /// Where the app is served. Each address is an origin of its own, so each has its own six connections.
-#[derive(Clone)]
+#[derive(Clone, Serialize)]
 pub struct PlainApp {
     pub direct: String,
     pub proxied: String,

@@ -30,6 +30,7 @@ const BODY_BYTES: usize = 8192;
 #[derive(Clone)]
 struct Demo {
     bridge: Arc<Bridge>,
+    plain_app: PlainApp,
     /// Each message holds a permit for a second.
     rate: Arc<Semaphore>,
 }
@@ -45,12 +46,12 @@ pub fn router(bridge: Arc<Bridge>, plain_app: PlainApp) -> Router {
         // The plain app's ports change with each start, and a page may outlast one.
         .route("/demo/direct", get(Redirect::temporary(&plain_app.direct)))
         .route("/demo/proxied", get(Redirect::temporary(&plain_app.proxied)))
-        .with_state(Demo { bridge, rate: Arc::new(Semaphore::new(MESSAGES_PER_SECOND)) })
+        .with_state(Demo { bridge, plain_app, rate: Arc::new(Semaphore::new(MESSAGES_PER_SECOND)) })
 }
 
 async fn app(State(demo): State<Demo>) -> Result<Json<Value>> {
     let settings = demo.bridge.first_app()?.settings();
-    Ok(Json(json!({ "id": settings.config.id, "key": settings.config.key })))
+    Ok(Json(json!({ "id": settings.config.id, "key": settings.config.key, "plain_app": demo.plain_app })))
 }
 
 /// Publishes what a visitor has typed. It takes no token, so it reaches one channel and is limited.
