@@ -14,6 +14,7 @@ import {
   refused,
   tabwire,
 } from "../bridge/helpers.js";
+import { call } from "../proxy/link-client.js";
 import { APP, startBridge } from "../support/bridge.js";
 import { channelAuth, serverSdk, userAuth } from "../support/pusher.js";
 import { startRedis } from "../support/redis.js";
@@ -108,7 +109,7 @@ test("a lookup is bounded, and says when it left something out", async (t) => {
   await Promise.all(range(120).map(() => listen(t, bridge, ["busy"])));
   const { connections, truncated } = await lookUp(bridge, "busy");
   assert.deepEqual([connections.length, truncated], [100, true]);
-  await refused(bridge.api("GET", `lookup?q=${"x".repeat(300)}`), 400, "bad_request");
+  assert.deepEqual((await lookUp(bridge, "x".repeat(300))).connections, [], "text that is no name finds nothing");
 });
 
 test("while Redis is away, /readyz and stats say why, and a lookup still shows this node", async (t) => {
@@ -150,7 +151,8 @@ test("metrics come in the format that is asked for, and the dashboard and the ma
   const node = await startBridge(t, { ...config, proxy: { targets: [{ url: (await startApp(t)).url }] } });
   await node.publish("a", "e");
   await fetch(`${node.url}/_tabwire/none`);
-  await fetch(node.url, { headers: { "tabwire-link": "none" } });
+  // A metric with labels appears once it has a value.
+  await call(node.url, { call: "resume", link: "0".repeat(32), received: 0, changes: [] });
   const text = await scrape(`${node.url}/_tabwire`);
   assert.match(text, /^# TYPE tabwire_published_total counter$/m);
   assert.match(text, /^tabwire_publish_seconds_count{app="1"} 1$/m);

@@ -7,6 +7,7 @@ import test from "node:test";
 import tls from "node:tls";
 import { promisify } from "node:util";
 import { certificate, fence, flood, range, rawRequest, restartUnder } from "../bridge/helpers.js";
+import { LinkClient } from "../proxy/link-client.js";
 import { APP, startBridge, startTabwireProxy } from "../support/bridge.js";
 import { launch } from "../support/browser.js";
 import { listen as serve } from "../support/scope.js";
@@ -68,6 +69,33 @@ test("what an HTTP/2 stream has not read counts toward backlog_bytes, but for a 
   await ask(client, bridge.ssePath("a"));
   for (const _ of range(14)) await bridge.publish("a", "e", "x".repeat(1000));
   await until(async () => (await bridge.stats()).streams === 0);
+});
+
+test("a balancer's HTTP/2 connection has the bridge's budgets once for each client that it names", async (t) => {
+  const bridge = await startBridge(t, { limits: { streams_per_link: 1 } });
+  const client = session(t, bridge);
+  async function open(forwardedFor) {
+    const stream = await ask(client, bridge.ssePath(), { "x-forwarded-for": forwardedFor });
+    return stream.until(() => /connection_established|streams_per_link/.exec(stream.text)?.[0]);
+  }
+  assert.equal(await open("made-up, 192.0.2.1"), "connection_established");
+  assert.equal(await open("made-up, 192.0.2.2"), "connection_established");
+  assert.equal(await open("made-up-anew, 192.0.2.1"), "streams_per_link");
+});
+
+test("the bridge's streams on one link of the proxy share one connection's budgets", async (t) => {
+  const proxy = { targets: [{ url: (await startApp(t)).url }] };
+  const node = await startBridge(t, { proxy, limits: { streams_per_link: 1 } });
+  const link = new LinkClient(t, node.url);
+  await link.connect();
+  const open = (key) => link.open(node.ssePath(), { headers: { accept: "text/event-stream", "tabwire-link": key } });
+  async function greeting(key) {
+    const { text, response } = await open(key);
+    return until(() => /connection_established|streams_per_link/.exec(text?.() ?? String(response.body))?.[0]);
+  }
+  assert.equal(await greeting("00aa"), "connection_established");
+  assert.equal(await greeting("00aa"), "streams_per_link");
+  assert.equal(await greeting("00bb"), "connection_established", "another browser has its own");
 });
 
 /** A proxy whose app answers `/small` with the body that it was sent, and neither reads nor answers anything else. */
