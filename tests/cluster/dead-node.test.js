@@ -1,4 +1,4 @@
-// These wait for leases to run out, so they run side by side.
+// These wait for a node's deadline to pass, so they run side by side.
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { listen } from "../support/sse.js";
@@ -22,7 +22,7 @@ describe("a node that goes away", { concurrency: true }, () => {
   test("by SIGTERM takes its members along at once", async (t) => {
     const { victim, ada } = await twoMembers(t);
     assert.equal((await victim.stop()).code, 0);
-    await within(ada.next("pusher:member_removed"), "the departure, well before the lease ends", 5000);
+    await within(ada.next("pusher:member_removed"), "the departure, well before its deadline", 5000);
   });
 
   test("by kill -9 loses its members within 20 s, and its tokens stop working", async (t) => {
@@ -38,7 +38,7 @@ describe("a node that goes away", { concurrency: true }, () => {
     assert.equal((await bob.post("subscribe", { channel: "a" }, survivor.url)).status, 404);
   });
 
-  test("by freezing past its lease leaves no ghost, and its clients miss nothing", async (t) => {
+  test("by freezing past its deadline leaves no ghost, and its clients miss nothing", async (t) => {
     const { survivor, victim, ada, bob } = await twoMembers(t);
     const stream = await listen(t, victim, ["a"]);
     victim.signal("SIGSTOP");

@@ -38,6 +38,11 @@ test("rediss:// speaks TLS, to a server whose certificate is trusted and to no o
   await readiness(distrustful, 503);
 });
 
+test("history.sync, which Redis would ignore, is refused with the setting to use there", async (t) => {
+  const config = { redis_url: (await startRedis(t)).url, history: { sync: true } };
+  await assert.rejects(startBridge(t, config), /history\.sync.*appendfsync always/);
+});
+
 test("while Redis is away the node lives but is not ready; a durable Redis comes back with no gap", async (t) => {
   const { redis, nodes } = await startCluster(t, 1, {}, DURABLE);
   const [node] = nodes;

@@ -15,7 +15,7 @@ const key = (name) => `tabwire:{1}:${name}`;
 
 /** Each starts to act as a running node, and gives the function that stops it. */
 const RELEASES = {
-  0.1: {
+  "tabwire 0.1": {
     format: 1,
     async run(t, redis) {
       await redis.command("ZADD", key("nodes"), Date.now() + 3_600_000, OLD_NODE);
@@ -23,7 +23,7 @@ const RELEASES = {
       return () => redis.command("ZADD", key("nodes"), Date.now() - 1000, OLD_NODE);
     },
   },
-  0.2: {
+  "tabwire 0.2": {
     format: 2,
     async run(t, redis) {
       const channels = [key("all:0"), "tabwire:{shop}:all:0"];

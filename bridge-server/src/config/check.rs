@@ -17,6 +17,9 @@ impl Config {
             self.apps[..index].iter().find_map(|other| app.clash_with(other)).map_or(Ok(()), Err)?;
         }
         if let Some(url) = &self.redis_url {
+            if self.history.sync {
+                return Err("history.sync is for a single node; with redis_url, set appendfsync always in Redis".into());
+            }
             self.redis.check(url.expose()).map_err(|error| format!("{error:#}"))?;
         }
         self.webhooks.validate()

@@ -63,8 +63,8 @@ impl Keyspace {
 
     /// Listens to the Pub/Sub channel `key(name)`, through outages and failovers.
     pub fn listen(&self, name: &str) -> Listener {
-        let (keyspace, channel) = (self.clone(), self.key(name));
-        Listener { state: State::subscribing(&keyspace, &channel), keyspace, channel }
+        let channel = self.key(name);
+        Listener { listening: Listening::subscribing(self, &channel), keyspace: self.clone(), channel }
     }
 
     /// Like [`Self::session`], but none during a first attempt to connect.
@@ -117,10 +117,10 @@ pub enum Notification {
 pub struct Listener {
     keyspace: Keyspace,
     channel: String,
-    state: State,
+    listening: Listening,
 }
 
-enum State {
+enum Listening {
     Subscribing(BoxFuture<'static, (Session, Subscription)>),
     Subscribed(Session, Subscription),
 }
@@ -129,25 +129,26 @@ impl Listener {
     /// Cancel safe.
     pub async fn next(&mut self) -> Notification {
         loop {
-            match &mut self.state {
-                State::Subscribing(subscribing) => {
+            match &mut self.listening {
+                Listening::Subscribing(subscribing) => {
                     let (session, subscription) = subscribing.await;
-                    self.state = State::Subscribed(session, subscription);
+                    self.listening = Listening::Subscribed(session, subscription);
                     return Notification::Missed;
                 }
-                State::Subscribed(session, subscription) => tokio::select! {
+                Listening::Subscribed(session, subscription) => tokio::select! {
                     Some(notification) = subscription.next() => return notification,
                     () = self.keyspace.moved_from(session) => {}
                 },
             }
-            self.state = State::subscribing(&self.keyspace, &self.channel);
+            self.listening = Listening::subscribing(&self.keyspace, &self.channel);
         }
     }
 }
 
-impl State {
+impl Listening {
     fn subscribing(keyspace: &Keyspace, channel: &str) -> Self {
-        let (keyspace, channel) = (keyspace.clone(), channel.to_owned());
+        let keyspace = keyspace.clone();
+        let channel = channel.to_owned();
         let subscribe = async move {
             loop {
                 let session = keyspace.connected().await;

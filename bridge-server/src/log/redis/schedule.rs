@@ -79,7 +79,7 @@ mod tests {
         let retirements = [0, 1, 2, 3, 4, 5].map(|second| {
             let now = start + Duration::from_secs(second);
             let request = schedule.upkeep(now).unwrap();
-            let lapsed = UpkeepReport { due_in: Some(UPKEEP_PERIOD), lapsed_at: Some(100 + second), ..NOTHING_DUE };
+            let lapsed = UpkeepReport { due_in: Some(UPKEEP_PERIOD), lapsed_at: Some(100 + second) };
             schedule.upkeep_done(&lapsed, false, now);
             request.retire_before
         });

@@ -32,7 +32,7 @@ const SHRINK_PAGES: u32 = 4096;
 pub struct File(Connection);
 
 /// The row of the `state` table.
-pub struct State {
+pub struct StateRow {
     pub head: Cursor,
     pub floor: u64,
     pub boot: Option<String>,
@@ -104,11 +104,11 @@ impl File {
         result
     }
 
-    pub fn state(&self) -> Result<State> {
+    pub fn state(&self) -> Result<StateRow> {
         let mut select = self.0.prepare_cached("SELECT epoch, seq, floor, boot, synced FROM state")?;
         Ok(select.query_one([], |row| {
             let head = Cursor { epoch: row.get(0)?, seq: row::number(row, 1)? };
-            Ok(State { head, floor: row::number(row, 2)?, boot: row.get(3)?, is_synced: row.get(4)? })
+            Ok(StateRow { head, floor: row::number(row, 2)?, boot: row.get(3)?, is_synced: row.get(4)? })
         })?)
     }
 
@@ -253,4 +253,23 @@ fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
 
 fn ignore_missing(result: io::Result<()>) -> io::Result<()> {
     result.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_synced_file_flushes_each_commit() {
+        const NORMAL: u32 = 1;
+        const FULL: u32 = 2;
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("history.sqlite");
+        File::create(&path, Cursor::default(), 0, |_| Ok(())).unwrap();
+        for (sync, expected) in [(true, FULL), (false, NORMAL)] {
+            let file = File::open(&path).unwrap();
+            file.mark_open(1, "boot", sync).unwrap();
+            assert_eq!((file.pragma("synchronous").unwrap(), file.state().unwrap().is_synced), (expected, sync));
+        }
+    }
 }

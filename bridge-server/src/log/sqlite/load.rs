@@ -6,7 +6,7 @@ use tabwire_protocol::cursor::Cursor;
 
 use super::{
     error::{Error, Result},
-    file::{File, State},
+    file::{File, StateRow},
     index::Index,
     keys::{Keys, Place},
     witness::Witness,
@@ -63,7 +63,7 @@ fn read(path: &Path, retention: Retention, boot: &str, now: Duration) -> Result<
 
 /// Why seqs after `head` may have been given out. Without `history.sync` a commit is written but not flushed, so it
 /// survives the process and perhaps not the machine.
-fn doubt(state: &State, head: u64, witness: Option<Cursor>, boot: &str) -> Option<&'static str> {
+fn doubt(state: &StateRow, head: u64, witness: Option<Cursor>, boot: &str) -> Option<&'static str> {
     match (state.boot.as_deref(), witness) {
         (Some(opened_on), _) if opened_on != boot && !state.is_synced => Some("the machine stopped while it was open"),
         (Some(_), None) => Some("it was left open, and its .head file is missing or damaged"),
