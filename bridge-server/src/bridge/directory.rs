@@ -18,7 +18,7 @@ pub enum Source {
 }
 
 #[derive(Clone)]
-pub struct Entry {
+pub struct Listing {
     pub config: Arc<AppConfig>,
     pub source: Source,
     /// The app, or why it is not running.
@@ -28,49 +28,59 @@ pub struct Entry {
 #[derive(Default)]
 pub struct Directory {
     /// The file's apps first, in its order.
-    entries: Vec<Entry>,
+    listings: Vec<Listing>,
     by_id: HashMap<String, usize>,
     by_key: HashMap<String, usize>,
     /// The admin API's apps could not be read, so an unknown app may still exist.
     is_partial: bool,
 }
 
-impl Entry {
+impl Listing {
     /// The reason is left out, since it may name files, and anyone can ask.
     pub fn running(&self) -> Result<Arc<App>> {
         let stopped =
             |_| Cause::Unavailable.because(format!("app {} is not running; the log says why", self.config.id));
         self.app.clone().map_err(stopped)
     }
+
+    pub fn ready(&self) -> Result<()> {
+        self.running()?.ready().map_err(|refusal| refusal.cause.because(format!("app {}: {refusal}", self.config.id)))
+    }
 }
 
 impl Directory {
-    pub fn new(entries: Vec<Entry>, is_partial: bool) -> Self {
+    pub fn new(listings: Vec<Listing>, is_partial: bool) -> Self {
         let index = |name: fn(&AppConfig) -> &String| {
             // Reversed, so that the first app with a name keeps it.
-            entries.iter().enumerate().rev().map(|(place, entry)| (name(&entry.config).clone(), place)).collect()
+            listings.iter().enumerate().rev().map(|(place, listing)| (name(&listing.config).clone(), place)).collect()
         };
-        Self { by_id: index(|app| &app.id), by_key: index(|app| &app.key), entries, is_partial }
+        Self { by_id: index(|app| &app.id), by_key: index(|app| &app.key), listings, is_partial }
     }
 
-    pub fn entries(&self) -> &[Entry] {
-        &self.entries
+    pub fn listings(&self) -> &[Listing] {
+        &self.listings
     }
 
     pub fn is_partial(&self) -> bool {
         self.is_partial
     }
 
-    pub fn with_id(&self, id: &str) -> Result<&Entry> {
-        self.by_id.get(id).map(|place| &self.entries[*place]).ok_or_else(|| self.unknown("id", id))
+    /// The first app's problem, if there are apps and none runs.
+    pub fn nothing_runs(&self) -> Option<String> {
+        let problems: Option<Vec<_>> = self.listings.iter().map(|listing| listing.app.as_ref().err()).collect();
+        problems?.first().map(ToString::to_string)
     }
 
-    pub fn with_key(&self, key: &str) -> Result<&Entry> {
-        self.by_key.get(key).map(|place| &self.entries[*place]).ok_or_else(|| self.unknown("key", key))
+    pub fn with_id(&self, id: &str) -> Result<&Listing> {
+        self.by_id.get(id).map(|place| &self.listings[*place]).ok_or_else(|| self.unknown("id", id))
+    }
+
+    pub fn with_key(&self, key: &str) -> Result<&Listing> {
+        self.by_key.get(key).map(|place| &self.listings[*place]).ok_or_else(|| self.unknown("key", key))
     }
 
     /// The app that `/app/{key}…`, `/apps/{id}…` or a route of Beams' API names.
-    pub fn owner_of(&self, path: &str) -> Option<&Entry> {
+    pub fn owner_of(&self, path: &str) -> Option<&Listing> {
         let mut segments = path.split('/').skip(1);
         let index = match segments.next()? {
             "app" => &self.by_key,
@@ -80,7 +90,7 @@ impl Directory {
             }
             _ => return None,
         };
-        index.get(segments.next()?).map(|place| &self.entries[*place])
+        index.get(segments.next()?).map(|place| &self.listings[*place])
     }
 
     fn unknown(&self, name: &str, value: &str) -> Refusal {

@@ -1,9 +1,8 @@
 //! The apps of one node, and what they share.
 
-mod admin;
 mod apps;
 mod directory;
-mod readiness;
+mod wanted;
 
 use std::{
     path::Path,
@@ -18,7 +17,7 @@ use anyhow::{Context, bail};
 use apps::WantedApp;
 use arc_swap::{ArcSwap, Guard};
 use directory::Directory;
-pub use directory::{Entry, Source};
+pub use directory::{Listing, Source};
 use futures::future::join_all;
 use prometheus_client::registry::Registry;
 use tabwire_common::descriptors::Descriptors;
@@ -28,6 +27,7 @@ use tokio::{
     sync::{Mutex, SetOnce},
     time::{Instant, sleep, timeout},
 };
+use wanted::{Wanted, log_unread, unavailable};
 
 use crate::{
     admin::{Document, Store},
@@ -37,12 +37,14 @@ use crate::{
     log::{DataDir, Storage},
     metrics::Metrics,
     model::NodeId,
-    refusal::{Cause, Result},
+    refusal::{Cause, Refusal, Result},
     shard::Capacity,
 };
 
 /// How long the apps may take to close their storage.
 const CLOSE_TIME: Duration = Duration::from_millis(2500);
+/// How soon an app that could not start is tried again, or a document that could not be read.
+const RETRY: Duration = Duration::from_secs(5);
 /// How often a folder that another process has is tried again.
 const LOCK_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -61,15 +63,6 @@ pub struct Bridge {
     is_stopping: AtomicBool,
 }
 
-/// What operators have asked for, and the means to run it.
-struct Wanted {
-    config: Config,
-    /// None until it has been read.
-    document: Option<Document>,
-    /// None once the bridge has let go of its storage.
-    services: Option<Services>,
-}
-
 impl Bridge {
     /// Takes its storage, for which it waits up to `patience` while another process has it. No app runs yet.
     pub async fn open(
@@ -86,7 +79,7 @@ impl Bridge {
         let services =
             Services { node, storage, webhooks, metrics, refusals: refusals.clone(), capacity: capacity.clone() };
         let mut wanted = Wanted { config: config.clone(), document: None, services: Some(services) };
-        admin::refresh(&store, &mut wanted).await.inspect_err(admin::log_unread).ok();
+        wanted.refresh(&store).await.inspect_err(log_unread).ok();
         let directory = apps::starting(&config, wanted.document.as_ref());
         Ok(Arc::new(Self {
             refusals,
@@ -105,7 +98,7 @@ impl Bridge {
     /// Fails if it would have nothing to serve. One app that cannot start does not hold up the others.
     pub async fn start(self: &Arc<Self>) -> anyhow::Result<()> {
         self.apply(&*self.wanted.lock().await).await;
-        if let Some(problem) = self.nothing_runs().filter(|_| !self.config().has_admin_api) {
+        if let Some(problem) = self.directory().nothing_runs().filter(|_| !self.config().has_admin_api) {
             bail!(problem);
         }
         self.started.set(()).ok();
@@ -131,7 +124,7 @@ impl Bridge {
         let directory = self.directory();
         for WantedApp { config: app, problem, .. } in wanted {
             if let Some(problem) = problem
-                && directory.with_id(&app.id).is_ok_and(|entry| entry.source == Source::Api && entry.app.is_ok())
+                && directory.with_id(&app.id).is_ok_and(|listing| listing.source == Source::Api && listing.app.is_ok())
             {
                 bail!("app {} of the admin API would stop: {problem}", app.id);
             }
@@ -150,7 +143,7 @@ impl Bridge {
 
     /// Those that are running.
     pub fn apps(&self) -> Vec<Arc<App>> {
-        self.directory().entries().iter().flat_map(|entry| entry.app.clone()).collect()
+        self.directory().listings().iter().flat_map(|listing| listing.app.clone()).collect()
     }
 
     pub(crate) fn app_with_key(&self, key: &str) -> Result<Arc<App>> {
@@ -158,7 +151,7 @@ impl Bridge {
     }
 
     pub fn first_app(&self) -> Result<Arc<App>> {
-        self.directory().entries().first().ok_or_else(|| Cause::NotFound.because("this node has no app"))?.running()
+        self.directory().listings().first().ok_or_else(|| Cause::NotFound.because("this node has no app"))?.running()
     }
 
     /// Whether the path names one of its apps, running or not.
@@ -169,9 +162,30 @@ impl Bridge {
     /// Those of the app that the path names, whether it runs or not, and otherwise the node's own.
     pub fn refusals_at(&self, path: &str) -> AppRefusals {
         match self.directory().owner_of(path) {
-            Some(entry) => self.refusals.of_app(&entry.config.id),
+            Some(listing) => self.refusals.of_app(&listing.config.id),
             None => self.refusals.of_node(),
         }
+    }
+
+    /// Gives the problems of the apps that cannot serve. They do not make the node unready while another app can: every
+    /// node is likely to have the same problem, and a balancer would then take the healthy apps away too.
+    pub fn ready(&self) -> Result<Vec<Refusal>> {
+        if !self.started.initialized() {
+            return Err(Cause::Unavailable.because("it is starting"));
+        }
+        let directory = self.directory();
+        let problems: Vec<Refusal> = directory.listings().iter().filter_map(|listing| listing.ready().err()).collect();
+        if let Some(problem) = problems.first().filter(|_| problems.len() == directory.listings().len()) {
+            return Err(problem.clone());
+        }
+        if directory.is_partial() && self.config().has_admin_api {
+            return Err(Cause::Unavailable.because("the admin API's apps cannot be read; the log says why"));
+        }
+        Ok(problems)
+    }
+
+    pub fn app_ready(&self, id: &str) -> Result<()> {
+        self.directory().with_id(id)?.ready()
     }
 
     /// Ends every stream and WebSocket, admits no more, and returns when they have closed. Publishes are still taken.
@@ -190,6 +204,64 @@ impl Bridge {
             wanted.services = None;
         };
         timeout(CLOSE_TIME, closed).await.ok();
+    }
+
+    /// Whether the stored switch for gateways is on.
+    pub fn allows_gateways(&self) -> bool {
+        self.allows_gateways.load(Ordering::Relaxed)
+    }
+
+    /// Works that switch, for every node that shares this one's storage.
+    pub async fn allow_gateways(self: &Arc<Self>, allows: bool) -> Result<()> {
+        let switched = self.change(move |document, _| {
+            document.gateways = allows;
+            Ok(())
+        });
+        switched.await
+    }
+
+    /// Stores a change and applies it to this node, even if the caller goes away meanwhile.
+    pub(crate) async fn change<T: Send + 'static>(
+        self: &Arc<Self>,
+        edit: impl Fn(&mut Document, &Config) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        let bridge = self.clone();
+        let changed = tokio::spawn(async move {
+            let mut wanted = bridge.wanted.lock().await;
+            if wanted.services.is_none() {
+                return Err(Cause::Unavailable.because("this node is stopping"));
+            }
+            let outcome = wanted.save_change(&bridge.store, edit).await;
+            bridge.apply(&wanted).await;
+            outcome
+        });
+        changed.await.expect("a change does not panic")
+    }
+
+    /// As it is stored now, which in a cluster may be newer than what this node has heard of.
+    pub(crate) async fn document(&self) -> Result<Document> {
+        self.store.load().await.map_err(unavailable)
+    }
+
+    /// Follows other nodes' changes, and retries whatever failed.
+    async fn supervise(self: Arc<Self>) {
+        let store = &self.store;
+        let mut changes = store.changes();
+        let mut is_current = !self.directory().is_partial();
+        loop {
+            tokio::select! {
+                () = changes.next() => is_current = false,
+                () = sleep(RETRY) => {}
+            }
+            if is_current && self.directory().listings().iter().all(|listing| listing.app.is_ok()) {
+                continue;
+            }
+            let mut wanted = self.wanted.lock().await;
+            if !is_current {
+                is_current = wanted.refresh(store).await.inspect_err(log_unread).is_ok();
+            }
+            self.apply(&wanted).await;
+        }
     }
 
     /// Puts what is wanted in force.
@@ -211,7 +283,7 @@ impl Bridge {
         }
         services.webhooks.set_config(config.webhooks.clone());
         self.config.store(config.into());
-        self.run_apps(services, apps, document.is_none()).await;
+        apps::run(&self.directory, apps, document.is_none(), &self.config(), services).await;
     }
 }
 

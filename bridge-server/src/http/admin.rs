@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::{
     admin::{Credential, Definition, Document},
-    bridge::{Bridge, Entry, Source},
+    bridge::{Bridge, Listing, Source},
     config::Config,
     json,
     refusal::{Cause, Result},
@@ -30,14 +30,14 @@ pub fn admin_router(bridge: Arc<Bridge>) -> Router {
 }
 
 async fn list(State(bridge): State<Arc<Bridge>>) -> Json<Value> {
-    Json(json!({ "apps": bridge.directory().entries().iter().map(summary).collect::<Value>() }))
+    Json(json!({ "apps": bridge.directory().listings().iter().map(summary).collect::<Value>() }))
 }
 
 /// With the app's settings, secrets included, unless they are in the config file.
 async fn show(State(bridge): State<Arc<Bridge>>, Path(id): Path<String>) -> Result<Json<Value>> {
-    let entry = bridge.directory().with_id(&id)?.clone();
-    match entry.source {
-        Source::File => Ok(Json(summary(&entry))),
+    let listing = bridge.directory().with_id(&id)?.clone();
+    match listing.source {
+        Source::File => Ok(Json(summary(&listing))),
         Source::Api => describe(&bridge, &id, bridge.document().await?.apps.remove(&id)),
     }
 }
@@ -93,12 +93,12 @@ fn describe(bridge: &Bridge, id: &str, definition: Option<Definition>) -> Result
     Ok(Json(answer))
 }
 
-fn summary(entry: &Entry) -> Value {
+fn summary(listing: &Listing) -> Value {
     json!({
-        "id": entry.config.id,
-        "key": entry.config.key,
-        "source": entry.source,
-        "running": entry.app.is_ok(),
-        "problem": entry.app.as_ref().err(),
+        "id": listing.config.id,
+        "key": listing.config.key,
+        "source": listing.source,
+        "running": listing.app.is_ok(),
+        "problem": listing.app.as_ref().err(),
     })
 }

@@ -16,7 +16,7 @@ use super::{api, app_segment, read_body};
 use crate::{
     app::App,
     auth::{ApiRequest, SignedQuery, bearer},
-    bridge::{Bridge, Entry},
+    bridge::{Bridge, Listing},
     clock,
     diagnosis::Subject,
     refusal::{Cause, Refusal, Result},
@@ -64,7 +64,7 @@ pub async fn publish(bridge: &Bridge, request: Request) -> Response {
 /// Reads the body, and checks who sent it. A refusal is recorded.
 async fn authorize(bridge: &Bridge, parts: &Parts, body: Body) -> Result<(Caller, Bytes), Response> {
     let refuse = |body: &[u8], refusal: Refusal| record(bridge, &parts.uri, body, refusal.into_response());
-    let app = find(bridge, &parts.uri, Entry::running).flatten().map_err(|refusal| refuse(&[], refusal))?;
+    let app = find(bridge, &parts.uri, Listing::running).flatten().map_err(|refusal| refuse(&[], refusal))?;
     let body = read_body(body, &app.settings().limits).await.map_err(|refusal| refuse(&[], refusal))?;
     let is_bearer = check(&app, parts, &body).map_err(|refusal| refuse(&body, refusal))?;
     Ok((Caller { app, is_bearer }, body))
@@ -73,7 +73,7 @@ async fn authorize(bridge: &Bridge, parts: &Parts, body: Body) -> Result<(Caller
 /// If the response is a refusal, records it for the app, with the channels that the request named.
 fn record(bridge: &Bridge, uri: &axum::http::Uri, body: &[u8], mut response: Response) -> Response {
     if !response.status().is_success()
-        && let Ok(refusals) = find(bridge, uri, |entry| bridge.refusals.of_app(&entry.config.id))
+        && let Ok(refusals) = find(bridge, uri, |listing| bridge.refusals.of_app(&listing.config.id))
         // It is taken out, so that the node does not record it again.
         && let Some(refusal) = response.extensions_mut().remove::<Refusal>()
     {
@@ -82,7 +82,7 @@ fn record(bridge: &Bridge, uri: &axum::http::Uri, body: &[u8], mut response: Res
     response
 }
 
-fn find<T>(bridge: &Bridge, uri: &axum::http::Uri, read: impl FnOnce(&Entry) -> T) -> Result<T> {
+fn find<T>(bridge: &Bridge, uri: &axum::http::Uri, read: impl FnOnce(&Listing) -> T) -> Result<T> {
     let directory = bridge.directory();
     if uri.path().starts_with("/apps/") {
         return directory.with_id(app_segment(uri.path())).map(read);
@@ -96,7 +96,8 @@ fn find<T>(bridge: &Bridge, uri: &axum::http::Uri, read: impl FnOnce(&Entry) -> 
 
 /// True for a bearer token, and false for a signature.
 fn check(app: &App, parts: &Parts, body: &[u8]) -> Result<bool> {
-    let (path, query) = (parts.uri.path(), parts.uri.query().unwrap_or_default());
+    let path = parts.uri.path();
+    let query = parts.uri.query().unwrap_or_default();
     match bearer(&parts.headers) {
         Some(given) if app.settings().config.accepts_token(given) => Ok(true),
         // A proxy in front may have a bearer token of its own.

@@ -18,10 +18,12 @@ const DISCARD_TIME: Duration = Duration::from_secs(2);
 static ARRIVING: Semaphore = Semaphore::const_new(256 << 20);
 
 pub async fn read_body(body: Body, limits: &Limits) -> Result<Bytes> {
-    let (limit, seconds) = (limits.body_bytes, limits.request_seconds);
+    let limit = limits.body_bytes;
+    let seconds = limits.request_seconds;
     let declared = body.size_hint().lower();
     let read = async {
-        let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
+        let mut chunks = body.into_data_stream();
+        let mut bytes = Vec::new();
         let busy = |_| Cause::Unavailable.because("the bridge is receiving too many large bodies at once");
         let mut room = ARRIVING.try_acquire().map_err(busy)?;
         while declared <= limit as u64 && bytes.len() <= limit {
