@@ -7,7 +7,7 @@ use serde::Deserialize;
 use tabwire_common::config::{DAY_SECONDS, in_range};
 use url::Url;
 
-use crate::{link::Limits, path::Prefix, scripts::Streams};
+use crate::{link::Limits, path::Prefix, rewrite::Rollout, scripts::Streams};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -19,6 +19,7 @@ pub struct Config {
     pub trusted_proxies: Vec<IpNet>,
     /// The gateway's own options, which become `self.tabwireConfig` in the worker.
     pub gateway: serde_json::Map<String, serde_json::Value>,
+    pub rollout: Rollout,
     pub streams: Streams,
     pub limits: Limits,
     pub timeouts: Timeouts,
@@ -54,6 +55,7 @@ impl Default for Config {
             pusher: false,
             trusted_proxies: loopback.into(),
             gateway: serde_json::Map::new(),
+            rollout: Rollout::default(),
             streams: Streams::default(),
             limits: Limits::default(),
             timeouts: Timeouts::default(),
@@ -85,6 +87,7 @@ impl Config {
             }
         }
         self.timeouts.check()?;
+        self.rollout.check()?;
         self.streams.check()?;
         self.limits.check()
     }
@@ -115,8 +118,8 @@ impl Target {
         if let Some(host) = self.host.as_ref().filter(|host| !is_host_name(host)) {
             return Err(format!("proxy.targets: host {host:?} must be a name alone, such as \"app.example.com\""));
         }
-        if let Some(path) = self.path.as_ref().filter(|path| !path.starts_with('/') || path.contains(['?', '*'])) {
-            return Err(format!("proxy.targets: path {path:?} must be a plain prefix, such as \"/api\""));
+        if let Some(path) = self.path.clone() {
+            Prefix::try_from(path).map_err(|problem| format!("proxy.targets: {problem}"))?;
         }
         Ok(())
     }

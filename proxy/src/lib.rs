@@ -9,6 +9,7 @@
 mod access_log;
 mod coding;
 mod config;
+pub mod doctor;
 mod forwarded;
 mod headers;
 mod link;
@@ -30,6 +31,7 @@ use futures::FutureExt;
 pub use link::{Browser, Drain, Limits};
 pub use peer::Peer;
 use prometheus_client::registry::Registry;
+pub use rewrite::Rollout;
 pub use scripts::Streams;
 use serde::Serialize;
 
@@ -60,6 +62,7 @@ pub struct Proxy {
 struct Settings {
     upstream: Upstream,
     scripts: Arc<Scripts>,
+    rollout: Rollout,
     has_access_log: bool,
 }
 
@@ -150,7 +153,8 @@ impl Proxy {
         } else {
             let unmarked = Unmarked::of(&request);
             let send = |request| Box::pin(settings.upstream.send(request, &peer, Expected::Anything));
-            rewrite::fetch(request, &settings.scripts, send).await.map(|answer| self.links.observe(&unmarked, answer))
+            let answer = rewrite::fetch(request, &settings.scripts, &settings.rollout, send).await;
+            answer.map(|answer| self.links.observe(&unmarked, answer))
         };
         answer.unwrap_or_else(|unreachable| asker.answer(unreachable))
     }
@@ -161,6 +165,7 @@ impl Settings {
         Ok(Self {
             upstream: Upstream::new(config, journal.clone())?,
             scripts: Scripts::new(config, present.map(|present| &present.scripts)),
+            rollout: config.rollout.clone(),
             has_access_log: config.access_log,
         })
     }

@@ -6,12 +6,14 @@
 use std::borrow::Cow;
 
 use percent_encoding::percent_decode_str;
+use serde::Deserialize;
 
 /// How much of a path goes into a log line.
 pub const SHOWN_BYTES: usize = 200;
 
 /// A prefix of whole segments.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
 pub struct Prefix {
     written: String,
     segments: Vec<Vec<u8>>,
@@ -59,6 +61,17 @@ impl Prefix {
             true if begins_inside && !may_climb_out => Position::Inside,
             true => Position::Ambiguous,
             false => Position::Outside,
+        }
+    }
+}
+
+impl TryFrom<String> for Prefix {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match text.starts_with('/') && !text.contains(['?', '*']) && !text.contains("/..") {
+            true => Ok(Self::new(&text)),
+            false => Err(format!("path {text:?} must be a plain prefix, such as \"/api\"")),
         }
     }
 }

@@ -7,7 +7,7 @@ import zlib from "node:zlib";
 import { ask } from "../support/http.js";
 import { startNginx } from "../support/nginx.js";
 import { until } from "../support/wait.js";
-import { HTML, NAVIGATION, PAGE, runProxy, startApp, TAG, textOf, zstdFrame } from "./setup.js";
+import { HTML, NAVIGATION, PAGE, runProxy, serveProxy, startApp, TAG, textOf, zstdFrame } from "./setup.js";
 
 const TAGGED = PAGE.replace("<title>", "@<title>");
 const SCRIPT = { accept: "*/*", "sec-fetch-dest": "empty" };
@@ -149,4 +149,28 @@ test("a cache in front keeps a page for each person, and the tag for navigations
     }
   }
   assert.ok(app.requests.length < 16, "the cache was used");
+});
+
+test("a roll-out gives the tag to chosen paths, and to a share of browsers that only grows", async (t) => {
+  const app = await startApp(t, (_, response) => response.writeHead(200, HTML).end(PAGE));
+  const config = (percent) => ({ targets: [{ url: app.url }], rollout: { paths: ["/inbox"], percent } });
+  const proxy = await serveProxy(t, config(30));
+  async function visit(path, cookie = "") {
+    const { headers, body } = await ask(proxy.url + path, { headers: { ...NAVIGATION, cookie: `theme=é; ${cookie}` } });
+    return { hasTag: TAG.test(body), cookie: headers["set-cookie"]?.[0].split(";")[0], vary: headers.vary };
+  }
+  assert.deepEqual(await visit("/inboxes"), { hasTag: false, cookie: undefined, vary: "Sec-Fetch-Dest" });
+  const browsers = [];
+  while (browsers.length < 60) browsers.push(await visit("/inbox/1"));
+  assert.equal(new Set(browsers.map(({ hasTag }) => hasTag)).size, 2);
+  for (const { hasTag, cookie } of browsers) {
+    assert.equal(hasTag, Number(cookie.split("=")[1]) < 30);
+    assert.deepEqual(await visit("/inbox", cookie), { hasTag, cookie: undefined, vary: "Sec-Fetch-Dest, Cookie" });
+  }
+
+  await proxy.reload({ proxy: config(31) });
+  assert.equal((await visit("/inbox", "tabwire-rollout=30")).hasTag, true);
+  await proxy.reload({ proxy: config(0) });
+  assert.equal((await visit("/inbox", "tabwire-rollout=0")).hasTag, false);
+  assert.match(await proxy.reload({ proxy: config(101) }), /proxy\.rollout\.percent is 101/);
 });

@@ -3,6 +3,7 @@
 
 mod page;
 mod purpose;
+mod rollout;
 mod splice;
 mod validators;
 mod worker;
@@ -21,11 +22,12 @@ use axum::{
     },
     response::Response,
 };
-use http_body_util::BodyExt;
+pub use rollout::Rollout;
 
 use self::{
     page::Place,
     purpose::{Purpose, vary},
+    rollout::Draw,
     splice::{Spliced, splice},
     validators::Held,
 };
@@ -34,6 +36,7 @@ use crate::{
     headers,
     scripts::Scripts,
     throttle::Throttle,
+    upload::hold_until_sent,
 };
 
 /// One request, and what its answer may turn out to need.
@@ -41,25 +44,36 @@ struct Rewrite<'a> {
     scripts: &'a Scripts,
     purpose: Purpose,
     told_by: &'static [&'static str],
+    draw: Draw,
     method: Method,
     host: Option<HeaderValue>,
     accepts_gzip: bool,
 }
 
+enum Outcome {
+    Rewritten(Response),
+    Untouched(Response),
+}
+
 /// Gets the answer to a request from `send`, and rewrites it if it should be.
-pub async fn fetch<E, F>(mut request: Request, scripts: &Scripts, send: impl Fn(Request) -> F) -> Result<Response, E>
+pub async fn fetch<E, F>(
+    mut request: Request,
+    scripts: &Scripts,
+    rollout: &Rollout,
+    send: impl Fn(Request) -> F,
+) -> Result<Response, E>
 where
     F: Future<Output = Result<Response, E>>,
 {
-    let rewrite = Rewrite::of(&request, scripts);
+    let rewrite = Rewrite::of(&request, scripts, rollout);
     let held = rewrite.prepare(request.headers_mut());
     let (head, body) = request.into_parts();
-    let may_lack_addition = held == Held::Original && rewrite.purpose != Purpose::Other && body.is_end_stream();
+    let may_lack_addition = held == Held::Original && rewrite.is_wanted() && body.is_end_stream();
     let spare_head = may_lack_addition.then(|| head.clone());
 
     let response = send(Request::from_parts(head, body)).await?;
     if response.status() != StatusCode::NOT_MODIFIED {
-        let (Ok(response) | Err(response)) = rewrite.apply(response).await;
+        let (Outcome::Rewritten(response) | Outcome::Untouched(response)) = rewrite.apply(response).await;
         return Ok(response);
     }
     let (mut not_modified, _) = response.into_parts();
@@ -68,7 +82,7 @@ where
         validators::remove(&mut head.headers);
         if let Ok(whole) = send(Request::from_parts(head, Body::empty())).await
             && whole.status().is_success()
-            && let Ok(rewritten) = rewrite.apply(whole).await
+            && let Outcome::Rewritten(rewritten) = rewrite.apply(whole).await
         {
             return Ok(rewritten);
         }
@@ -78,40 +92,50 @@ where
 }
 
 impl<'a> Rewrite<'a> {
-    fn of(request: &Request, scripts: &'a Scripts) -> Self {
+    fn of(request: &Request, scripts: &'a Scripts, rollout: &Rollout) -> Self {
         let headers = request.headers();
         Self {
             scripts,
             purpose: if request.method() == Method::HEAD { Purpose::Other } else { Purpose::of(headers) },
             told_by: Purpose::told_by(headers),
+            draw: rollout.draw(request.uri().path(), headers),
             method: request.method().clone(),
             host: headers.get(HOST).cloned(),
             accepts_gzip: coding::accepts_gzip(headers),
         }
     }
 
+    fn is_wanted(&self) -> bool {
+        self.purpose != Purpose::Other && self.draw.is_chosen()
+    }
+
     fn prepare(&self, request: &mut HeaderMap) -> Held {
-        let may_rewrite = self.purpose != Purpose::Other;
-        if may_rewrite && self.accepts_gzip && coding::is_short_of_memory() {
+        if self.is_wanted() && self.accepts_gzip && coding::is_short_of_memory() {
             request.insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
         }
         validators::translate_if_match(request);
         if self.method != Method::GET {
             return Held::Nothing;
         }
-        validators::translate(request, may_rewrite.then_some(&self.scripts.version))
+        validators::translate(request, self.is_wanted().then_some(&self.scripts.version))
     }
 
-    /// Gives the response as an error if its body is untouched.
-    async fn apply(&self, mut response: Response) -> Result<Response, Response> {
+    async fn apply(&self, mut response: Response) -> Outcome {
         if !self.is_rewritable(&response) {
-            return Err(response);
+            return Outcome::Untouched(response);
         }
-        // The untouched variant says so too, or a cache would give it to a navigation.
+        self.name_variants(response.headers_mut());
+        if self.is_wanted() { Box::pin(self.rewrite(response)).await } else { Outcome::Untouched(response) }
+    }
+
+    /// The untouched variant names them too, or a cache would give it to a navigation.
+    fn name_variants(&self, response: &mut HeaderMap) {
         if self.purpose != Purpose::Worker && matches!(self.method, Method::GET | Method::HEAD) {
-            vary(response.headers_mut(), self.told_by);
+            vary(response, self.told_by);
         }
-        if self.purpose == Purpose::Other { Err(response) } else { Box::pin(self.rewrite(response)).await }
+        if self.purpose != Purpose::Other {
+            self.draw.announce(response);
+        }
     }
 
     fn is_rewritable(&self, response: &Response) -> bool {
@@ -138,13 +162,13 @@ impl<'a> Rewrite<'a> {
         !not_modified.contains_key(CONTENT_TYPE) || self.has_own_type(not_modified)
     }
 
-    async fn rewrite(&self, response: Response) -> Result<Response, Response> {
+    async fn rewrite(&self, response: Response) -> Outcome {
         let is_worker = self.purpose == Purpose::Worker;
         let tag = if is_worker { Some(String::new()) } else { self.tag(response.headers()) };
-        let Some((tag, coding)) = tag.zip(Coding::of(response.headers())) else { return Err(response) };
+        let Some((tag, coding)) = tag.zip(Coding::of(response.headers())) else { return Outcome::Untouched(response) };
         let Some(reservation) = coding.reserve() else {
             warn_of_memory();
-            return Err(response);
+            return Outcome::Untouched(response);
         };
         let (mut head, body) = response.into_parts();
         let tag_bytes = tag.len();
@@ -154,7 +178,7 @@ impl<'a> Rewrite<'a> {
             move |text: &[u8]| if is_worker { Place::At(0) } else { page::place(text, charset.as_deref(), tag_bytes) };
 
         let (mut body, length) = match splice(Reader::new(body, coding), Bytes::from(tag), find).await {
-            Spliced::Untouched(body) => return Err(Response::from_parts(head, body)),
+            Spliced::Untouched(body) => return Outcome::Untouched(Response::from_parts(head, body)),
             Spliced::Added(text) => (text, length),
             Spliced::Pending(text) => (text, None),
         };
@@ -169,10 +193,7 @@ impl<'a> Rewrite<'a> {
             head.headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
             body = coding::gzip(body);
         }
-        let body = body.inspect_frame(move |_| {
-            let _held = &reservation;
-        });
-        Ok(Response::from_parts(head, Body::new(body)))
+        Outcome::Rewritten(Response::from_parts(head, hold_until_sent(body, reservation)))
     }
 
     /// The page script's tag, unless the page's policy would block it.
@@ -186,9 +207,8 @@ impl<'a> Rewrite<'a> {
         if held == Held::Rewritten {
             self.describe(not_modified);
         }
-        let may_be_page = self.purpose != Purpose::Worker && self.may_stand_for_own_type(not_modified);
-        if may_be_page && not_modified.contains_key(VARY) {
-            vary(not_modified, self.told_by);
+        if not_modified.contains_key(VARY) && self.may_stand_for_own_type(not_modified) {
+            self.name_variants(not_modified);
         }
     }
 

@@ -1,6 +1,6 @@
 //! The browser's files as this proxy serves them, and the tag that loads them. Their source is `www/src/proxy`.
 
-mod csp;
+pub mod csp;
 mod streams;
 
 use std::sync::{Arc, Once};
@@ -23,8 +23,8 @@ use tabwire_common::refusal::Cause;
 
 use crate::Config;
 
-const PAGE_SCRIPT_PATH: &str = "/_tabwire/tabwire.js";
-const LINK_SCRIPT_PATH: &str = "/_tabwire/link.js";
+pub const PAGE_SCRIPT_PATH: &str = "/_tabwire/tabwire.js";
+pub const LINK_SCRIPT_PATH: &str = "/_tabwire/link.js";
 const EXTRAS_PATH: &str = "/_tabwire/extras.js";
 const WORKER_PATH: &str = "/_tabwire/sw.js";
 

@@ -2,6 +2,7 @@
 
 mod apps;
 mod client;
+mod doctor;
 mod events;
 mod files;
 mod lookup;
@@ -36,6 +37,8 @@ struct Cli {
 enum Command {
     /// Stand before the app at URL, and carry all of a browser's streams on one connection
     Proxy(proxy::Options),
+    /// Visit the page at URL as a browser would, and say what would keep its streams from being carried
+    Doctor(doctor::Options),
     /// Run the bridge, and the proxy if the configuration has one. SIGHUP reloads it, and SIGUSR2 upgrades it
     Serve(serve::Options),
     /// Write a commented configuration with fresh credentials
@@ -124,6 +127,7 @@ pub fn main() -> ExitCode {
 async fn run(Cli { config_file, command }: Cli) -> anyhow::Result<()> {
     match command {
         Command::Proxy(options) => proxy::run(options, &config_file).await,
+        Command::Doctor(options) => doctor::run(options).await,
         Command::Serve(options) => serve::run(options, &config_file).await,
         Command::Init { file } => files::init(&file.or(config_file.config).unwrap_or(DEFAULT_CONFIG.into())),
         Command::Check => files::check(&config_file.load(Vec::new())?),
