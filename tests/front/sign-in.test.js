@@ -4,13 +4,19 @@ import http from "node:http";
 import { test } from "node:test";
 import express from "express";
 import ntlm from "express-ntlm";
+import { inEachBrowser } from "../support/browser.js";
 import { ask } from "../support/http.js";
-import { until } from "../support/wait.js";
-import { runProxy, startApp } from "./setup.js";
+import { sleep, until } from "../support/wait.js";
+import { metric, PAGE, runProxy, startApp } from "./setup.js";
 
 function startIntranet(t) {
   const app = express().use(ntlm());
   app.get("/me", (request, response) => response.send(request.ntlm.UserName));
+  app.get("/", (_, response) => response.send(PAGE));
+  app.get("/events", async ({ ntlm: { UserName }, query }, response) => {
+    await sleep(Number(query.wait));
+    response.writeHead(200, { "content-type": "text/event-stream" }).write(`data: ${UserName}\n\n`);
+  });
   return startApp(t, app);
 }
 
@@ -69,3 +75,27 @@ test("a connection that has carried Negotiate is never lent to another visitor",
   assert.equal(await ann.me({ authorization: "negotiate YII=" }), "negotiate YII=");
   assert.deepEqual([await connect(t, proxy).me(), await ann.me()], ["nobody", "negotiate YII="]);
 });
+
+// The other engines ask for the password in a dialog, which a test cannot answer.
+inEachBrowser(
+  "NTLM",
+  (browser) => {
+    test("a browser's streams are signed in and carried, whether their heads are prompt or late", async (t) => {
+      const proxy = await runProxy(t, (await startIntranet(t)).url);
+      const tab = await browser.open(proxy.url.replace("//", "//ann:password@"));
+      await tab.navigate(`${proxy.url}/?signed-in`);
+      await tab.evaluate(() => {
+        window.names = [];
+        for (const wait of [0, 1, 2, 3, 4, 5, 700, 701]) {
+          new EventSource(`/events?wait=${wait}`).addEventListener("message", ({ data }) => names.push(data));
+        }
+      });
+      await tab.until(() => names.length === 8);
+      assert.deepEqual(await tab.evaluate("names"), Array(8).fill("ann"));
+      assert.equal(await metric(proxy, "streams"), 8);
+      assert.equal(await tab.evaluate(() => fetch("/me").then((response) => response.text())), "ann");
+      assert.equal(await connect(t, proxy).me(), 401);
+    });
+  },
+  ["chromium"],
+);

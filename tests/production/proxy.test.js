@@ -22,7 +22,7 @@ test("`tabwire proxy` stores nothing, and takes no path but /_tabwire/ from the 
   for (const path of paths) assert.ok((await text(proxy.url + path)).endsWith(`app ${path}`), path);
   assert.equal(await text(`${proxy.url}/_tabwire/readyz`), "ready\n");
   assert.match(await scrape(`${proxy.url}/_tabwire`), /^tabwire_proxy_requests_total 8$/m);
-  assert.match(await text(`${proxy.url}/_tabwire/sw.js`), /"report":"\/_tabwire\/fleet"/);
+  assert.match(await text(`${proxy.url}/_tabwire/tabwire.js`), /"report":"\/_tabwire\/fleet"/);
   assert.equal((await proxy.stop()).code, 0);
   assert.deepEqual(await readdir(proxy.folder), []);
 });
@@ -38,7 +38,7 @@ test("beside a proxy, the bridge takes only the routes of its own apps", async (
     assert.ok((await text(node.url + path)).endsWith(`app ${path}`), path);
   }
   assert.match(await text(`${node.url}/_tabwire/console`), /<title>/);
-  assert.match(await text(`${node.url}/_tabwire/sw.js`), /^self.tabwireConfig = {};$/m);
+  assert.match(await text(`${node.url}/_tabwire/tabwire.js`), /"report":null/);
 });
 
 test("the command line reaches a proxy's admin API, and its token never reaches the app", async (t) => {
