@@ -43,6 +43,12 @@ describe("the proxy's console", SIDE_BY_SIDE, () => {
     await shows(cardOf(page, "The app’s failures"), "GET /broken");
     assert.doesNotMatch(await main.innerText(), /user=ann|injected/);
 
+    await go(page, "Fleet");
+    await press(page, "Turn gateways off");
+    await press(page.getByRole("dialog"), "Turn off");
+    await go(page, "Proxy");
+    await shows(main, "The switch in Fleet is off");
+
     for (const width of [320, 800, 1200]) {
       await page.setViewportSize({ width, height: 640 });
       assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), width);

@@ -48,7 +48,10 @@ async function startBusyBridge(t) {
   await service.register(bridge, { user: "ada", interests: ["rates", "statements"] });
   await service.register(bridge, { interests: ["rates"] });
   await beams(bridge).publishToInterests(["rates"], notice("The rate has changed"));
-  await fetch(`${bridge.url}/fleet`, { method: "POST", body: JSON.stringify({ streams: 14, connections: 1 }) });
+  await fetch(`${bridge.url}/fleet`, {
+    method: "POST",
+    body: JSON.stringify({ id: "one", streams: 14, connections: 1 }),
+  });
 
   let id = 0;
   const traffic = setInterval(() => {
@@ -108,7 +111,7 @@ async function pictureDemo(t, context) {
   await sleep(2500);
   await save(page, "demo");
 
-  await page.goto(await page.locator("#plain-proxied").getAttribute("href"));
+  await page.goto(`${bridge.url}/demo/proxied`);
   await page.getByRole("button", { name: "Ask" }).click();
   await sleep(4000);
   await save(page, "plain");

@@ -75,10 +75,10 @@ poll();
 
 /** @returns {Panel[]} */
 function createPanels() {
-  // The proxy installs no gateway.
-  if (!app) return IS_PROXY ? [proxyPanel(), fleetPanel()] : [fleetPanel(), gatewayPanel()];
   const ofApp = [overviewPanel, eventsPanel, findPanel, testerPanel, webhooksPanel, pushPanel];
-  return [...ofApp.map((panel) => panel(app.api)), ...(IS_PROXY ? [proxyPanel()] : []), fleetPanel(), gatewayPanel()];
+  // A proxy's page script is not the gateway's, and would carry the console's own streams.
+  const ofNode = IS_PROXY ? [proxyPanel(), fleetPanel()] : [fleetPanel(), gatewayPanel()];
+  return app ? [...ofApp.map((panel) => panel(app.api)), ...ofNode] : ofNode;
 }
 
 /** Shows the panel that the address names, and tells whether that is a change. */

@@ -3,7 +3,7 @@ import { forAdmin } from "../admin.js";
 import { fill, h } from "../dom.js";
 import { count, number } from "../format.js";
 import { table } from "../lists.js";
-import { card, figure, names, noted, timeOf } from "../widgets.js";
+import { card, figure, names, noted, Notice, timeOf } from "../widgets.js";
 
 /**
  * @typedef {object} Route
@@ -26,12 +26,15 @@ import { card, figure, names, noted, timeOf } from "../widgets.js";
  * @property {Failure[]} failures newest first
  */
 
+const SWITCHED_OFF = "The switch in Fleet is off, so browsers keep their streams on connections of their own.";
+
 /** @returns {import("../main.js").Panel} */
 export function proxyPanel() {
   const links = figure("Links");
   const streams = figure("Streams carried");
   const left = figure("Not carried");
   const failed = figure("Last failure");
+  const warning = new Notice();
   const traffic = h("p", { class: "muted verdict" }, "Loading…");
   const carried = routeTable({});
   const notCarried = routeTable({ Reason: ({ reason }) => h("div", { class: "wide" }, reason) });
@@ -44,7 +47,7 @@ export function proxyPanel() {
     const held = others.reduce((sum, route) => sum + route.open, 0);
 
     fill(traffic, `${count(status.requests, "request")} passed to `, names(status.targets), " since the start.");
-    links.show(number(status.links), "Browsers’ connections");
+    links.show(number(status.links), "Open now");
     streams.show(number(status.streams), "On those links");
     left.show(number(held), "A connection each", held > 0 ? "warn" : undefined);
     failed.showTime(status.failures[0]?.at, status.failures[0]?.route);
@@ -56,9 +59,17 @@ export function proxyPanel() {
     failures.show(status.failures, { empty: "The app has answered every request." });
   }
 
+  /** @param {import("../api.js").Api} api */
+  async function read(api) {
+    const [status, fleet] = await Promise.all([api.get("proxy"), api.get("fleet")]);
+    show(status);
+    warning.say(fleet.enabled ? "" : SWITCHED_OFF, "warn");
+  }
+
   const content = h(
     "div",
     { class: "stack compact" },
+    warning.element,
     h("dl", { class: "figures four" }, links.element, streams.element, left.element, failed.element),
     traffic,
     card("Carried", null, carried.element),
@@ -68,7 +79,7 @@ export function proxyPanel() {
   return {
     title: "Proxy",
     summary: "This node’s own counts. A link is one connection, which carries the streams of all a browser’s tabs.",
-    ...forAdmin("Open the proxy", content, (api) => api.get("proxy").then(show)),
+    ...forAdmin("Open the proxy", content, read),
   };
 }
 

@@ -1,4 +1,5 @@
 // An app with no Tabwire code: an EventSource whose URL is this tab's alone, and a POST whose answer streams.
+import { EventSourceParserStream } from "eventsource-parser/stream";
 import { byId, write } from "../page.js";
 
 const tab = crypto.randomUUID().slice(0, 4);
@@ -29,11 +30,11 @@ async function ask(text) {
   const headers = { accept: "text/event-stream", "content-type": "application/json" };
   const response = await fetch("/answer", { method: "POST", headers, body: JSON.stringify({ tab, question: text }) });
   if (!response.ok || !response.body) throw new Error(`status ${response.status}`);
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let received = "";
-  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
-    received += chunk.value;
-    const words = [...received.matchAll(/^data: (.*)\n/gm)].map(([, word]) => word);
+  const events = response.body.pipeThrough(new TextDecoderStream()).pipeThrough(new EventSourceParserStream());
+  const reader = events.getReader();
+  const words = [];
+  for (let event = await reader.read(); !event.done; event = await reader.read()) {
+    words.push(event.value.data);
     write("answer", words.join(" "));
   }
 }
