@@ -1,223 +1,142 @@
-//! What one app's tasks and routes share.
+//! One app's outbox: its queues, its webhooks and its Web Push, and the tasks that run them.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use parking_lot::{Mutex, RwLock};
-use tabwire_common::clock::{Clock, Time};
-use tokio::{sync::Notify, task::JoinSet};
-use tokio_util::sync::CancellationToken;
-use url::Url;
+use parking_lot::Mutex;
+use tabwire_common::{
+    clock::{Clock, Time},
+    refusal::{Cause, Refusal},
+};
+use tokio::task::JoinSet;
 
 use crate::{
     account::Account,
-    config::{Config, LiveConfig},
-    directory::Directory,
-    dispatch,
-    endpoint::Endpoint,
+    config::Config,
     error::{Error, Result},
-    intake::{self, Intake},
-    message::Message,
-    metrics::{AppMetrics, Metrics},
-    outbox::{Attempt, Delivery, Outbox, Outcome},
-    push,
-    sender::Sender,
+    http::sender::Sender,
+    live::Live,
+    metrics::Metrics,
+    push::{self, Push, delivery::PushServices},
+    queue::{Queues, Receivers, Store, dispatch, upkeep},
+    webhook::{
+        self,
+        delivery::Endpoints,
+        directory::Directory,
+        intake::{Intake, Unrecorded},
+        notice::{Notice, Published},
+    },
 };
+
+const CLOSE_DEADLINE: Duration = Duration::from_millis(1800);
 
 /// What all apps have in common.
 #[derive(Clone)]
 pub struct Context {
-    pub config: LiveConfig,
+    pub config: Live<Config>,
     pub clock: Clock,
     pub sender: Arc<dyn Sender>,
     pub metrics: Metrics,
 }
 
-pub struct App {
-    pub id: String,
-    pub outbox: Box<dyn Outbox>,
-    pub directory: Directory,
-    pub intake: Intake,
-    pub metrics: AppMetrics,
-    pub stopping: CancellationToken,
-    /// Wakes the dispatcher when a queue that has no courier may have work.
-    pub new_work: Notify,
-    /// Wakes the courier of each queue that this node is delivering.
-    pub couriers: Mutex<HashMap<String, Arc<Notify>>>,
-    /// Wakes the upkeep when the log has grown.
-    pub logged: Notify,
-    /// Wakes the upkeep when a write has failed.
-    pub faulted: Notify,
-    fault: Mutex<Option<Fault>>,
-    account: RwLock<Arc<Account>>,
-    push: RwLock<Option<Arc<push::State>>>,
-    context: Context,
-}
-
-/// Why the last write failed.
+/// The outbox of one app. Dropping the last clone stops it at once; [`AppWebhooks::close`] stops it in good order.
 #[derive(Clone)]
-pub struct Fault {
-    pub message: String,
-    pub is_full: bool,
+pub struct AppWebhooks {
+    pub(crate) endpoints: Arc<Endpoints>,
+    push_services: Arc<PushServices>,
+    metrics: Metrics,
+    pub(crate) tasks: Arc<Mutex<JoinSet<()>>>,
 }
 
-/// An attempt, with what its answer asked of the next one.
-pub struct Sent {
-    pub attempt: Attempt,
-    pub retry_after: Option<Duration>,
-}
-
-impl App {
-    pub async fn start(
-        context: Context,
-        account: Account,
-        outbox: Box<dyn Outbox>,
-        tasks: &mut JoinSet<()>,
-    ) -> Result<Arc<Self>> {
-        let (intake, observed) = Intake::new();
-        let app = Arc::new(Self {
-            id: account.id.clone(),
-            metrics: context.metrics.of(&account.id),
-            outbox,
-            directory: Directory::default(),
-            intake,
-            stopping: CancellationToken::new(),
-            new_work: Notify::new(),
-            couriers: Mutex::default(),
-            logged: Notify::new(),
-            faulted: Notify::new(),
-            fault: Mutex::default(),
-            push: RwLock::new(push::State::of(&account)),
-            account: RwLock::new(account.into()),
-            context,
-        });
-        match app.endpoints().await {
+impl AppWebhooks {
+    pub(crate) async fn start(context: Context, account: Account, store: Box<dyn Store>) -> Result<Self> {
+        let Context { config, clock, sender, metrics: families } = context;
+        let queues = Arc::new(Queues::new(&account.id, store, config, clock, sender));
+        let metrics = Arc::new(families.of(&account.id));
+        let account = Live::from(account);
+        let directory = Arc::new(Directory::new(queues.clone()));
+        let intake = Arc::new(Intake::new(queues.clone(), directory.clone(), metrics.clone()));
+        match directory.all().await {
             // The dispatcher waits for a Redis that is away.
-            Ok(_) | Err(Error::Redis(_) | Error::NoAnswer) => intake::dismiss_occupants(&app).await?,
+            Ok(_) | Err(Error::Redis(_) | Error::NoAnswer) => intake.dismiss_occupants().await?,
             Err(error) => return Err(error),
         }
-        tasks.spawn(intake::store_observed(app.clone(), observed));
-        tasks.spawn(intake::distribute_published(app.clone()));
-        tasks.spawn(dispatch::run(app.clone()));
-        Ok(app)
+        let push_services = Arc::new(PushServices::new(queues.clone(), account.clone(), metrics.clone()));
+        let endpoints =
+            Arc::new(Endpoints { queues: queues.clone(), directory, intake: intake.clone(), account, metrics });
+        let kinds: Vec<Arc<dyn Receivers>> = vec![endpoints.clone(), push_services.clone()];
+
+        let mut tasks = JoinSet::new();
+        tasks.spawn(intake.clone().store_waiting());
+        tasks.spawn(intake.empty_journal());
+        tasks.spawn(dispatch::run(queues.clone(), kinds.clone()));
+        tasks.spawn(upkeep::run(queues, kinds));
+        Ok(Self { endpoints, push_services, metrics: families, tasks: Arc::new(tasks.into()) })
     }
 
-    pub fn now(&self) -> Time {
-        self.context.clock.now()
+    /// Reports a channel event without waiting. In a cluster every node reports it, and the outbox takes it once.
+    pub fn observe(&self, notice: Notice) {
+        self.endpoints.intake.observe(notice);
     }
 
-    pub fn config(&self) -> Arc<Config> {
-        self.context.config.load()
+    /// False if it is known that no endpoint takes this published event.
+    pub fn may_want(&self, channel: &str, name: &str) -> bool {
+        self.endpoints.intake.may_want(channel, name)
     }
 
-    pub fn account(&self) -> Arc<Account> {
-        self.account.read().clone()
+    /// Stores published events. Their deliveries survive a crash from the moment this returns.
+    pub async fn record(&self, events: Vec<Published>) -> Result<(), Unrecorded> {
+        self.endpoints.intake.record(events, false).await
     }
 
-    /// `None` while Web Push is off.
-    pub fn push(&self) -> Option<Arc<push::State>> {
-        self.push.read().clone()
+    /// Finishes what an earlier [`AppWebhooks::record`] of the same events may have left undone, and does no more.
+    pub async fn record_repeats(&self, events: Vec<Published>) -> Result<(), Unrecorded> {
+        self.endpoints.intake.record(events, true).await
     }
 
+    /// Reports, without waiting, that Redis may have lost the writes of this time. Each endpoint is told once for each
+    /// `until`, however many nodes report it.
+    pub fn storage_lost(&self, from: Time, until: Time) {
+        self.endpoints.intake.storage_lost(from, until);
+    }
+
+    /// Fails while the outbox refuses writes.
+    pub fn ready(&self) -> Result<(), Refusal> {
+        self.endpoints.queues.fault().map_or(Ok(()), |fault| Err(Cause::Unavailable.because(fault.message)))
+    }
+
+    /// Fails if the app has no `push` table.
+    pub fn push(&self) -> Result<Arc<Push>, Refusal> {
+        self.push_services.push()
+    }
+
+    /// The routes that manage endpoints. They check no credentials: nest them behind the app's authentication.
+    pub fn router(&self) -> axum::Router {
+        webhook::api::router(self.endpoints.clone())
+    }
+
+    /// The routes that manage devices. They too check no credentials.
+    pub fn push_router(&self) -> axum::Router {
+        push::api::router(self.push_services.clone())
+    }
+
+    /// The id must stay the same.
     pub fn reconfigure(&self, account: Account) {
-        if account.push != self.account().push {
-            *self.push.write() = push::State::of(&account);
-            self.new_work.notify_one();
+        self.endpoints.account.store(account);
+        self.push_services.follow_account();
+    }
+
+    /// Stores what was observed, lets requests in flight finish and hands over the lease, all within 2 s.
+    pub async fn close(&self) {
+        let queues = &self.endpoints.queues;
+        queues.stopping.cancel();
+        let tasks = std::mem::take(&mut *self.tasks.lock());
+        let closing = async {
+            tasks.join_all().await;
+            queues.store.close().await;
+        };
+        if tokio::time::timeout(CLOSE_DEADLINE, closing).await.is_err() {
+            tracing::warn!(app = queues.app, "stopped before the webhook outbox had answered");
         }
-        *self.account.write() = account.into();
-    }
-
-    pub fn forget_metrics(&self) {
-        self.context.metrics.forget(&self.id);
-    }
-
-    pub fn fault(&self) -> Option<Fault> {
-        self.fault.lock().clone()
-    }
-
-    /// Remembers whether a write worked, for the readiness check.
-    pub fn note_write<T>(&self, written: Result<T>) -> Result<T> {
-        let fault = written.as_ref().err().map(|error| Fault { message: error.to_string(), is_full: error.is_full() });
-        *self.fault.lock() = fault;
-        written.inspect_err(|_| self.faulted.notify_one())
-    }
-
-    pub async fn endpoints(&self) -> Result<Arc<[Endpoint]>> {
-        self.directory.load(&*self.outbox).await
-    }
-
-    pub async fn endpoint(&self, id: &str) -> Result<Option<Endpoint>> {
-        Ok(self.endpoints().await?.iter().find(|endpoint| endpoint.id == id).cloned())
-    }
-
-    /// False if the app has all the endpoints that it may.
-    pub async fn create(&self, endpoint: &Endpoint) -> Result<bool> {
-        self.changing(&endpoint.id, async { self.outbox.save(endpoint).await }).await
-    }
-
-    /// Applies `edit` to the endpoint's latest revision. `None` if there is no such endpoint.
-    pub async fn edit(&self, id: &str, mut edit: impl FnMut(&mut Endpoint)) -> Result<Option<Endpoint>> {
-        while let Some(mut endpoint) = self.endpoint(id).await? {
-            edit(&mut endpoint);
-            endpoint.revision += 1;
-            if self.changing(id, async { self.outbox.save(&endpoint).await }).await? {
-                return Ok(Some(endpoint));
-            }
-        }
-        Ok(None)
-    }
-
-    pub async fn delete(&self, id: &str) -> Result<bool> {
-        let removed = self.outbox.remove(id).await;
-        self.changed(id).await;
-        removed
-    }
-
-    async fn changing(&self, id: &str, write: impl Future<Output = Result<bool>>) -> Result<bool> {
-        // What was published before a change goes to the endpoints as they were.
-        intake::drain_journal(self).await?;
-        let written = write.await;
-        self.changed(id).await;
-        written
-    }
-
-    async fn changed(&self, id: &str) {
-        self.directory.forget().await;
-        self.new_work.notify_one();
-        self.wake(id);
-    }
-
-    pub fn wake(&self, queue: &str) {
-        match self.couriers.lock().get(queue) {
-            Some(courier) => courier.notify_one(),
-            None => self.new_work.notify_one(),
-        }
-    }
-
-    /// Sends a message once. The outcome is `Delivered` or `Failed`: whether to retry is the caller's decision.
-    pub async fn send(&self, delivery: &Delivery, url: Url, message: Message, timeout: Duration) -> Sent {
-        let mut attempt = Attempt::failed(delivery, self.now());
-        let mut retry_after = None;
-        match self.context.sender.send(url, message, timeout).await {
-            Ok(response) => {
-                attempt.status = Some(response.status);
-                attempt.error = refusal(response.status);
-                attempt.response = response.excerpt;
-                retry_after = response.retry_after;
-            }
-            Err(error) => attempt.error = Some(error),
-        }
-        if attempt.error.is_none() {
-            attempt.outcome = Outcome::Delivered;
-        }
-        attempt.duration_ms = self.now().since(attempt.time).as_millis() as u64;
-        Sent { attempt, retry_after }
-    }
-}
-
-fn refusal(status: u16) -> Option<String> {
-    match status {
-        200..300 => None,
-        300..400 => Some(format!("answered {status}, and redirects are not followed")),
-        _ => Some(format!("answered {status}")),
+        self.metrics.forget(&queues.app);
     }
 }

@@ -1,8 +1,7 @@
 //! The `[webhooks]` table.
 
-use std::{fmt::Display, ops::RangeInclusive, sync::Arc, time::Duration};
+use std::{fmt::Display, ops::RangeInclusive, time::Duration};
 
-use parking_lot::RwLock;
 use serde::Deserialize;
 
 const DAY: u64 = 24 * 60 * 60;
@@ -20,6 +19,8 @@ pub struct Config {
     pub max_endpoints: usize,
     /// Events that may wait for one endpoint.
     pub max_backlog: u32,
+    /// The size of one app's outbox. The default depends on where it is kept.
+    pub max_bytes: Option<u64>,
     /// Attempts kept in one endpoint's log.
     pub log_entries: u32,
     /// How long attempts and finished deliveries are kept.
@@ -34,6 +35,7 @@ impl Default for Config {
             timeout_seconds: 15.0,
             max_endpoints: 100,
             max_backlog: 100_000,
+            max_bytes: None,
             log_entries: 10_000,
             log_seconds: 7 * DAY,
         }
@@ -50,6 +52,9 @@ impl Config {
         check("timeout_seconds", self.timeout_seconds, 0.1..=120.0)?;
         check("max_endpoints", self.max_endpoints, 1..=1000)?;
         check("max_backlog", self.max_backlog, 1..=100_000_000)?;
+        if let Some(max_bytes) = self.max_bytes {
+            check("max_bytes", max_bytes, 1 << 16..=1 << 40)?;
+        }
         check("log_entries", self.log_entries, 1..=10_000_000)?;
         check("log_seconds", self.log_seconds, 1..=365 * DAY)
     }
@@ -62,26 +67,6 @@ impl Config {
     pub(crate) fn retry_after(&self, attempt: u32) -> Option<Duration> {
         let seconds = self.retry_seconds.get(attempt as usize - 1)?;
         Some(Duration::from_secs_f64(seconds * rand::random_range(0.9..=1.1)))
-    }
-}
-
-/// The config that is in force. A reload replaces it for all clones.
-#[derive(Clone)]
-pub struct LiveConfig(Arc<RwLock<Arc<Config>>>);
-
-impl LiveConfig {
-    pub fn load(&self) -> Arc<Config> {
-        self.0.read().clone()
-    }
-
-    pub fn store(&self, config: Config) {
-        *self.0.write() = config.into();
-    }
-}
-
-impl From<Config> for LiveConfig {
-    fn from(config: Config) -> Self {
-        Self(Arc::new(RwLock::new(config.into())))
     }
 }
 
@@ -106,6 +91,7 @@ mod tests {
             ("timeout_seconds", json!(0)),
             ("max_endpoints", json!(0)),
             ("max_backlog", json!(0)),
+            ("max_bytes", json!(1000)),
             ("log_entries", json!(0)),
             ("log_seconds", json!(u64::MAX)),
         ] {

@@ -1,5 +1,6 @@
 use std::path::{Path, PathBuf};
 
+use futures::future::BoxFuture;
 use tabwire_common::refusal::{Cause, Refusal};
 
 /// A fault of the outbox or of its set-up. A receiver's failure is not one: it goes to the delivery log.
@@ -54,3 +55,4 @@ pub(crate) fn invalid(message: impl ToString) -> Refusal {
 }
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+pub(crate) type Reply<'a, T> = BoxFuture<'a, Result<T>>;

@@ -5,7 +5,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::outbox::Outcome;
+use crate::queue::Outcome;
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -17,6 +17,7 @@ pub struct Metrics {
     push: QueueFamilies,
     disabled: Family<Labels, Counter>,
     disabled_endpoints: Family<Labels, Gauge>,
+    bytes: Family<Labels, Gauge>,
 }
 
 #[derive(Clone, Default)]
@@ -31,6 +32,7 @@ pub struct AppMetrics {
     pub push: QueueMetrics,
     pub disabled: Counter,
     pub disabled_endpoints: Gauge,
+    pub bytes: Gauge,
 }
 
 pub struct QueueMetrics {
@@ -42,7 +44,8 @@ pub struct QueueMetrics {
 impl Metrics {
     pub fn register(registry: &mut Registry) -> Self {
         let metrics = Self::default();
-        let Self { webhooks, push, disabled, disabled_endpoints } = metrics.clone();
+        let Self { webhooks, push, disabled, disabled_endpoints, bytes } = metrics.clone();
+        registry.register("tabwire_outbox_bytes", "How much of webhooks.max_bytes is used", bytes);
         push.register(registry.sub_registry_with_prefix("tabwire_push"));
         let registry = registry.sub_registry_with_prefix("tabwire_webhook");
         webhooks.register(registry);
@@ -58,6 +61,7 @@ impl Metrics {
             push: self.push.of(app),
             disabled: self.disabled.get_or_create_owned(&by_app(app)),
             disabled_endpoints: self.disabled_endpoints.get_or_create_owned(&by_app(app)),
+            bytes: self.bytes.get_or_create_owned(&by_app(app)),
         }
     }
 
@@ -66,6 +70,7 @@ impl Metrics {
         self.push.forget(app);
         self.disabled.remove(&by_app(app));
         self.disabled_endpoints.remove(&by_app(app));
+        self.bytes.remove(&by_app(app));
     }
 }
 

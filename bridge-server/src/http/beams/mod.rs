@@ -62,7 +62,7 @@ pub fn router(bridge: Arc<Bridge>) -> Router<Arc<Bridge>> {
 /// The app that a request is for, with its Web Push, and the parameters of its path.
 struct Instance {
     app: Arc<App>,
-    push: tabwire_outbox::push::Push,
+    push: Arc<tabwire_outbox::push::Push>,
     segments: HashMap<String, String>,
 }
 

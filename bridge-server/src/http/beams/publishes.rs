@@ -95,7 +95,7 @@ pub async fn to_users(Instance { app, push, .. }: Instance, body: Bytes) -> Resu
 }
 
 pub async fn delete_user(instance: Instance) -> Result<Json<Value>> {
-    instance.push.delete_user(instance.segment("user").into()).await.map(done)
+    instance.push.devices.delete_user(instance.segment("user").into()).await.map(done)
 }
 
 /// Gives the users whose channel was open both before and after the event, so that one who comes or goes just then

@@ -18,6 +18,8 @@ use crate::error::invalid;
 const MAX_TTL_SECONDS: u64 = 28 * 24 * 60 * 60;
 /// A TTL of zero means "now or never". This is how long "now" lasts in the queue.
 const INSTANT: Duration = Duration::from_secs(10);
+/// What Firefox on Android surely takes. Mozilla passes its messages on through Google's service, in base64.
+const SHORT_BYTES: usize = 2700;
 /// Beams' service worker shows a message only if its data has this key.
 const BEAMS_KEY: &str = "pusher";
 
@@ -66,7 +68,17 @@ impl Urgency {
     }
 }
 
-/// A message that has been checked. Its JSON is part of a stored job.
+/// What the browser gets.
+#[derive(Serialize, Deserialize)]
+struct Payload {
+    /// The publish's id. It tells the gateway that the message is its own, and not one of a host worker's.
+    tabwire: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    notification: Option<Notification>,
+    data: BTreeMap<String, Box<RawValue>>,
+}
+
+/// A message that has been checked. Its JSON is a stored format.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Content {
     pub publish_id: String,
@@ -78,15 +90,6 @@ pub struct Content {
 
 impl Content {
     pub fn new(web: Web, now: Time) -> Result<Self> {
-        #[derive(Serialize)]
-        struct Payload<'a> {
-            /// Tells the gateway that the message is its own, and not one of a host worker's.
-            tabwire: &'a str,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            notification: Option<Notification>,
-            data: BTreeMap<String, Box<RawValue>>,
-        }
-
         let ttl_seconds = web.time_to_live.unwrap_or(MAX_TTL_SECONDS);
         if ttl_seconds > MAX_TTL_SECONDS {
             return Err(invalid(format!("web.time_to_live must be from 0 to {MAX_TTL_SECONDS}, not {ttl_seconds}")));
@@ -103,7 +106,7 @@ impl Content {
         if data.insert(BEAMS_KEY.into(), metadata).is_some() {
             return Err(invalid(format!("web.data cannot have the key {BEAMS_KEY:?}, which is reserved")));
         }
-        let payload = json::write(&Payload { tabwire: &publish_id, notification: web.notification, data });
+        let payload = json::write(&Payload { tabwire: publish_id.clone(), notification: web.notification, data });
         if payload.len() > MAX_PLAINTEXT_BYTES {
             let size = payload.len();
             let problem = format!("the message comes to {size} bytes, and Web Push carries {MAX_PLAINTEXT_BYTES}");
@@ -114,6 +117,23 @@ impl Content {
 
     pub fn new_publish_id() -> String {
         format!("pubid-{}", hex::encode(rand::random::<[u8; 12]>()))
+    }
+
+    /// The notification for a device that refuses its size: with its body cut short, and if that is not enough,
+    /// without its data. `None` if it cannot be made to fit, or fits already.
+    pub(super) fn shortened(&self) -> Option<Self> {
+        [true, false].into_iter().filter(|_| self.payload.len() > SHORT_BYTES).find_map(|keeps_data| {
+            let mut payload: Payload = serde_json::from_str(&self.payload).ok()?;
+            payload.data.retain(|key, _| keeps_data || key == BEAMS_KEY);
+            let excess = json::write(&payload).len().saturating_sub(SHORT_BYTES);
+            let notification = payload.notification.as_mut()?;
+            if excess > 0 {
+                let body = notification.body.as_mut()?;
+                body.truncate(body.floor_char_boundary(body.len().checked_sub(excess + '…'.len_utf8())?));
+                body.push('…');
+            }
+            Some(Self { payload: json::write(&payload), ..self.clone() })
+        })
     }
 
     /// The whole seconds that a push service may still keep the message for. `None` once it has expired.

@@ -58,7 +58,8 @@ fn derive(salt: &[u8], secret: &[u8], info: &[&[u8]]) -> Result<[u8; 32], Unspec
 mod tests {
     use base64::Engine;
 
-    use super::{super::subscription::BASE64URL, *};
+    use super::*;
+    use crate::http::vapid::BASE64URL;
 
     const PUBLIC_KEY: &str = "BCVxsr7N_eNgVRqvHtD0zTZsEc6-VV-JvLexhqUzORcxaOzi6-AYWXvTBHm4bjyPjs7Vd8pZGH6SRpkNtoIAiw4";
 

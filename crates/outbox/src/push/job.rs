@@ -1,21 +1,15 @@
-//! What waits in a push service's queue. It is stored as the data of an event named `push`.
+//! What waits in a push service's queue: a message's content as the event, and whom it is for as the note.
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use tabwire_common::json;
 
-use super::{Audience, Content, Service};
+use super::{audience::Audience, content::Content, service::Service};
 use crate::{
     error::Result,
-    event::Event,
-    outbox::{Delivery, Entry},
+    queue::{Delivery, Entry, Handling, Route, Source},
 };
 
-#[derive(Serialize, Deserialize)]
-pub struct Job {
-    pub content: Content,
-    pub target: Target,
-}
-
+/// Its JSON is a stored format.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Target {
@@ -34,25 +28,22 @@ pub struct Addressee {
     pub user: Option<String>,
 }
 
-impl Job {
-    pub fn read(delivery: &Delivery) -> Result<Self> {
-        Ok(Self::deserialize(&delivery.first().data)?)
-    }
-
-    pub fn event(&self) -> Event {
-        Event { sequence: self.content.published_at.sequence(), name: "push".into(), channel: None, data: json!(self) }
-    }
-}
-
-impl Target {
-    pub fn entry(self, service: Service, content: &Content) -> Entry {
-        Entry::push(service.queue(), &Job { content: content.clone(), target: self }.event())
-    }
-}
-
 impl Addressee {
-    pub fn entry(self, content: &Content) -> Entry {
-        let service = Service::of_device(&self.device);
-        Target::Device(self).entry(service, content)
+    pub fn job(self) -> (Service, Target) {
+        (Service::of_device(&self.device), Target::Device(self))
     }
+}
+
+pub fn entry(content: &Content, source: Source, jobs: impl IntoIterator<Item = (Service, Target)>) -> Entry {
+    let sequence = content.published_at.sequence();
+    let route = |(service, target): (Service, Target)| Route {
+        note: Some(json::write(&target)),
+        ..Route::new(&service.queue(), sequence, Handling::Alone)
+    };
+    Entry::new(json::write(content), sequence, source, jobs.into_iter().map(route).collect())
+}
+
+pub fn read(delivery: &Delivery) -> Result<(Content, Target)> {
+    let content = serde_json::from_str(&delivery.events[0])?;
+    Ok((content, serde_json::from_str(delivery.note.as_deref().unwrap_or_default())?))
 }

@@ -2,7 +2,7 @@
 
 use url::Url;
 
-use crate::outbox::PUSH_LOG;
+use crate::queue::PUSH_LOG;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Service {
@@ -43,8 +43,8 @@ impl Service {
         Self::ALL.into_iter().find(|service| id.starts_with(&service.id_prefix())).unwrap_or(Self::Other)
     }
 
-    pub fn of_queue(queue: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|service| service.queue() == queue)
+    pub fn of_queue(queue: &str) -> Self {
+        Self::ALL.into_iter().find(|service| service.queue() == queue).unwrap_or(Self::Other)
     }
 
     /// It is stored in device ids and in the names of queues.

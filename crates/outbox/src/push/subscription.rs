@@ -1,22 +1,16 @@
 //! What a browser's `pushManager.subscribe()` gives: where to send, and the keys to encrypt with.
 
-use base64::{
-    Engine, alphabet,
-    engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig, general_purpose::STANDARD},
-};
+use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tabwire_common::{json, refusal::Result};
 use url::Url;
 
-use super::{Service, encryption::Recipient};
-use crate::{error::invalid, target};
-
-/// Written without padding, and read with or without.
-pub const BASE64URL: GeneralPurpose = GeneralPurpose::new(
-    &alphabet::URL_SAFE,
-    GeneralPurposeConfig::new().with_encode_padding(false).with_decode_padding_mode(DecodePaddingMode::Indifferent),
-);
+use super::{encryption::Recipient, service::Service};
+use crate::{
+    error::invalid,
+    http::{target, vapid::BASE64URL},
+};
 
 /// It has no `Debug`, because it lets its holder reach the device.
 #[derive(Clone, Serialize, Deserialize)]

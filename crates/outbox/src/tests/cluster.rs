@@ -7,12 +7,12 @@ use futures::StreamExt;
 use super::{
     START, added, at,
     engines::{Engine, ID},
-    event, published, removed,
+    event, order, removed,
 };
 use crate::{
     Config, Kind,
-    endpoint::Format,
-    outbox::{Entry, News},
+    queue::{Loss, Missed, News},
+    webhook::{endpoint::Format, routing},
 };
 
 const LEASE_KEY: &str = "tabwire:{1}:webhooks:lease";
@@ -64,9 +64,9 @@ async fn cache_misses_on_different_nodes_are_reported_once_in_three_seconds() {
 async fn a_write_whose_answer_was_lost_can_be_repeated() {
     let engine = Engine::redis();
     let queue = engine.queue(Format::Envelope).await;
-    let entry = Entry::new(&queue.endpoint, &published(1, "a", "order", "").into_event());
+    let entry = routing::observed(&order(1, ""), [&queue.endpoint]).unwrap();
     for _ in 0..2 {
-        assert!(queue.save(&queue.endpoint).await.unwrap());
+        assert!(queue.save_endpoint(&queue.endpoint).await.unwrap());
         queue.enqueue(vec![entry.clone()], START).await.unwrap();
     }
     assert_eq!(queue.backlog().await, 1);
@@ -93,7 +93,7 @@ async fn one_node_holds_the_lease_until_it_lets_go_or_the_lease_expires() {
 async fn the_outbox_opens_without_redis_and_works_as_soon_as_redis_is_back() {
     let mut engine = Engine::redis();
     let queue = engine.queue(Format::Envelope).await;
-    queue.put(START, [published(1, "a", "order", "").into_event()]).await;
+    queue.put(START, [order(1, "")]).await;
     engine.command::<()>(&["SAVE"]);
     engine.kill_redis();
 
@@ -116,4 +116,36 @@ async fn other_nodes_hear_of_new_work() {
     assert!(matches!(news.next().await, Some(News::Missed)));
     one.put(START, [event(1, "a", Kind::CacheMiss)]).await;
     assert!(matches!(news.next().await, Some(News::Changed(queues)) if queues == [ID]));
+}
+
+#[tokio::test]
+async fn each_node_counts_the_events_of_its_own_that_redis_lost_and_the_loss_is_noted_once() {
+    let mut engine = Engine::redis();
+    let [one, two] = [engine.queue(Format::Envelope).await, engine.queue(Format::Envelope).await];
+    one.put(START, [order(1, "")]).await;
+    engine.command::<()>(&["SAVE"]);
+    one.put(START, [order(2, ""), order(3, "")]).await;
+    two.put(START, [order(4, "")]).await;
+    engine.kill_redis();
+    engine.start_redis();
+    for node in [&one, &two] {
+        while node.status(ID).await.is_err() {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        node.put(START, [order(5, "")]).await;
+        for _ in 0..2 {
+            node.lost(START, at(9)).await.unwrap();
+        }
+    }
+    let missed = one.survey(vec![ID.into()]).await.unwrap().work.remove(0).missed;
+    assert_eq!(missed, Some(Missed { first: START.0, last: at(9).0, counts: [(Loss::Failover, 3)].into() }));
+}
+
+#[tokio::test]
+async fn what_redis_remembers_of_events_is_bounded() {
+    let engine = Engine::redis();
+    let queue = engine.queue_with(Format::Envelope, Config { max_bytes: Some(1 << 16), ..Config::default() }).await;
+    let keys = || engine.command::<usize>(&["DBSIZE"]);
+    queue.put(START, (0..1000).map(|n| event(n, &n.to_string(), Kind::ChannelOccupied))).await;
+    assert!(queue.bytes().await < 1 << 16 && keys() < 20, "{} bytes, {} keys", queue.bytes().await, keys());
 }

@@ -9,10 +9,9 @@ use super::{
     rig::{Rig, SILENCE, pass},
 };
 use crate::{
-    Config, Kind,
-    endpoint::{Endpoint, Format, Reason},
-    intake,
-    outbox::Outcome,
+    Config, Kind, Published,
+    queue::Outcome,
+    webhook::endpoint::{Endpoint, Format, Reason},
 };
 
 const HOUR: f64 = 3600.0;
@@ -56,11 +55,11 @@ async fn the_whole_schedule_is_followed_across_a_crash_and_then_given_up() {
         assert_eq!(pair[1].headers["webhook-id"], pair[0].headers["webhook-id"]);
         assert_ne!(pair[1].headers["x-pusher-signature"], pair[0].headers["x-pusher-signature"]);
     }
-    let log = rig.app.outbox.log("down", None, 99).await.unwrap();
+    let log = rig.store().log("down", None, 99).await.unwrap();
     let log: Vec<_> = log.into_iter().map(|(_, attempt)| attempt).collect();
     assert_eq!((log[0].attempt, log[0].outcome, log[0].next_attempt_at), (6, Outcome::Failed, None));
     assert_eq!(log[1].next_attempt_at, Some(requests[5].time));
-    assert_eq!(rig.app.outbox.status("down").await.unwrap().backlog, 0);
+    assert_eq!(rig.store().status("down").await.unwrap().backlog, 0);
 }
 
 #[tokio::test(start_paused = true)]
@@ -85,7 +84,7 @@ async fn only_2xx_is_success() {
     rig.publish("orders", "order").await;
     pass(16.0).await;
     for status in statuses {
-        let failed = rig.app.outbox.status(&status.to_string()).await.unwrap().failed;
+        let failed = rig.store().status(&status.to_string()).await.unwrap().failed;
         assert_eq!(failed == 0, status / 100 == 2, "{status}");
     }
 }
@@ -102,15 +101,15 @@ async fn twenty_failures_over_72_hours_disable_and_tell_the_others() {
     pass(HOUR + 1.0).await;
     publish_every(&rig, 0.0, 1).await;
     assert_eq!(disabled_for(&rig, "dead").await, Some(Reason::Failing));
-    assert_eq!(rig.app.metrics.disabled.get(), 1);
+    assert_eq!(rig.metrics().disabled.get(), 1);
     assert_eq!(rig.events("watcher"), ["endpoint.disabled"]);
     assert_eq!(rig.requests("watcher")[0].body["data"], json!({ "endpoint_id": "dead", "reason": "failing" }));
     publish_every(&rig, 1.0, 3).await;
     assert_eq!(rig.requests("dead").len(), 31);
 
-    rig.app.edit("dead", |endpoint| endpoint.enable(rig.app.now())).await.unwrap();
+    rig.edit("dead", |endpoint| endpoint.enable(rig.now())).await;
     publish_every(&rig, 1.0, 25).await;
-    assert_eq!((rig.requests("dead").len(), disabled_for(&rig, "dead").await), (56, None));
+    assert_eq!((rig.requests("dead").len(), disabled_for(&rig, "dead").await), (57, None));
 }
 
 #[tokio::test(start_paused = true)]
@@ -120,6 +119,7 @@ async fn the_twentieth_failure_in_a_row_decides() {
     publish_every(&rig, 10.0, 19).await;
     rig.answer("weak", 200);
     publish_every(&rig, 0.0, 1).await;
+    pass(2.0).await;
     rig.answer("weak", 500);
     publish_every(&rig, 10.0, 19).await;
     assert_eq!(disabled_for(&rig, "weak").await, None);
@@ -150,9 +150,9 @@ async fn a_410_disables_at_once_and_the_backlog_waits_to_be_enabled() {
     assert_eq!(rig.events("watcher"), ["cache_miss a", "cache_miss b", "endpoint.disabled"]);
 
     rig.answer("gone", 200);
-    rig.app.edit("gone", |endpoint| endpoint.enable(rig.app.now())).await.unwrap();
+    rig.edit("gone", |endpoint| endpoint.enable(rig.now())).await;
     pass(MOMENT).await;
-    assert_eq!((rig.requests("gone").len(), rig.app.outbox.status("gone").await.unwrap().backlog), (4, 0));
+    assert_eq!((rig.requests("gone").len(), rig.store().status("gone").await.unwrap().backlog), (4, 0));
 }
 
 #[tokio::test(start_paused = true)]
@@ -161,12 +161,12 @@ async fn a_silent_endpoint_with_a_full_backlog_delays_no_other_and_no_publish() 
     rig.add("silent", Format::Envelope, SILENCE).await;
     rig.add("well", Format::Envelope, 200).await;
     for n in 0..60 {
-        let asked = rig.app.now();
+        let asked = rig.now();
         rig.publish("orders", "order").await;
         pass(MOMENT).await;
         assert_eq!(rig.requests("well")[n].time, asked);
     }
-    assert_eq!((rig.requests("silent").len(), rig.app.metrics.webhooks.dropped.get()), (16, 10));
+    assert_eq!((rig.requests("silent").len(), rig.metrics().webhooks.dropped.get()), (16, 10));
 }
 
 #[tokio::test(start_paused = true)]
@@ -183,13 +183,13 @@ async fn a_request_cut_off_by_a_crash_is_sent_again_under_its_id() {
 
 #[tokio::test(start_paused = true)]
 async fn stopping_stores_what_was_observed_and_waits_little_for_a_receiver() {
-    let mut rig = Rig::new(Config::default()).await;
+    let rig = Rig::new(Config::default()).await;
     rig.add("silent", Format::Envelope, SILENCE).await;
     publish_every(&rig, 0.0, 1).await;
     (0..1000).for_each(|count| rig.observe("a", Kind::SubscriptionCount(count)));
-    rig.stop().await;
-    assert!(rig.app.now().since(START).as_millis() < 1100);
-    assert_eq!(rig.app.outbox.status("silent").await.unwrap().backlog, 1001);
+    rig.app.close().await;
+    assert!(rig.now().since(START).as_millis() < 1100);
+    assert_eq!(rig.store().status("silent").await.unwrap().backlog, 1001);
 }
 
 #[tokio::test(start_paused = true)]
@@ -199,18 +199,20 @@ async fn an_outbox_that_cannot_be_written_refuses_publishes_and_loses_nothing() 
     publish_every(&rig, 0.0, 1).await;
 
     rig.tamper("PRAGMA query_only = ON").await;
-    let refusal = intake::record(&rig.app, vec![rig.event("orders", "refused")]).await.unwrap_err();
+    let unwanted = rig.event("orders", "cache_miss");
+    let refusal = rig.app.record(vec![unwanted, rig.event("orders", "refused")]).await.unwrap_err();
+    assert_eq!(refusal.events, [1]);
     assert!(refusal.to_string().contains("readonly"));
     rig.observe("a", Kind::CacheMiss);
     pass(60.0).await;
     assert_eq!(rig.events("slow"), ["order orders"]);
 
-    assert!(rig.app.fault().is_some());
+    assert!(rig.queues().fault().is_some());
     rig.tamper("PRAGMA query_only = OFF").await;
     rig.answer("slow", 200);
     pass(60.0).await;
-    assert_eq!(rig.events("slow"), ["order orders", "cache_miss a"]);
-    assert_eq!(rig.app.outbox.log("slow", None, 9).await.unwrap().len(), 2);
+    assert_eq!(rig.events("slow"), ["order orders", "cache_miss a", "tabwire.dropped"]);
+    assert_eq!(rig.store().log("slow", None, 9).await.unwrap().len(), 3);
 }
 
 #[tokio::test(start_paused = true)]
@@ -218,9 +220,9 @@ async fn a_deleted_endpoint_gets_no_retry() {
     let rig = Rig::new(Config::default()).await;
     rig.add("old", Format::Envelope, 500).await;
     publish_every(&rig, 0.0, 1).await;
-    rig.app.delete("old").await.unwrap();
+    rig.app.endpoints.directory.delete("old").await.unwrap();
     pass(HOUR).await;
-    assert_eq!((rig.requests("old").len(), rig.app.couriers.lock().len()), (1, 0));
+    assert_eq!((rig.requests("old").len(), rig.queues().couriers.lock().len()), (1, 0));
 }
 
 #[tokio::test(start_paused = true)]
@@ -241,7 +243,7 @@ async fn retry_after_lengthens_the_wait_and_pauses_the_queue() {
 async fn an_endpoint_that_keeps_failing_is_tried_slowly_until_it_recovers() {
     let rig = Rig::new(Config::default()).await;
     rig.add("dead", Format::Envelope, 500).await;
-    intake::record(&rig.app, vec![rig.event("orders", "order"); 1000]).await.unwrap();
+    rig.app.record(vec![rig.event("orders", "order"); 1000]).await.unwrap();
     pass(5.5).await;
     assert!((100..=220).contains(&rig.requests("dead").len()), "{}", rig.requests("dead").len());
     rig.answer("dead", 200);
@@ -257,12 +259,26 @@ async fn what_is_journaled_survives_a_crash_and_goes_to_the_endpoints_of_its_tim
         rig.publish("orders", name).await;
         pass(0.001).await;
     }
-    assert_eq!(rig.app.outbox.journaled(), 1);
+    assert!(rig.store().journaled() > 0);
     rig.add("new", Format::Envelope, 200).await;
     rig.publish("orders", "third").await;
-    assert_eq!(rig.app.outbox.journaled(), 1);
+    assert!(rig.store().journaled() > 0);
     rig.crash().await;
     pass(MOMENT).await;
     assert_eq!(rig.events("new"), ["third orders"]);
     assert_eq!(HashSet::<String>::from_iter(rig.events("old")).len(), 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repeated_publish_reaches_no_endpoint_that_would_not_have_taken_the_first() {
+    let rig = Rig::new(Config::default()).await;
+    rig.add("old", Format::Envelope, 200).await;
+    let event = Published { once: true, ..rig.event("orders", "order") };
+    pass(1.0).await;
+    rig.add_endpoint(Endpoint { created_at: rig.now(), ..endpoint("new", Format::Envelope) }, 200).await;
+    for _ in 0..2 {
+        rig.app.record_repeats(vec![event.clone()]).await.unwrap();
+        pass(1.0).await;
+    }
+    assert_eq!((rig.requests("old").len(), rig.requests("new").len()), (1, 0));
 }

@@ -8,16 +8,24 @@ use std::{
     sync::OnceLock,
 };
 
-use tabwire_common::clock::Time;
+use tabwire_common::{clock::Time, json};
 use tabwire_redis::Redis;
 use tempfile::TempDir;
 
-use super::endpoint;
+use super::{endpoint, events_of};
 use crate::{
     Config,
-    endpoint::{Endpoint, Format},
-    event::Event,
-    outbox::{Delivery, Entry, Outbox, redis::RedisOutbox, sqlite::Folder},
+    error::Result,
+    queue::{
+        Delivery, Store,
+        redis::RedisStore,
+        sqlite::{Durability, Folder},
+    },
+    webhook::{
+        endpoint::{Endpoint, Format},
+        event::Event,
+        routing,
+    },
 };
 
 /// Makes two tests of each `async fn case(&Engine)`.
@@ -80,7 +88,7 @@ impl Engine {
     }
 
     pub fn files(&self) -> &Folder {
-        self.files.get_or_init(|| Folder::open(self.folder(), Default::default()).unwrap())
+        self.files.get_or_init(|| open_folder(self.folder()))
     }
 
     fn url(&self) -> String {
@@ -92,12 +100,12 @@ impl Engine {
     }
 
     /// On Redis, each call is another node's view of the same store.
-    pub fn open(&self, app: &str, config: &Config) -> Box<dyn Outbox> {
+    pub fn open(&self, app: &str, config: &Config) -> Box<dyn Store> {
         if self.server.is_none() {
-            return Box::new(self.files().outbox(app, config.clone().into()));
+            return Box::new(self.files().store(app, config.clone().into()));
         }
         let redis = Redis::start(&self.url(), &Default::default()).unwrap();
-        Box::new(RedisOutbox::new(&redis, app, config.clone().into()))
+        Box::new(RedisStore::new(&redis, app, config.clone().into()))
     }
 
     pub async fn queue(&self, format: Format) -> Queue {
@@ -107,7 +115,7 @@ impl Engine {
     pub async fn queue_with(&self, format: Format, config: Config) -> Queue {
         let queue = Queue { outbox: self.open("1", &config), endpoint: endpoint(ID, format) };
         if queue.endpoints().await.unwrap().is_empty() {
-            assert!(queue.save(&queue.endpoint).await.unwrap());
+            assert!(queue.save_endpoint(&queue.endpoint).await.unwrap());
         }
         queue
     }
@@ -119,19 +127,33 @@ impl Drop for Engine {
     }
 }
 
+pub fn open_folder(path: &Path) -> Folder {
+    Folder::open(path, Durability::Crash(Default::default())).unwrap()
+}
+
+impl dyn Store {
+    pub async fn save_endpoint(&self, endpoint: &Endpoint) -> Result<bool> {
+        self.save(&endpoint.id, endpoint.revision, json::write(endpoint)).await
+    }
+
+    pub async fn read_endpoints(&self) -> Vec<Endpoint> {
+        self.endpoints().await.unwrap().iter().map(|definition| serde_json::from_str(definition).unwrap()).collect()
+    }
+}
+
 pub const ID: &str = "ep_a";
 
 /// An outbox with the one endpoint [`ID`].
 pub struct Queue {
-    outbox: Box<dyn Outbox>,
+    outbox: Box<dyn Store>,
     pub endpoint: Endpoint,
 }
 
 impl Queue {
     /// Gives how many events were refused.
     pub async fn put(&self, now: Time, events: impl IntoIterator<Item = Event>) -> usize {
-        let entries = events.into_iter().map(|event| Entry::new(&self.endpoint, &event)).collect();
-        self.enqueue(entries, now).await.unwrap().len()
+        let entries = events.into_iter().map(|event| routing::observed(&event, [&self.endpoint]).unwrap()).collect();
+        self.enqueue(entries, now).await.unwrap().refused.len()
     }
 
     pub async fn ready(&self, now: Time) -> Vec<Delivery> {
@@ -140,8 +162,12 @@ impl Queue {
 
     /// The sequences of each delivery that is due.
     pub async fn sequences(&self, now: Time) -> Vec<Vec<u64>> {
-        let sequences = |delivery: &Delivery| delivery.events.iter().map(|event| event.sequence).collect();
+        let sequences = |delivery: &Delivery| events_of(delivery).iter().map(|event| event.sequence).collect();
         self.ready(now).await.iter().map(sequences).collect()
+    }
+
+    pub async fn bytes(&self) -> i64 {
+        self.survey(Vec::new()).await.unwrap().bytes
     }
 
     pub async fn backlog(&self) -> i64 {
@@ -150,7 +176,7 @@ impl Queue {
 }
 
 impl Deref for Queue {
-    type Target = dyn Outbox;
+    type Target = dyn Store;
 
     fn deref(&self) -> &Self::Target {
         &*self.outbox

@@ -5,18 +5,20 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tabwire_common::clock::Time;
 
-use super::{START, account, added, at, endpoint, event, published};
+use super::{START, account, added, at, endpoint, event, event_of, published};
 use crate::{
     Kind,
-    endpoint::{Endpoint, Format},
-    event::Event,
-    message::Message,
-    outbox::Delivery,
-    secret::{Secret, hmac_sha256},
+    http::sender::Message,
+    webhook::{
+        endpoint::{Endpoint, Format},
+        event::Event,
+        message::compose,
+        signature::{hmac_sha256, sign},
+    },
 };
 
 fn message(endpoint: &Endpoint, events: Vec<Event>, now: Time) -> Message {
-    Message::new(&Delivery { id: "msg_1".into(), attempts: 0, events }, endpoint, &account(), now)
+    compose("msg_1", &events, endpoint, &account(), now)
 }
 
 fn header<'a>(message: &'a Message, name: &str) -> &'a str {
@@ -28,11 +30,7 @@ fn body(message: &Message) -> &str {
 }
 
 fn envelope(name: &str, data: &str) -> Message {
-    message(
-        &endpoint("a", Format::Envelope),
-        vec![published(START.sequence(), "users", name, data).into_event()],
-        START,
-    )
+    message(&endpoint("a", Format::Envelope), vec![event_of(&published(START.sequence(), "users", name, data))], START)
 }
 
 #[test]
@@ -92,19 +90,23 @@ fn any_type_fits_in_its_header() {
 }
 
 #[test]
-fn the_previous_secret_signs_too_until_its_overlap_ends() {
+fn each_previous_secret_signs_until_its_own_overlap_ends() {
     let mut endpoint = endpoint("a", Format::Envelope);
-    let old = endpoint.secret.clone();
-    endpoint.rotate_secret(Duration::from_secs(10), START);
-    for (now, secrets) in [(at(9999), vec![&endpoint.secret, &old]), (at(10_000), vec![&endpoint.secret])] {
+    let mut secrets = vec![endpoint.secret.clone()];
+    for now in [START, at(5000)] {
+        assert!(endpoint.rotate_secret(Duration::from_secs(10), now));
+        secrets.insert(0, endpoint.secret.clone());
+    }
+    for (now, count) in [(at(9999), 3), (at(10_000), 2), (at(15_000), 1)] {
         let message = message(&endpoint, vec![event(1, "a", Kind::CacheMiss)], now);
-        let expected: Vec<_> =
-            secrets.iter().map(|secret| secret.sign("msg_1", now.0 / 1000, body(&message))).collect();
+        let signature = |secret| sign(secret, "msg_1", now.0 / 1000, body(&message)).unwrap();
+        let expected: Vec<_> = secrets[..count].iter().map(signature).collect();
         assert_eq!(header(&message, "webhook-signature"), expected.join(" "));
     }
 }
 
 #[test]
 fn a_secret_is_not_printed() {
-    assert_eq!(format!("{:?}", Secret::generate()), "Secret(..)");
+    let endpoint = endpoint("a", Format::Envelope);
+    assert!(!format!("{endpoint:?}").contains(endpoint.secret.expose()));
 }

@@ -2,16 +2,18 @@
 
 mod cluster;
 mod delivery;
+mod dropped;
 mod engines;
 mod formats;
 mod message;
-mod outbox_devices;
-mod outbox_log;
-mod outbox_queue;
 mod presence;
 mod push;
 mod rig;
 mod sender;
+mod store_budget;
+mod store_devices;
+mod store_log;
+mod store_queue;
 mod target;
 
 use std::time::Duration;
@@ -20,9 +22,11 @@ use tabwire_common::clock::Time;
 
 use crate::{
     Account, Kind, Notice, Published,
-    endpoint::{Endpoint, Format},
-    event::Event,
-    outbox::{Attempt, Delivery, Outcome},
+    queue::{Attempt, Delivery, Outcome},
+    webhook::{
+        endpoint::{Endpoint, Format},
+        event::Event,
+    },
 };
 
 /// 2026-01-01T00:00:00Z.
@@ -51,6 +55,18 @@ fn published(sequence: u64, channel: &str, name: &str, data: &str) -> Published 
     Published { sequence, once: false, channel: channel.into(), name: name.into(), data: data.into() }
 }
 
+fn event_of(published: &Published) -> Event {
+    serde_json::from_str(&published.to_event_json()).unwrap()
+}
+
+fn order(sequence: u64, data: &str) -> Event {
+    event_of(&published(sequence, "orders", "order", data))
+}
+
+fn events_of(delivery: &Delivery) -> Vec<Event> {
+    delivery.events.iter().map(|text| serde_json::from_str(text).unwrap()).collect()
+}
+
 fn added(user_id: &str) -> Kind {
     Kind::MemberAdded { user_id: user_id.into() }
 }
@@ -62,17 +78,11 @@ fn removed(user_id: &str) -> Kind {
 /// The delivery's next attempt. One that is retried falls due a minute later.
 fn attempt(delivery: &Delivery, outcome: Outcome, time: Time) -> Attempt {
     Attempt {
-        id: delivery.id.clone(),
-        r#type: delivery.first().name.clone(),
-        events: delivery.events.len(),
-        attempt: delivery.attempts + 1,
-        time,
         outcome,
         status: Some(if outcome == Outcome::Delivered { 200 } else { 500 }),
-        error: None,
         response: "a \"reply\"\n".into(),
         duration_ms: 7,
         next_attempt_at: (outcome == Outcome::Retrying).then(|| time + Duration::from_secs(60)),
-        push: None,
+        ..Attempt::begin(delivery, "order", time)
     }
 }

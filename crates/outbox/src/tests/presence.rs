@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     Config, Kind,
-    endpoint::{Endpoint, Format},
+    webhook::endpoint::{Endpoint, Format},
 };
 
 async fn rig_with(format: Format) -> Rig {
@@ -86,7 +86,7 @@ async fn an_endpoint_gets_only_the_types_and_channels_that_it_chose() {
 #[tokio::test(start_paused = true)]
 async fn a_published_event_cannot_pose_as_one_of_the_bridge() {
     let rig = rig_with(Format::Envelope).await;
-    for name in ["member_added", "endpoint.disabled", "order"] {
+    for name in ["member_added", "endpoint.disabled", "tabwire.dropped", "order"] {
         rig.publish("a", name).await;
     }
     pass(60.0).await;

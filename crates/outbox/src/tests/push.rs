@@ -1,5 +1,7 @@
 //! Web Push's retries, expiry and queues, under a paused clock. The push services are scripted: nothing is sent.
 
+use std::sync::Arc;
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
@@ -9,8 +11,8 @@ use super::{
 };
 use crate::{
     Account, Config,
-    outbox::{Attempt, Outcome, PUSH_LOG},
     push::{self, Audience, Content, Push, Registration, Subscription},
+    queue::{Attempt, Outcome, PUSH_LOG},
 };
 
 const PUBLIC_KEY: &str = "BCVxsr7N_eNgVRqvHtD0zTZsEc6-VV-JvLexhqUzORcxaOzi6-AYWXvTBHm4bjyPjs7Vd8pZGH6SRpkNtoIAiw4";
@@ -21,8 +23,8 @@ async fn rig() -> Rig {
     Rig::of(Account { push: Some(push), ..account() }, Config::default()).await
 }
 
-fn push(rig: &Rig) -> Push {
-    Push::of(rig.app.clone()).unwrap()
+fn push(rig: &Rig) -> Arc<Push> {
+    rig.app.push().unwrap()
 }
 
 async fn register(rig: &Rig, host: &str, name: &str, interest: &str, status: u16) -> String {
@@ -32,17 +34,17 @@ async fn register(rig: &Rig, host: &str, name: &str, interest: &str, status: u16
     let subscription = Subscription::from_token(&token).unwrap();
     let registration =
         Registration { subscription, user: None, interests: Some([interest.into()].into()), replaces: None };
-    push(rig).register(registration).await.unwrap()
+    push(rig).devices.register(registration).await.unwrap()
 }
 
 async fn publish(rig: &Rig, interest: &str, time_to_live: Value) {
     let web = json!({ "notification": { "title": "Hello" }, "time_to_live": time_to_live });
-    let content = Content::new(serde_json::from_str(&web.to_string()).unwrap(), rig.app.now()).unwrap();
+    let content = Content::new(serde_json::from_str(&web.to_string()).unwrap(), rig.now()).unwrap();
     push(rig).publish(&content, &[Audience::Interest(interest.into())]).await.unwrap();
 }
 
 async fn last_attempt(rig: &Rig) -> Attempt {
-    rig.app.outbox.log(PUSH_LOG, None, 1).await.unwrap().remove(0).1
+    rig.store().log(PUSH_LOG, None, 1).await.unwrap().remove(0).1
 }
 
 #[tokio::test(start_paused = true)]
@@ -84,7 +86,7 @@ async fn the_answer_decides_between_a_retry_giving_up_and_removing_the_device() 
     pass(2.0 * DAY).await;
     for ((status, attempts, is_kept), id) in cases.into_iter().zip(devices) {
         assert_eq!(rig.requests(&status.to_string()).len(), attempts, "{status}");
-        assert_eq!(push(&rig).interests(&id).await.is_ok(), is_kept, "{status}");
+        assert_eq!(push(&rig).devices.interests(&id).await.is_ok(), is_kept, "{status}");
     }
     assert_eq!(rig.requests("429")[1].time.since(START).as_secs(), 90);
 }
@@ -115,4 +117,18 @@ async fn silent_endpoints_delay_no_real_service_and_a_broadcast_lets_later_messa
     // Each 64 silent devices take 15 s, so a page of 200 takes 45 s, and the broadcast 210 s.
     pass(60.0).await;
     assert_eq!(rig.requests("urgent").len(), 1);
+}
+
+#[test]
+fn a_subject_that_apple_would_refuse_is_refused() {
+    let verdict = |subject: &str| push::Config { subject: subject.into(), ..push::Config::default() }.validate();
+    for subject in ["mailto:ops@example.com", "https://example.com/contact"] {
+        assert_eq!(verdict(subject), Ok(()));
+    }
+    for subject in ["mailto:me@localhost", "https://localhost:8080", "mailto:me@host.LOCAL", "mailto:me@a.invalid"] {
+        assert!(verdict(subject).unwrap_err().contains("Apple"), "{subject}");
+    }
+    for subject in ["ops@example.com", "mailto: ops@example.com", "http://example.com", "mailto:ops"] {
+        assert!(verdict(subject).unwrap_err().contains("a mailto: address"), "{subject}");
+    }
 }

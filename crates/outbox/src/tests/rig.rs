@@ -6,27 +6,25 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tabwire_common::clock::{Clock, Time};
-use tokio::task::JoinSet;
 use url::Url;
 
 use super::{START, account, endpoint, engines::Engine, published};
 use crate::{
-    Account, Config, Kind, Notice, Published,
-    app::{App, Context},
-    endpoint::{Endpoint, Format},
-    intake,
-    message::Message,
-    sender::{Response, Sender},
+    Account, AppWebhooks, Config, Kind, Notice, Published,
+    app::Context,
+    http::sender::{Message, Response, Sender},
+    metrics::AppMetrics,
+    queue::{Queues, Store},
+    webhook::endpoint::{Endpoint, Format},
 };
 
 /// In place of a status: the receiver never answers.
 pub const SILENCE: u16 = 0;
 
 pub struct Rig {
-    pub app: Arc<App>,
+    pub app: AppWebhooks,
     context: Context,
     receivers: Arc<Receivers>,
-    tasks: JoinSet<()>,
     engine: Engine,
 }
 
@@ -44,25 +42,45 @@ impl Rig {
     }
 
     pub async fn of(account: Account, config: Config) -> Self {
-        let (clock, engine, mut tasks) = (Clock::starting_at(START), Engine::sqlite(), JoinSet::new());
+        Self::on(Engine::sqlite(), START, account, config).await
+    }
+
+    pub async fn on(engine: Engine, start: Time, account: Account, config: Config) -> Self {
+        let clock = Clock::starting_at(start);
         let receivers = Arc::new(Receivers { clock, by_id: Mutex::default() });
-        let outbox = engine.open("1", &config);
+        let store = engine.open("1", &config);
         let context = Context { config: config.into(), clock, sender: receivers.clone(), metrics: Default::default() };
-        let app = App::start(context.clone(), account, outbox, &mut tasks).await.unwrap();
-        Self { app, context, receivers, tasks, engine }
+        let app = AppWebhooks::start(context.clone(), account, store).await.unwrap();
+        Self { app, context, receivers, engine }
     }
 
     /// Ends the app's tasks wherever they are, and starts another on the same folder.
     pub async fn crash(&mut self) {
-        self.tasks.shutdown().await;
-        let account = Account::clone(&self.app.account());
-        let outbox = self.engine.open("1", &self.app.config());
-        self.app = App::start(self.context.clone(), account, outbox, &mut self.tasks).await.unwrap();
+        let mut tasks = std::mem::take(&mut *self.app.tasks.lock());
+        tasks.shutdown().await;
+        let account = Account::clone(&self.app.endpoints.account.load());
+        let store = self.engine.open("1", &self.queues().config());
+        self.app = AppWebhooks::start(self.context.clone(), account, store).await.unwrap();
     }
 
-    pub async fn stop(&mut self) {
-        self.app.stopping.cancel();
-        std::mem::take(&mut self.tasks).join_all().await;
+    pub fn queues(&self) -> &Queues {
+        &self.app.endpoints.queues
+    }
+
+    pub fn store(&self) -> &dyn Store {
+        &*self.queues().store
+    }
+
+    pub fn metrics(&self) -> &AppMetrics {
+        &self.app.endpoints.metrics
+    }
+
+    pub fn now(&self) -> Time {
+        self.queues().now()
+    }
+
+    pub async fn edit(&self, id: &str, edit: impl FnMut(&mut Endpoint)) {
+        self.app.endpoints.directory.edit(id, edit).await.unwrap().unwrap();
     }
 
     /// Runs SQL behind the app's back.
@@ -77,7 +95,7 @@ impl Rig {
 
     pub async fn add_endpoint(&self, endpoint: Endpoint, status: u16) {
         self.answer(&endpoint.id, status);
-        assert!(self.app.create(&endpoint).await.unwrap());
+        assert!(self.app.endpoints.directory.save(&endpoint).await.unwrap());
     }
 
     pub fn answer(&self, id: &str, status: u16) {
@@ -89,23 +107,23 @@ impl Rig {
     }
 
     pub fn event(&self, channel: &str, name: &str) -> Published {
-        published(self.app.now().sequence(), channel, name, "{}")
+        published(self.now().sequence(), channel, name, "{}")
     }
 
     fn notice(&self, channel: &str, kind: Kind) -> Notice {
-        Notice { sequence: self.app.now().sequence(), channel: channel.into(), kind }
+        Notice { sequence: self.now().sequence(), channel: channel.into(), kind }
     }
 
     pub fn observe(&self, channel: &str, kind: Kind) {
-        intake::observe(&self.app, self.notice(channel, kind));
+        self.app.observe(self.notice(channel, kind));
     }
 
     pub async fn publish(&self, channel: &str, name: &str) {
-        intake::record(&self.app, vec![self.event(channel, name)]).await.unwrap();
+        self.app.record(vec![self.event(channel, name)]).await.unwrap();
     }
 
     pub fn requests(&self, id: &str) -> Vec<Request> {
-        self.receivers.by_id.lock()[id].requests.clone()
+        self.receivers.by_id.lock().get(id).map(|receiver| receiver.requests.clone()).unwrap_or_default()
     }
 
     /// Each event that was sent, as `type channel`.
@@ -119,7 +137,7 @@ impl Rig {
     }
 
     pub async fn endpoint(&self, id: &str) -> Endpoint {
-        self.app.endpoint(id).await.unwrap().unwrap()
+        self.app.endpoints.directory.get(id).await.unwrap().unwrap()
     }
 }
 
@@ -147,7 +165,7 @@ struct Receiver {
 impl Sender for Receivers {
     fn send(&self, url: Url, message: Message, timeout: Duration) -> BoxFuture<'_, Result<Response, String>> {
         let mut by_id = self.by_id.lock();
-        let receiver = by_id.get_mut(&url.path()[1..]).unwrap();
+        let receiver = by_id.entry(url.path()[1..].into()).or_insert(Receiver { status: 201, ..Receiver::default() });
         let (headers, body) =
             (message.headers.into_iter().collect(), serde_json::from_slice(&message.body).unwrap_or_default());
         receiver.requests.push(Request { time: self.clock.now(), headers, body });

@@ -15,8 +15,7 @@ use tokio::{
 
 use crate::{
     Config,
-    message::Message,
-    sender::{HttpSender, Response, Sender, client, parse_retry_after, root_cause},
+    http::sender::{HttpSender, Message, Response, Sender, client, parse_retry_after, root_cause},
 };
 
 /// Long enough that a test which waits for it has failed.

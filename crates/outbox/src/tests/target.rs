@@ -1,6 +1,6 @@
 //! The address filter, as pure functions: nothing here resolves a name or opens a socket.
 
-use crate::target::{all_public, check, is_public, parse};
+use crate::http::target::{all_public, check, is_public, parse};
 
 fn verdict(url: &str) -> Result<(), String> {
     check(&parse(url)?)

@@ -122,6 +122,7 @@ mod tests {
             "[proxy.",
             "answer_seconds",
             "upload_seconds",
+            "max_bytes",
         ];
         let is_default = |line: &&str| {
             (line.contains(" = ") || line.starts_with('[')) && !examples.iter().any(|key| line.starts_with(key))

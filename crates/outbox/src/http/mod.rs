@@ -1,0 +1,5 @@
+//! The requests that webhooks and push messages travel in.
+
+pub mod sender;
+pub mod target;
+pub mod vapid;
