@@ -13,8 +13,11 @@ import { beams, drained, newKeys, notice, PushService, startPushBridge } from ".
 
 const BEAMS_SDK = path.join(ROOT, "node_modules/@pusher/push-notifications-web/dist/push-notifications-cdn.js");
 
+const SAFARI = "Mozilla/5.0 (Macintosh) AppleWebKit/605.1.15 (KHTML, like Gecko) Version/18.0 Safari/605.1.15";
+
 /** A site's own worker. It tells the site's server what happens in it, because no tab is there to be asked. */
-function hostWorker() {
+function hostWorker(userAgent) {
+  if (userAgent) Object.defineProperty(navigator, "userAgent", { value: userAgent });
   const tell = (fact) => fetch("/facts", { method: "POST", body: JSON.stringify(fact) });
   const show = registration.showNotification.bind(registration);
   registration.showNotification = async (title, options) => {
@@ -23,7 +26,11 @@ function hostWorker() {
     await tell({ shown: title, body, tabs: (await clients.matchAll({ includeUncontrolled: true })).length });
   };
   importScripts("/sw.js");
-  addEventListener("push", (event) => event.waitUntil(tell({ ownPush: event.data.text() })));
+  addEventListener("push", (event) => {
+    const text = event.data.text();
+    const showOwn = () => text.includes("shown by the site") && registration.showNotification("Site's", { tag: "own" });
+    event.waitUntil(tell({ ownPush: text }).then(showOwn));
+  });
   addEventListener("notificationclick", (event) => tell({ ownClick: event.notification.title }));
 
   // No driver can click a notification, and only a real click may open or focus a window.
@@ -37,13 +44,13 @@ function hostWorker() {
   });
 }
 
-async function startSite(t, bridge, browser) {
+async function startSite(t, bridge, browser, userAgent) {
   const facts = [];
   const asset = async (name) => Buffer.from(await (await fetch(bridge.url + name)).arrayBuffer());
   const scripts = {
     "/sw.js": await asset("/sw.js"),
     "/tabwire.js": await asset("/tabwire.js"),
-    "/host.js": `(${hostWorker})()`,
+    "/host.js": `(${hostWorker})(${JSON.stringify(userAgent ?? null)})`,
     "/beams.js": await readFile(BEAMS_SDK),
   };
   const server = http.createServer(async (request, response) => {
@@ -137,6 +144,66 @@ if (BROWSERS.includes("firefox")) {
       await assert.rejects(subscribe(tab, bridge), /already subscribes with another key/);
       await tab.evaluate(() => tabwire.push.unsubscribe());
       assert.equal(await tab.evaluate(async () => (await pushManager.getSubscription()).endpoint), endpoint);
+    });
+
+    test("a later visit subscribes where, as in Safari, asking without a gesture is denied", async (t) => {
+      const { bridge, tab } = await start(t);
+      await tab.evaluate(() => void (Notification.requestPermission = async () => "denied"));
+      assert.match(await subscribe(tab, bridge), /^web-/);
+    });
+
+    test("as in Safari, every push shows a notification, and only those that were asked for stay", async (t) => {
+      const bridge = await startPushBridge(t);
+      const site = await startSite(t, bridge, browser, SAFARI);
+      const tab = await browser.open(site.url);
+      await subscribe(tab, bridge, { interests: ["news"] });
+      const webs = [
+        { data: { is: "shown by the site" } },
+        { data: { is: "silent" } },
+        { notification: { title: "Plain" } },
+        { data: { is: "silent too" } },
+      ];
+      const titles = () => site.facts.filter((fact) => fact.shown).map((fact) => fact.shown);
+      for (const [index, web] of webs.entries()) {
+        await beams(bridge).publishToInterests(["news"], { web });
+        await until(() => titles().length > index, `a notification for push ${index}`);
+      }
+      const { hostname } = new URL(site.url);
+      assert.deepEqual(titles(), ["Site's", hostname, "Plain", hostname]);
+      await until(async () => (await shown(tab)).toSorted().join() === "Plain,Site's");
+    });
+
+    test("a browser that Beams registered moves to the bridge, though the site keeps its instance id", async (t) => {
+      const { bridge, site, tab, token } = await start(t);
+      await tab.evaluate(
+        async (applicationServerKey, endpointOverride) => {
+          const serviceWorkerRegistration = await navigator.serviceWorker.ready;
+          await tabwire.ready;
+          window.newClient = () =>
+            new PusherPushNotifications.Client({ instanceId: "1", endpointOverride, serviceWorkerRegistration });
+          // What Beams leaves behind: a subscription under its own key, and the SDK's record of it.
+          const earlier = newClient();
+          await earlier.getDeviceId();
+          const options = { userVisibleOnly: true, applicationServerKey };
+          const subscription = await serviceWorkerRegistration.pushManager.subscribe(options);
+          await earlier["_deviceStateStore"].setToken(btoa(JSON.stringify(subscription)));
+          await earlier["_deviceStateStore"].setDeviceId(`web-${crypto.randomUUID()}`);
+        },
+        newKeys().p256dh,
+        bridge.url,
+      );
+      const nextVisitsId = await tab.evaluate(async (userToken) => {
+        const client = await newClient().start();
+        await client.setDeviceInterests(["news"]);
+        await client.setUserId("ada", { fetchToken: async () => ({ token: userToken }) });
+        return (await newClient().start()).getDeviceId();
+      }, token);
+      assert.deepEqual(
+        (await devices(bridge)).map(({ id, user, interests }) => [id, user, interests]),
+        [[nextVisitsId, "ada", ["news"]]],
+      );
+      await beams(bridge).publishToUsers(["ada"], notice("Moved"));
+      assert.equal((await site.fact("shown")).shown, "Moved");
     });
 
     test("Beams' web SDK works by a change of host", async (t) => {

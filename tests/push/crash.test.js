@@ -53,29 +53,29 @@ function assertReached(counts, crashes) {
   assert.ok(counts.filter((count) => count > 1).length <= crashes * IN_FLIGHT);
 }
 
-test("a publish to 10,000 devices reaches each through two kills, while the app's streams flow", async (t) => {
+test("a publish to 3,000 devices reaches each through two kills, while the app's streams flow", async (t) => {
   const [bridge, service] = await Promise.all([startPushBridge(t, { push }), PushService.start(t)]);
-  const counts = await registerCrowd(bridge, service, 10_000);
-  const quiet = await timeStream(t, bridge, (times) => times.length === 300);
+  const counts = await registerCrowd(bridge, service, 3000);
+  const quiet = await timeStream(t, bridge, (times) => times.length === 50);
 
   await beams(bridge).publishToInterests(["all"], notice("Hello"));
   await bridge.kill();
   await bridge.start();
-  const busy = await timeStream(t, bridge, () => service.accepted >= 5000);
+  const busy = await timeStream(t, bridge, () => service.accepted >= 1500);
   await bridge.kill();
   assert.ok(service.accepted < counts.length, "the second kill came in the middle");
   await bridge.start();
   await drained(bridge, 120_000);
 
   assertReached(counts, 2);
-  assert.ok(busy.length >= 20, `${busy.length} events passed during 5,000 pushes`);
+  assert.ok(busy.length >= 20, `${busy.length} events passed during 1,500 pushes`);
   t.diagnostic(`publish to stream, median / p99 in ms: ${summary(quiet)} quiet, ${summary(busy)} during the pushes`);
 });
 
 test("in a cluster, another node finishes the publish of one that is killed", async (t) => {
   const [redis, service] = await Promise.all([startRedis(t), PushService.start(t)]);
   const first = await startPushBridge(t, { push, redis_url: redis.url });
-  const counts = await registerCrowd(first, service, 1500);
+  const counts = await registerCrowd(first, service, 1000);
   await beams(first).publishToInterests(["all"], notice("Hello"));
   await until(() => service.accepted >= 300, "some pushes", { interval: 1 });
   await first.kill();

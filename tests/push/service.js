@@ -53,7 +53,7 @@ export const attempts = async (bridge, query = "") => (await bridge.call("GET", 
 export class PushService {
   /** By the path of their endpoints. */
   #devices = new Map();
-  #verified = new Set();
+  #verified = new Map();
   /** What was wrong with each request that it refused. */
   errors = [];
   accepted = 0;
@@ -97,11 +97,12 @@ export class PushService {
     if (!body) return;
     try {
       const { key, onMessage } = this.#devices.get(request.url);
-      await this.#checkVapid(request.headers.authorization, key);
+      const { sub } = await this.#checkVapid(request.headers.authorization, key);
+      const quirk = vendorsRefusal(request.headers, sub);
       assert.equal(request.headers["content-encoding"], "aes128gcm");
       assert.match(request.headers.ttl, /^\d+$/);
       assert.ok(body.length <= 4096);
-      const { status = 201, headers } = (await onMessage(body, request.headers)) ?? {};
+      const { status = 201, headers } = quirk ?? (await onMessage(body, request.headers)) ?? {};
       if (status === 201) this.accepted++;
       response.writeHead(status, headers).end();
     } catch (error) {
@@ -113,7 +114,7 @@ export class PushService {
   async #checkVapid(authorization, expectedKey) {
     const [, token, key] = /^vapid t=([^,]+), k=(.+)$/.exec(authorization);
     assert.equal(key, expectedKey);
-    if (this.#verified.has(authorization)) return;
+    if (this.#verified.has(authorization)) return this.#verified.get(authorization);
     const point = Buffer.from(key, "base64url");
     const [x, y] = [point.subarray(1, 33), point.subarray(33)].map((half) => half.toString("base64url"));
     const jwk = await importJWK({ kty: "EC", crv: "P-256", x, y }, "ES256");
@@ -123,8 +124,17 @@ export class PushService {
       requiredClaims: ["exp"],
     });
     assert.ok(payload.exp <= Date.now() / 1000 + 24 * 3600);
-    this.#verified.add(authorization);
+    this.#verified.set(authorization, payload);
+    return payload;
   }
+}
+
+/** What some vendor's service answers to a request that the standards allow. */
+function vendorsRefusal(headers, subject) {
+  // Microsoft's: "Ttl value conflicts with X-WNS-Cache-Policy".
+  if ((headers.ttl === "0") !== (headers["x-wns-cache-policy"] === "no-cache")) return { status: 400 };
+  // Apple's: "BadJwtToken".
+  if (/\s|[@/.](localhost|local|invalid)$/.test(subject)) return { status: 403 };
 }
 
 export function newKeys() {
@@ -137,6 +147,8 @@ class Device {
   requests = [];
   /** The service's next answers, each `{status, headers}`. After them it accepts. */
   answers = [];
+  /** Mozilla's service then refuses a large message. */
+  isFirefoxOnAndroid = false;
 
   constructor(keys) {
     this.keys = keys;
@@ -155,6 +167,7 @@ class Device {
   }
 
   receive(body, headers) {
+    if (this.isFirefoxOnAndroid && body.length > 2900) return { status: 413 };
     const { privateKey, auth: authSecret } = this.keys;
     const text = ece.decrypt(body, { version: "aes128gcm", privateKey, authSecret }).toString();
     this.requests.push({ text, message: JSON.parse(text), headers, time: Date.now() });

@@ -50,8 +50,8 @@ test("the command line takes an endpoint through its whole life", async (t) => {
   assert.deepEqual(await json("redeliver", id, ping.id), { queued: 1 });
   const rotated = await json("rotate", id, "--overlap", "0");
   assert.equal((await json("enable", id)).enabled, true);
-  const resent = (await receiver.received(4)).slice(2).map((request) => receiver.verify(request, rotated.secret).type);
-  assert.deepEqual(resent.toSorted(), ["endpoint.ping", "user.banned"]);
+  const resent = (await receiver.received(5)).slice(2).map((request) => receiver.verify(request, rotated.secret).type);
+  assert.deepEqual(resent.toSorted(), ["endpoint.ping", "tabwire.dropped", "user.banned"]);
 
   assert.equal((await json("delete", id)).deleted, true);
   assert.deepEqual(await json("list", "--json"), { endpoints: [] });

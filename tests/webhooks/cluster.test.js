@@ -4,7 +4,7 @@ import { describe, test } from "node:test";
 import { startRedis } from "../support/redis.js";
 import { connect } from "../support/socket.js";
 import { until } from "../support/wait.js";
-import { Receiver, metric, startSender } from "./receiver.js";
+import { Receiver, metric, ready, startSender } from "./receiver.js";
 
 async function startNodes(t, webhooks, settings) {
   const redis = await startRedis(t, settings);
@@ -13,7 +13,6 @@ async function startNodes(t, webhooks, settings) {
   return { redis, nodes };
 }
 
-const ready = (node) => until(async () => (await fetch(`${node.url}/readyz`)).ok, "a ready node");
 const delivered = (node) => metric(node, 'attempts_total{app="1",outcome="delivered"}');
 
 describe("webhooks in a cluster", { concurrency: true }, () => {

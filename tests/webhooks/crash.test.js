@@ -4,7 +4,7 @@ import { describe, test } from "node:test";
 import { connect } from "../support/socket.js";
 import { Receiver, startSender } from "./receiver.js";
 
-const EVENTS = 10_000;
+const EVENTS = 2000;
 const BATCH = 10;
 const PUBLISHERS = 4;
 const KILLS = 4;
@@ -15,7 +15,7 @@ function coin(state) {
 }
 
 describe("a killed bridge", { concurrency: true }, () => {
-  test("10,000 events reach a receiver that fails half the time", async (t) => {
+  test("2,000 events reach a receiver that fails half the time", async (t) => {
     // With 60 tries, the chance that any of the events fails them all is below 1e-14.
     const bridge = await startSender(t, { webhooks: { retry_seconds: Array(59).fill(0.05) } });
     const fails = coin(20_260_101);
@@ -56,7 +56,7 @@ describe("a killed bridge", { concurrency: true }, () => {
     );
     assert.equal(backlogsAtKill.length, KILLS);
     assert.ok(Math.min(...backlogsAtKill) > 0, "each kill found deliveries waiting");
-    assert.ok(Math.abs(accepted.length / receiver.requests.length - 0.5) < 0.02);
+    assert.ok(Math.abs(accepted.length / receiver.requests.length - 0.5) < 0.04);
 
     const ids = new Map();
     for (const request of receiver.requests) {

@@ -41,8 +41,8 @@ describe("failing receivers", { concurrency: true }, () => {
     await bridge.publish("orders", "order", "while disabled");
     assert.equal((await bridge.call("PATCH", gone.route, { enabled: true })).consecutive_failures, 0);
     await bridge.publish("orders", "order", "after");
-    await gone.drained(bridge);
-    assert.deepEqual(gone.events.map((event) => event.data).toSorted(), ["after", "before", "before"]);
+    const events = (await gone.heard(4)).map((event) => event.data.reasons ?? event.data);
+    assert.deepEqual(events.toSorted(), [{ disabled: 1 }, "after", "before", "before"]);
   });
 
   test("a hanging endpoint holds up nothing, and its full backlog is loud", async (t) => {

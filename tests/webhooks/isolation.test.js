@@ -5,23 +5,13 @@ import { readFile, rm, writeFile } from "node:fs/promises";
 import path from "node:path";
 import { describe, test } from "node:test";
 import { APP } from "../support/bridge.js";
-import { startRedis } from "../support/redis.js";
 import { listen } from "../support/sse.js";
 import { until } from "../support/wait.js";
 import { range } from "../bridge/helpers.js";
 import { apps, asApp } from "../cluster/helpers.js";
-import { Receiver, startSender } from "./receiver.js";
+import { ENGINES, Receiver, ready, startSender } from "./receiver.js";
 
-const ENGINES = {
-  SQLite: async () => ({}),
-  Redis: async (t) => ({ redis_url: (await startRedis(t)).url }),
-};
-
-async function start(t, config) {
-  const bridge = await startSender(t, config);
-  await until(async () => (await fetch(`${bridge.url}/readyz`)).ok, "a ready bridge");
-  return bridge;
-}
+const start = async (t, config) => ready(await startSender(t, config));
 
 describe("an outbox", { concurrency: true }, () => {
   for (const [engine, storage] of Object.entries(ENGINES)) {

@@ -71,6 +71,9 @@ describe("webhook management", { concurrency: true }, () => {
       [{ ...good, event: ["a"] }, /unknown field `event`/],
       [{ url, format: "pusher", events: ["user.banned"] }, /needs format "envelope"/],
       [{ ...good, events: [""] }, /1 to 200 characters/],
+      [{ ...good, events: ["member_added, member_removed"] }, /looks like a list/],
+      [{ ...good, events: ["member_added,order"] }, /looks like a list/],
+      [{ ...good, events: ["order.paid, order.sent"] }, /looks like a list/],
       [{ ...good, events: Array(101).fill("a") }, /the limit is 100/],
       [{ ...good, channels: ["a*b"] }, /only at its end/],
       [{ ...good, channels: ["a b"] }, /may not contain ' '/],
@@ -105,6 +108,7 @@ describe("webhook management", { concurrency: true }, () => {
     const { id, type, data } = receiver.verify(receiver.requests[1]);
     assert.deepEqual([id, type, data], [success.id, "endpoint.ping", { endpoint_id: receiver.endpoint.id }]);
     assert.deepEqual(await receiver.logged(bridge, 2), [success, failure]);
+    assert.equal((await bridge.call("GET", receiver.route)).last_success_at, success.time);
   });
 
   test("the log is paged, and deliveries that ran out of retries can be sent again", async (t) => {
@@ -127,7 +131,7 @@ describe("webhook management", { concurrency: true }, () => {
     assert.equal((await receiver.received(7))[6].json.id, log[0].id);
     assert.deepEqual(await bridge.call("POST", `${receiver.route}/redeliver`), { queued: 2 });
     assert.equal((await receiver.drained(bridge)).failed, 0);
-    const ids = (requests) => new Set(requests.map(({ json }) => json.id));
+    const ids = (requests) => new Set(requests.filter(({ json }) => json.type === "order").map(({ json }) => json.id));
     assert.deepEqual(ids(receiver.requests.slice(6)), ids(receiver.requests.slice(0, 6)));
   });
 
@@ -141,7 +145,7 @@ describe("webhook management", { concurrency: true }, () => {
     assert.deepEqual(await receiver.logged(bridge, 2), pings.slice(0, 2));
   });
 
-  test("both secrets verify during a rotation's overlap, and only the new one without it", async (t) => {
+  test("each old secret verifies through its overlap, however often it is rotated, and none without one", async (t) => {
     const bridge = await startSender(t);
     const receiver = await Receiver.of(t, bridge);
     const accepted = async (secrets) => {
@@ -157,7 +161,11 @@ describe("webhook management", { concurrency: true }, () => {
     const second = await bridge.call("POST", `${receiver.route}/rotate`);
     assert.ok(Date.parse(second.previous_secret_expires_at) > Date.now() + 23 * 3600_000);
     assert.deepEqual(await accepted([receiver.endpoint.secret, second.secret]), [true, true]);
-    const third = await bridge.call("POST", `${receiver.route}/rotate`, { overlap_seconds: 0 });
-    assert.deepEqual(await accepted([receiver.endpoint.secret, second.secret, third.secret]), [false, false, true]);
+    const secrets = [receiver.endpoint.secret, second.secret];
+    while (secrets.length < 5) secrets.push((await bridge.call("POST", `${receiver.route}/rotate`)).secret);
+    await refused(bridge.api("POST", `${receiver.route}/rotate`), 409, /4 earlier secrets still sign/);
+    assert.deepEqual(await accepted(secrets), Array(5).fill(true));
+    const last = await bridge.call("POST", `${receiver.route}/rotate`, { overlap_seconds: 0 });
+    assert.deepEqual(await accepted([...secrets, last.secret]), [...Array(5).fill(false), true]);
   });
 });

@@ -3,6 +3,7 @@ import http from "node:http";
 import { text } from "node:stream/consumers";
 import { Webhook } from "standardwebhooks";
 import { startBridge } from "../support/bridge.js";
+import { startRedis } from "../support/redis.js";
 import { listen } from "../support/scope.js";
 import { until } from "../support/wait.js";
 
@@ -15,6 +16,17 @@ export function startSender(t, { webhooks, ...config } = {}, options = {}) {
     { metrics_token: METRICS_TOKEN, ...config, webhooks: { allow_private_targets: true, ...webhooks } },
     options,
   );
+}
+
+/** Each gives the part of a config that chooses where the outbox is kept. */
+export const ENGINES = {
+  SQLite: async () => ({}),
+  Redis: async (t) => ({ redis_url: (await startRedis(t)).url }),
+};
+
+export async function ready(bridge) {
+  await until(async () => (await fetch(`${bridge.url}/readyz`)).ok, "a ready bridge");
+  return bridge;
 }
 
 /** The value of a series such as `backlog{app="1"}`. */
