@@ -1,16 +1,13 @@
 //! `self.tabwireConfig`: which requests the gateway takes, and how it shares them.
 
-use serde::Deserialize;
-
 use crate::request::Request;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
-    /// As `Share`, but connections are merged only on proof, or when the site would otherwise freeze.
+    /// As `Share` once the site would otherwise freeze. Until then, only a proven broadcast is merged.
     #[default]
     Auto,
-    /// A joining stream gets a request of its own, and older streams are handed over to it.
+    /// A joining stream gets a request of its own, and older streams move to it or restart with it.
     Share,
     /// A joining stream reads the open upstream from its next event.
     Live,
@@ -19,6 +16,8 @@ pub enum Mode {
 }
 
 impl Mode {
+    pub const ALL: [Self; 4] = [Self::Auto, Self::Share, Self::Live, Self::Direct];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Auto => "auto",
@@ -29,21 +28,14 @@ impl Mode {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Config {
     pub mode: Mode,
     /// The first rule that matches decides.
     pub rules: Vec<Rule>,
-    /// Where the worker sends its counts.
-    pub report: Option<String>,
-    /// Whether requests that cannot be streams bypass the worker. By default they do, if it holds only the gateway.
-    #[serde(rename = "staticRoutes")]
-    pub static_routes: Option<bool>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Rule {
     /// A path on any origin, or an origin and a path. `*` stands for any text.
     pub path: String,
@@ -111,7 +103,7 @@ mod tests {
             rule("/llm/*", Mode::Live),
             rule("/a*a*a", Mode::Live),
         ];
-        let config = Config { mode: Mode::Share, rules, ..Config::default() };
+        let config = Config { mode: Mode::Share, rules };
         for (url, mode) in [
             ("https://a.test/llm/1/2/stream?x=1#y", Mode::Direct),
             ("https://a.test/llm/stream", Mode::Live),

@@ -40,15 +40,22 @@ pub struct Request {
 /// Streams with equal keys may share an upstream.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Key {
-    pub method: String,
     pub url: String,
     pub cookies: bool,
     pub headers: Headers,
+    /// Present if the URL looks like a bridge's. Only the server's answer can say that it is one.
+    pub bridge: Option<BridgeKey>,
     follows_redirects: bool,
 }
 
+impl Key {
+    pub fn origin(&self) -> &str {
+        Request::origin_of(&self.url)
+    }
+}
+
 /// Streams of one app on what may be a bridge. They may share a link.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct BridgeKey {
     /// Ends in `/app/{key}`.
     pub app_url: String,
@@ -71,7 +78,7 @@ impl Request {
 
     /// Whether a redirect can bring this request back to the worker, or on to the browser.
     pub fn can_redirect(&self) -> bool {
-        self.is_get() && self.redirect == "follow"
+        self.redirect == "follow"
     }
 
     /// Whether the URL holds a user name or a password, which script may not fetch.
@@ -92,10 +99,10 @@ impl Request {
             !is_tracing_header(name) && !rule.ignore_headers.iter().any(|ignored| ignored.eq_ignore_ascii_case(name))
         });
         Key {
-            method: self.method.clone(),
             url,
             cookies: self.sends_cookies(),
             headers,
+            bridge: self.bridge(),
             follows_redirects: self.redirect == "follow",
         }
     }
@@ -106,9 +113,8 @@ impl Request {
         found.map(|(_, value)| percent_decode_str(value).collect()).unwrap_or_default()
     }
 
-    /// `Some` if the URL looks like a bridge's. Only the server's answer can say that it is one.
-    pub fn bridge(&self) -> Option<BridgeKey> {
-        let app_url = split_query(&self.url).0.strip_suffix("/sse").filter(|_| self.is_get())?;
+    fn bridge(&self) -> Option<BridgeKey> {
+        let app_url = split_query(&self.url).0.strip_suffix("/sse")?;
         let (parent, key) = app_url.rsplit_once('/')?;
         let fits = !key.is_empty() && parent.get(Self::origin_of(app_url).len()..)?.ends_with("/app");
         fits.then(|| BridgeKey { app_url: app_url.into(), cookies: self.sends_cookies() })

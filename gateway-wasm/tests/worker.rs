@@ -15,7 +15,8 @@ const SCRIPT: &str = include_str!("../../www/bundles/worker.js");
 /// Stands for the global scope, so that each test has listeners of its own.
 const SCOPE: &str = r#"
     const listeners = {};
-    const self = { tabwireConfig: config, origin, addEventListener: (type, listener) => (listeners[type] = listener) };
+    const addEventListener = (type, listener) => (listeners[type] = listener);
+    const self = { tabwireConfig: config, origin, registration, clients, addEventListener };
     const instantiate = () => ({ Gateway: function (...args) { return create(...args); } });
 "#;
 
@@ -45,7 +46,7 @@ const PRELUDE: &str = r#"
 /// Starts the worker's script around the gateway, runs the body of an async function, and gives its result as JSON.
 async fn run(config: &str, body: &str) -> String {
     let create = Closure::<dyn Fn(JsValue, JsValue) -> Result<JsValue, JsValue>>::new(|config, host: JsValue| {
-        Gateway::new(&config, host.unchecked_into()).map(Into::into)
+        Ok(Gateway::new(&config, host.unchecked_into())?.into())
     });
     let script = format!("const config = {config}; {SCOPE} {SCRIPT} {PRELUDE} return (async () => {{ {body} }})();");
     let result = Function::new_with_args("create", &script).call1(&JsValue::NULL, create.as_ref()).unwrap();
@@ -67,10 +68,11 @@ async fn two_streams_end_up_on_one_request_which_the_last_cancel_aborts() {
         await serve(1, "data: hello\n\n");
         const readers = (await Promise.all(responses)).map((response) => response.body.getReader());
         await Promise.all(readers.map(next));
-        await new Promise((resolve) => setTimeout(resolve, 5));
-        [0, 1].forEach((index) => write(index, "id: 1\ndata: 1\n\n"));
-        await Promise.all(readers.map(next));
-        await until(() => requests[0].signal.aborted);
+        for (let id = 1; !requests[0].signal.aborted; id++) {
+            await new Promise((resolve) => setTimeout(resolve, 60));
+            [0, 1].forEach((index) => write(index, `id: ${id}\ndata: news\n\n`));
+            await Promise.all(readers.map(next));
+        }
         write(1, "data: 2\n\n");
         const read = await Promise.all(readers.map(next));
         await readers[0].cancel();
@@ -123,10 +125,7 @@ fn a_config_is_read() {
         claim: true,
         ..Rule::default()
     };
-    assert_eq!(
-        config::parse(&JSON::parse(json).unwrap()),
-        Ok(Config { mode: Mode::Direct, rules: vec![rule], ..Config::default() })
-    );
+    assert_eq!(config::parse(&JSON::parse(json).unwrap()), Ok(Config { mode: Mode::Direct, rules: vec![rule] }));
 }
 
 #[wasm_bindgen_test]
@@ -140,7 +139,7 @@ fn a_mistake_in_a_config_is_named() {
         (r#"{"rules": [{"path": "/"}, {"path": "a"}]}"#, "tabwireConfig.rules[1].path must be a path"),
         (r#"{"rules": [{"path": "/", "ignoreParams": [1]}]}"#, "tabwireConfig.rules[0].ignoreParams must be an array"),
     ] {
-        let error = config::parse(&JSON::parse(json).unwrap()).unwrap_err().as_string().unwrap();
+        let error = config::parse(&JSON::parse(json).unwrap()).unwrap_err();
         assert!(error.starts_with(start), "{error}");
     }
 }

@@ -1,26 +1,9 @@
 //! Small conveniences over `js-sys`.
 
-use js_sys::{Function, Object, Promise, Reflect};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use js_sys::{Array, Object, Reflect};
 use wasm_bindgen::prelude::*;
-use web_sys::ServiceWorkerGlobalScope;
 
-pub fn scope() -> ServiceWorkerGlobalScope {
-    js_sys::global().unchecked_into()
-}
-
-pub fn warn(message: &str) {
-    web_sys::console::warn_1(&format!("Tabwire: {message}").into());
-}
-
-pub fn to_js(value: &impl Serialize) -> JsValue {
-    serde_wasm_bindgen::to_value(value).unwrap_throw()
-}
-
-pub fn from_js<T: DeserializeOwned>(value: JsValue) -> Result<T, JsValue> {
-    Ok(serde_wasm_bindgen::from_value(value)?)
-}
+use crate::request::Headers;
 
 /// A property, or `undefined` if `value` has none or is no object.
 pub fn get(value: &JsValue, name: &str) -> JsValue {
@@ -32,26 +15,40 @@ pub fn text(value: &JsValue, name: &str) -> String {
     get(value, name).as_string().unwrap_or_default()
 }
 
-/// An object literal, as whichever dictionary type is wanted.
-pub fn object<T: JsCast>(properties: &[(&str, JsValue)]) -> T {
+/// A property that is a count, or else 0.
+pub fn number(value: &JsValue, name: &str) -> u32 {
+    get(value, name).as_f64().unwrap_or_default() as u32
+}
+
+/// An object literal, less the properties that are `undefined`.
+pub fn object(properties: &[(&str, JsValue)]) -> JsValue {
     let object = Object::new();
     for (name, value) in properties.iter().filter(|(_, value)| !value.is_undefined()) {
-        Reflect::set(&object, &(*name).into(), value).expect("a new object takes any property");
+        Reflect::set(&object, &(*name).into(), value).unwrap_throw();
     }
-    object.unchecked_into()
+    object.into()
 }
 
-/// A promise, and the functions that resolve and reject it.
-pub fn deferred() -> (Promise, Function, Function) {
-    let mut functions = None;
-    let promise = Promise::new(&mut |resolve, reject| functions = Some((resolve, reject)));
-    let (resolve, reject) = functions.expect("a promise runs its executor at once");
-    (promise, resolve, reject)
+pub fn array(items: impl IntoIterator<Item = JsValue>) -> JsValue {
+    items.into_iter().collect::<Array>().into()
 }
 
-pub fn set_timeout(callback: &Function, milliseconds: u32) -> i32 {
-    let timer = scope().set_timeout_with_callback_and_timeout_and_arguments_0(callback, milliseconds.cast_signed());
-    timer.expect("setTimeout takes any function")
+/// From a `Headers` object.
+pub fn read_headers(headers: &JsValue) -> Headers {
+    Array::from(headers).iter().map(|pair| (text(&pair, "0"), text(&pair, "1"))).collect()
+}
+
+/// As the constructor of `Headers` takes them.
+pub fn write_headers(headers: &Headers) -> JsValue {
+    array(headers.iter().map(|(name, value)| array([name.into(), value.into()])))
+}
+
+pub fn user_agent() -> String {
+    text(&navigator(), "userAgent")
+}
+
+pub fn navigator() -> JsValue {
+    get(&js_sys::global(), "navigator")
 }
 
 /// A header's value is a string with one character for each byte.

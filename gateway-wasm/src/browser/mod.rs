@@ -1,162 +1,242 @@
-//! The shell: it turns a service worker's events into the engine's inputs, and the engine's actions into Web API calls.
-//! Every `JsValue` and every closure lives here.
+//! The engine's face to JavaScript: what the worker calls becomes an input, and each action becomes a call to the
+//! `Host`. Every `JsValue` lives here.
 //!
-//! What has to outlive a trap in the WebAssembly is kept by the [`Host`], which is JavaScript.
+//! The host makes the Web API calls, and keeps what has to outlive a trap. It never calls back from inside a call.
 
 pub mod config;
-mod exports;
 mod host;
 mod intercept;
 mod js;
-mod lifetime;
-mod network;
+mod status;
 
-use std::cell::{Cell, RefCell};
-use std::rc::{Rc, Weak};
-
+use js_sys::Array;
+use percent_encoding::percent_decode_str;
+use tabwire_protocol::link::Refused;
 use wasm_bindgen::prelude::*;
-use wasm_bindgen_futures::spawn_local;
-use web_sys::{Performance, Response, ServiceWorker};
 
-pub use self::exports::Gateway;
 use self::host::Host;
-use self::network::{Fetch, Pause};
-use crate::config::Config;
-use crate::engine::{Action, Browser, Engine, Finish, Input, Millis, PAUSE_AT, PostResult, StreamId};
+use crate::config::{Config, is_event_stream};
+use crate::engine::{
+    Browser, Decision, Engine, Failure, Finish, Head, Input, Millis, PostId, PostResult, Presence, Quirks, Resume,
+    StreamId, UpstreamId,
+};
+use crate::mark::Mark;
 
-/// No field stays borrowed during a call to JavaScript, which may call back.
-struct Shell {
+#[wasm_bindgen]
+pub struct Gateway {
     config: Config,
     host: Host,
-    engine: RefCell<Engine>,
-    browser: Browser,
-    user_agent: String,
-
-    pauses: RefCell<Vec<Pause>>,
-    /// The response that is being relayed at this moment.
-    relayed: RefCell<Option<Response>>,
-
-    clock: Performance,
-    timer: Cell<Option<(i32, Millis)>>,
-    on_tick: Closure<dyn Fn()>,
-    swept_at: Cell<Millis>,
-    /// The waiting worker for which streams have been ended.
-    successor: Cell<Option<ServiceWorker>>,
+    engine: Engine,
+    quirks: Quirks,
 }
 
-impl Shell {
-    fn new(config: Config, host: Host) -> Result<Rc<Self>, JsValue> {
-        let user_agent = js::scope().navigator().user_agent()?;
-        let browser = identify(&user_agent);
-        let clock = js::scope().performance().ok_or("the worker has no clock")?;
+#[wasm_bindgen]
+impl Gateway {
+    /// Throws a sentence that names the mistake if `config` is not a valid `tabwireConfig`.
+    #[wasm_bindgen(constructor)]
+    pub fn new(config: &JsValue, host: Host) -> Result<Gateway, String> {
+        let browser = identify();
         let seed = (js_sys::Math::random() * f64::from(u32::MAX)) as u32;
-        Ok(Rc::new_cyclic(|weak: &Weak<Self>| {
-            let weak = weak.clone();
-            Self {
-                config,
-                host,
-                engine: RefCell::new(Engine::new(browser, seed)),
-                browser,
-                user_agent,
-                pauses: RefCell::default(),
-                relayed: RefCell::default(),
-                clock,
-                timer: Cell::default(),
-                on_tick: Closure::new(move || weak.upgrade().iter().for_each(Self::tick)),
-                swept_at: Cell::default(),
-                successor: Cell::default(),
-            }
-        }))
+        Ok(Self { config: config::parse(config)?, host, engine: Engine::new(browser, seed), quirks: browser.quirks() })
+    }
+
+    /// Returns whether the gateway answers the `FetchEvent`.
+    pub fn fetch(&mut self, event: &JsValue) -> bool {
+        let client = js::text(event, "clientId");
+        let Some(join) = intercept::read(&js::get(event, "request"), client, &self.config, self.quirks) else {
+            return false;
+        };
+        let like_event_source = join.request.like_event_source;
+        let decision = self.engine.join(self.now(), join);
+        match decision {
+            Decision::Ignore => {}
+            Decision::Leave => self.host.leave(event),
+            Decision::Take(stream) => self.host.take(stream.0, event, like_event_source),
+        }
+        self.act();
+        matches!(decision, Decision::Take(_))
+    }
+
+    #[wasm_bindgen(js_name = noteActivity)]
+    pub fn note_activity(&mut self) {
+        self.engine.note_activity(self.now());
+    }
+
+    pub fn timeout(&mut self) {
+        self.handle(Input::Timeout);
+    }
+
+    #[wasm_bindgen(js_name = setEnabled)]
+    pub fn set_enabled(&mut self, is_enabled: bool) {
+        self.handle(Input::Enabled(is_enabled));
+    }
+
+    #[wasm_bindgen(js_name = stepAside)]
+    pub fn step_aside(&mut self, reason: String) {
+        self.handle(Input::StepAside(reason));
+    }
+
+    pub fn stalled(&mut self) {
+        self.handle(Input::Stalled);
+    }
+
+    pub fn reset(&mut self) {
+        self.handle(Input::Reset);
+    }
+
+    /// Ends every response for a waiting worker, where the browser needs that. Returns whether it does.
+    pub fn drain(&mut self) -> bool {
+        if self.quirks.awaits_responses {
+            self.handle(Input::Drain);
+        }
+        self.quirks.awaits_responses
+    }
+
+    #[wasm_bindgen(js_name = earlyPage)]
+    pub fn early_page(&mut self, client: &str) {
+        self.handle(Input::EarlyPage(client));
+    }
+
+    pub fn page(&mut self, client: &str, is_listed: bool, is_hidden: bool) {
+        let presence = match (is_listed, is_hidden) {
+            (false, _) => Presence::Absent,
+            (true, true) => Presence::Hidden,
+            (true, false) => Presence::Visible,
+        };
+        self.handle(Input::Page(client, presence));
+    }
+
+    #[wasm_bindgen(js_name = wantsRequests)]
+    pub fn wants_requests(&mut self) -> bool {
+        self.engine.wants_requests()
+    }
+
+    pub fn sent(&mut self, text: &str) {
+        let decoded: Vec<u8> = percent_decode_str(text).collect();
+        self.handle(Input::Sent(&String::from_utf8_lossy(&decoded)));
+    }
+
+    pub fn loaded(&mut self, stream: u32, cursor: Option<String>, retry: Option<u32>) {
+        let stored = cursor.map(|cursor| Resume { cursor: js::from_byte_string(&cursor), retry });
+        self.handle(Input::Loaded(StreamId(stream), stored));
+    }
+
+    pub fn left(&mut self, stream: u32) {
+        self.handle(Input::Left(StreamId(stream)));
+    }
+
+    #[wasm_bindgen(js_name = closedEarly)]
+    pub fn closed_early(&mut self, url: &str) {
+        if let Some(mark) = mark_id(url) {
+            self.handle(Input::ClosedEarly(&mark));
+        }
+    }
+
+    #[wasm_bindgen(js_name = caughtUp)]
+    pub fn caught_up(&mut self, stream: u32) {
+        self.handle(Input::Behind(StreamId(stream), 0));
+    }
+
+    /// Returns whether the `Response` is an event stream, whose body is then wanted.
+    pub fn answered(&mut self, upstream: u32, response: &JsValue) -> bool {
+        let status = js::number(response, "status") as u16;
+        let headers = js::read_headers(&js::get(response, "headers"));
+        let head = Head { status_text: js::text(response, "statusText"), headers };
+        let is_stream = status == 200 && head.header("content-type").is_some_and(is_event_stream);
+        let id = UpstreamId(upstream);
+        self.handle(if is_stream { Input::Opened(id, head) } else { Input::Failed(id, Failure::Answered(status)) });
+        is_stream
+    }
+
+    pub fn chunk(&mut self, upstream: u32, bytes: &[u8]) {
+        self.handle(Input::Chunk(UpstreamId(upstream), bytes));
+    }
+
+    pub fn over(&mut self, upstream: u32, is_clean: bool) {
+        self.handle(Input::Over(UpstreamId(upstream), if is_clean { Finish::Close } else { Finish::Error }));
+    }
+
+    pub fn failed(&mut self, upstream: u32, cause: &str) {
+        let failure = match cause {
+            "cors" => Failure::Forbidden,
+            "cursor" => Failure::CursorForbidden,
+            _ => Failure::Unreachable,
+        };
+        self.handle(Input::Failed(UpstreamId(upstream), failure));
+    }
+
+    /// `status` is 0 if the POST failed. `refused` is that list of the bridge's answer.
+    pub fn posted(&mut self, post: u32, status: u16, refused: &Array) {
+        let read = |one: JsValue| Refused {
+            stream: js::number(&one, "stream"),
+            status: js::number(&one, "status") as u16,
+            content_type: js::text(&one, "content_type"),
+            body: js::text(&one, "body"),
+        };
+        let result = match status {
+            0 => PostResult::Failed,
+            200 => PostResult::Done(refused.iter().map(read).collect()),
+            _ => PostResult::Status(status),
+        };
+        self.handle(Input::Posted(PostId(post), result));
+    }
+
+    /// Whether a worker's network error would make an `EventSource` try again, even where CORS refused it.
+    #[wasm_bindgen(js_name = retriesErrors)]
+    pub fn retries_errors(&self) -> bool {
+        self.quirks.retries_errors
+    }
+
+    #[wasm_bindgen(js_name = wouldServe)]
+    pub fn would_serve(&self, url: &str) -> bool {
+        mark_id(url).is_some_and(|mark| self.engine.would_serve(self.config.rule_for(url).mode, &mark))
+    }
+
+    #[wasm_bindgen(js_name = hasSeen)]
+    pub fn has_seen(&self, url: &str) -> bool {
+        mark_id(url).is_some_and(|mark| self.engine.has_seen(&mark))
+    }
+
+    /// The key under which the cursor of this URL's `EventSource` is stored, if the browser hides it.
+    #[wasm_bindgen(js_name = storageKey)]
+    pub fn storage_key(&self, url: &str) -> Option<String> {
+        mark_id(url).filter(|_| self.quirks.hides_cursor)
+    }
+
+    pub fn status(&self) -> JsValue {
+        status::describe(self.engine.status(self.now()))
     }
 
     fn now(&self) -> Millis {
-        self.clock.now() as Millis
+        self.host.now() as Millis
     }
 
-    fn handle(self: &Rc<Self>, input: Input) {
-        // After a trap, this instance's timer and requests still call in.
-        if self.host.is_abandoned() {
-            return;
-        }
-        let now = self.now();
-        self.engine.borrow_mut().handle(now, input);
+    fn handle(&mut self, input: Input) {
+        self.engine.handle(self.now(), input);
         self.act();
     }
 
     /// Performs the engine's actions, and only then tells it which readers are behind.
-    fn act(self: &Rc<Self>) {
-        let actions = self.engine.borrow_mut().take_actions();
-        let mut outcomes = Vec::new();
-        for action in actions {
-            outcomes.extend(self.perform(action));
-        }
+    fn act(&mut self) {
+        let outcomes: Vec<_> =
+            self.engine.take_actions().into_iter().filter_map(|one| self.host.perform(one)).collect();
         for outcome in outcomes {
             self.handle(outcome);
         }
-        self.schedule_tick();
-    }
-
-    fn perform(self: &Rc<Self>, action: Action) -> Option<Input<'static>> {
-        let host = &self.host;
-        match action {
-            Action::Fetch { upstream: id, stream, request, cursor, offer_link } => {
-                let (original, signal) = (host.request(stream.0), host.begin_fetch(id.0));
-                let fetch = Fetch { id, request, original, cursor, offer_link, signal };
-                let shell = self.clone();
-                spawn_local(async move { shell.read_upstream(fetch).await });
-            }
-            Action::Pause(upstream, true) => self.pause(upstream),
-            Action::Pause(upstream, false) => self.unpause(upstream),
-            Action::Abort(upstream) => {
-                host.abort_fetch(upstream.0);
-                self.unpause(upstream);
-            }
-            Action::Post { post, url, request, changes } => {
-                let shell = self.clone();
-                spawn_local(async move {
-                    let result = network::post(&url, &request, &changes).await;
-                    shell.handle(Input::Posted(post, result.unwrap_or(PostResult::Failed)));
-                });
-            }
-            Action::Load(stream, mark) => host.load(stream.0, &mark),
-            Action::Forget(mark) => host.forget(&mark),
-            Action::Track(stream, mark) => host.track(stream.0, &mark),
-            Action::Progress(stream, resume) => {
-                host.progress(stream.0, &js::to_byte_string(&resume.cursor), resume.retry);
-            }
-            Action::Open(stream, head) => host.open(stream.0, &head.status_text, js::to_js(&head.headers)),
-            Action::Write(stream, bytes) => {
-                let behind = host.write(stream.0, &bytes);
-                return (behind > PAUSE_AT).then(|| {
-                    host.await_reader(stream.0);
-                    Input::Behind(stream, behind)
-                });
-            }
-            Action::Finish(stream, finish) => self.finish(stream, finish),
-            Action::Warn(message) => js::warn(&message),
-        }
-        None
-    }
-
-    fn finish(&self, StreamId(id): StreamId, finish: Finish) {
-        match finish {
-            Finish::Close => self.host.close(id),
-            Finish::Error => self.host.fail(id),
-            Finish::Relay => {
-                let copy = self.relayed.borrow().as_ref().and_then(|response| response.clone().ok());
-                self.host.relay(id, &copy.unwrap_or_else(Response::error));
-            }
-            Finish::Answer { status, headers, body } => self.host.answer(id, status, js::to_js(&headers), &body),
-            Finish::Redirect(url) => self.host.redirect(id, &url),
-            Finish::Forward => self.host.forward(id),
+        if let Some(deadline) = self.engine.deadline() {
+            self.host.wake_at(deadline as f64);
         }
     }
 }
 
-/// No feature test tells beforehand how a browser treats a worker's streams. Only Chromium has `userAgentData`, which
-/// it keeps when it is told to pose as another browser.
-fn identify(user_agent: &str) -> Browser {
-    if js::get(&js::scope().navigator(), "userAgentData").is_object() || user_agent.contains("Chrome/") {
+fn mark_id(url: &str) -> Option<String> {
+    Mark::split(url).1?.id().map(String::from)
+}
+
+/// Only Chromium has `userAgentData`, which it keeps when it is told to pose as another browser.
+fn identify() -> Browser {
+    let user_agent = js::user_agent();
+    if js::get(&js::navigator(), "userAgentData").is_object() || user_agent.contains("Chrome/") {
         Browser::Chromium
     } else if user_agent.contains("Gecko/") {
         Browser::Firefox

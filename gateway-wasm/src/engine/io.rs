@@ -8,10 +8,13 @@ use crate::config::Rule;
 use crate::mark::Mark;
 use crate::request::{Cursor, Headers, Request};
 
-/// A reading of a clock that never goes back.
-pub type Millis = u64;
+/// An upstream is not read while all its streams are this far behind.
+pub const PAUSE_AT: usize = 1 << 20;
 
-/// One request of a page, and its response. On a link it is also the stream's number.
+/// The most that is kept for streams that are held or parked, or for one slow stream that can resume.
+pub const MAX_BUFFER: usize = 4 << 20;
+
+/// One request of a page, and its response.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct StreamId(pub u32);
 
@@ -23,14 +26,30 @@ pub struct UpstreamId(pub u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PostId(pub u32);
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    /// A tab in view, or a worker, of which that cannot be told.
+    Visible,
+    Hidden,
+    /// It is closed, or in the back/forward cache.
+    Absent,
+}
+
+/// Totals for this run of the worker.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Browser {
-    /// Hides `Last-Event-ID` from workers, and retries an `EventSource` after a worker's network error.
-    Chromium,
-    /// Stops a worker that has open streams but no events.
-    Firefox,
-    #[default]
-    WebKit,
+pub struct Counters {
+    /// Merges of connections that were proven to carry one broadcast.
+    pub proofs: u32,
+    /// Other times that streams came to share a request: by a rule, or for want of room.
+    pub guesses: u32,
+    /// Times that the streams of a key were made to reconnect, to read one response.
+    pub restarts: u32,
+    /// Times that hidden tabs gave up a connection.
+    pub turns: u32,
+    /// Times that an origin's last connection went to a stream.
+    pub stalls: u32,
+    /// Times that the gateway had to leave one stream, or all, to the browser.
+    pub step_asides: u32,
 }
 
 /// A page's request for a stream.
@@ -43,8 +62,6 @@ pub struct Join {
     pub mark: Option<Mark>,
     /// The header, if the request has one that the browser shows.
     pub last_event_id: Option<Cursor>,
-    /// The proxy is there to carry it.
-    pub is_carried: bool,
     /// The Unix time in milliseconds, which dates marks.
     pub date: u64,
 }
@@ -73,15 +90,13 @@ pub struct Resume {
 pub struct Head {
     pub status_text: String,
     pub headers: Headers,
-    /// Its body comes through the proxy, on no connection of its own.
-    pub is_carried: bool,
 }
 
 impl Head {
     /// The head of a stream that no server sent.
     pub fn minimal() -> Self {
         let headers = vec![("content-type".into(), "text/event-stream".into())];
-        Self { status_text: "OK".into(), headers, is_carried: false }
+        Self { status_text: "OK".into(), headers }
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
@@ -100,14 +115,17 @@ pub enum Input<'a> {
     Left(StreamId),
     /// The page script has closed the `EventSource` that bears the mark with this id, before it opened.
     ClosedEarly(&'a str),
-    /// This many written bytes have not reached the stream's reader. It is sent above [`PAUSE_AT`](super::PAUSE_AT),
+    /// This many written bytes have not reached the stream's reader. It is sent above [`PAUSE_AT`],
     /// and then with 0 once they all have.
     Behind(StreamId, usize),
-    /// Whether the browser lists a page or worker. It does not list one that is in the back/forward cache.
-    Client {
-        id: &'a str,
-        is_listed: bool,
-    },
+    /// The answer to [`Action::LookUp`], for one page or worker.
+    Page(&'a str, Presence),
+    /// This page may have opened an `EventSource` while the gateway was not there to see it.
+    EarlyPage(&'a str),
+    /// A page has sent a request that is no stream. This is its text: the path and query, its headers or its body.
+    Sent(&'a str),
+    /// A request to the site's own origin has long been waiting for a connection.
+    Stalled,
     Opened(UpstreamId, Head),
     Chunk(UpstreamId, &'a [u8]),
     /// An open upstream has ended, with [`Finish::Close`] or [`Finish::Error`].
@@ -115,14 +133,12 @@ pub enum Input<'a> {
     /// A request did not bring a stream.
     Failed(UpstreamId, Failure),
     Posted(PostId, PostResult),
-    /// The worker had an event, which restarts the browser's idle timer.
-    Activity,
     /// Every stream is to reconnect, and none is to read another byte that was requested before now.
     Reset,
     /// Every response is to end, so that a newer worker can take over.
     Drain,
-    /// The time that [`Engine::next_tick`](super::Engine::next_tick) asked for has come.
-    Tick,
+    /// The time that [`Engine::deadline`](super::Engine::deadline) asked for has come.
+    Timeout,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -165,9 +181,12 @@ pub enum Action {
     /// Takes out of storage what is kept under a mark. The answer is [`Input::Loaded`].
     Load(StreamId, String),
     Forget(String),
-    /// When the stream's response ends, its latest [`Action::Progress`] is first to be stored under this mark.
-    Track(StreamId, String),
-    Progress(StreamId, Resume),
+    /// When the stream's response ends, the latest of these is first to be stored under the mark.
+    Remember(StreamId, String, Resume),
+    /// Asks what has become of these pages and workers.
+    LookUp(Vec<String>),
+    /// Checks that the site's own origin still has a connection free. If not, [`Input::Stalled`] follows.
+    Sound,
     /// Starts the stream's response.
     Open(StreamId, Rc<Head>),
     Write(StreamId, Vec<u8>),

@@ -1,56 +1,33 @@
 //! What `tabwire.status()` shows. Nothing in it is a credential.
 
-use std::rc::Rc;
-
-use serde::Serialize;
-
-use super::arrival::State;
-use super::group::Group;
-use super::room::{Protocol, SLOTS};
-use super::stream::{Route, Stream};
-use super::{Engine, Millis};
+use super::arrival::{Arrivals, State};
+use super::io::Counters;
+use super::reply::{Reply, Route};
+use super::source::bridge::Bridges;
+use super::source::direct::{Left, Reason};
+use super::source::shared::{Group, Kind, Shared};
+use super::source::slots::Slots;
+use super::source::{Protocol, room};
+use super::timers::{Clock, Millis};
 use crate::config::Mode;
-use crate::request::{Request, redact};
+use crate::request::redact;
 
-const PROXY_ADVICE: &str = "only `tabwire proxy` can put these streams on one connection with nothing guessed";
+const PROXY_ADVICE: &str = "`tabwire proxy` keeps each of these streams live and its own, on one connection";
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Debug)]
 pub struct Status {
     pub state: &'static str,
     pub reason: Option<String>,
     pub streams: u32,
+    pub waiting: u32,
     /// Requests to servers, links included.
     pub upstreams: u32,
-    /// Those of them that the proxy carries.
-    pub carried: u32,
     pub counters: Counters,
     /// One entry for each key and for each link, the oldest first; then what was lately left to the browser.
     pub keys: Vec<KeyStatus>,
 }
 
-/// Totals for this run of the worker.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Counters {
-    /// Merges at a common event of connections that had not differed.
-    pub proofs: u32,
-    /// All other merges.
-    pub guesses: u32,
-    /// Times that an origin's last connection went to a stream.
-    pub stalls: u32,
-    /// Times that the gateway had to leave one stream, or all, to the browser.
-    pub step_asides: u32,
-}
-
-impl Counters {
-    pub(super) fn note_guess(&mut self, group: &Group) {
-        self.guesses += 1;
-        group.guesses.set(group.guesses.get() + 1);
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Debug, Default)]
 pub struct KeyStatus {
     pub method: String,
     pub url: String,
@@ -58,8 +35,8 @@ pub struct KeyStatus {
     pub credentials: bool,
     /// Names only.
     pub headers: Vec<String>,
-    #[serde(rename = "tabs")]
     pub streams: u32,
+    pub waiting: u32,
     pub upstreams: u32,
     pub guesses: u32,
     pub age_seconds: u32,
@@ -67,145 +44,119 @@ pub struct KeyStatus {
     pub advice: Option<&'static str>,
 }
 
-/// A request that the browser serves.
-#[derive(PartialEq)]
-pub struct Direct {
-    method: String,
-    url: String,
-    since: Millis,
-    reason: Reason,
+pub struct Survey<'a> {
+    pub now: Millis,
+    pub arrivals: &'a Arrivals,
+    pub replies: &'a [Reply],
+    pub shared: &'a Shared,
+    pub bridges: &'a Bridges,
+    pub slots: &'a Slots,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Reason {
-    Rule,
-    NotAGet,
-    Userinfo,
-    HiddenHeader,
-    UnknownCursor,
-    Preflight,
-}
-
-impl Engine {
-    pub fn status(&self, now: Millis) -> Status {
-        let mut entries: Vec<(&Stream, KeyStatus)> = Vec::new();
-        for stream in self.streams.iter().filter(|stream| stream.route != Route::Over) {
-            match entries.iter_mut().find(|(first, _)| are_listed_together(first, stream)) {
-                Some((_, entry)) => entry.streams += 1,
-                None => entries.push((stream, self.describe(now, stream))),
+impl Survey<'_> {
+    pub fn status(&self, counters: Counters) -> Status {
+        let mut firsts: Vec<&Reply> = Vec::new();
+        for reply in self.replies.iter().filter(|reply| !reply.is_over()) {
+            if !firsts.iter().any(|first| are_listed_together(first, reply)) {
+                firsts.push(reply);
             }
         }
-        let mut keys: Vec<_> = entries.into_iter().map(|(_, entry)| entry).collect();
-        keys.extend(self.direct.iter().map(|direct| direct.describe(now)));
-        let carried_links = self.links.iter().filter(|link| link.is_carried()).count();
+        let mut keys: Vec<_> = firsts.into_iter().map(|first| self.describe(first)).collect();
+        keys.extend(self.arrivals.direct.0.iter().map(|left| self.describe_left(left)));
+        let (state, reason) = match &self.arrivals.state {
+            State::Unavailable(reason) => ("unavailable", Some(reason.clone())),
+            State::Disabled => ("disabled", None),
+            _ if self.arrivals.is_updating(&Clock::at(self.now)) => ("updating", None),
+            _ => ("on", None),
+        };
         Status {
-            state: match self.state {
-                State::Unavailable(_) => "unavailable",
-                State::Disabled => "disabled",
-                _ if now < self.updating_until => "updating",
-                _ => "on",
-            },
-            reason: self.unavailability().map(String::from),
+            state,
+            reason,
             streams: keys.iter().map(|key| key.streams).sum(),
-            upstreams: (self.upstreams.len() + self.links.len()) as u32,
-            carried: (self.upstreams.iter().filter(|upstream| upstream.is_carried).count() + carried_links) as u32,
-            counters: self.counters,
+            waiting: keys.iter().map(|key| key.waiting).sum(),
+            upstreams: (self.shared.connections().count() + self.bridges.links.len()) as u32,
+            counters,
             keys,
         }
     }
 
-    pub(super) fn note_direct(&mut self, request: &Request, reason: Reason) {
-        if matches!(reason, Reason::UnknownCursor | Reason::Preflight) {
-            self.counters.step_asides += 1;
-        }
-        let url = redact(&request.url);
-        let known = self.direct.take(|known| known.url == url && known.method == request.method);
-        let since = known.map_or(self.now, |known| known.since);
-        self.direct.put(Direct { method: request.method.clone(), url, since, reason });
-    }
-
-    fn describe(&self, now: Millis, stream: &Stream) -> KeyStatus {
-        let group = &stream.group;
+    fn describe(&self, first: &Reply) -> KeyStatus {
+        let key = &first.key;
+        let members = || self.replies.iter().filter(|reply| !reply.is_over() && are_listed_together(first, reply));
+        let waiting = members().filter(|reply| reply.is_waiting()).count() as u32;
         let entry = KeyStatus {
-            method: group.key.method.clone(),
-            credentials: group.key.cookies,
-            streams: 1,
-            age_seconds: age(now, stream.joined_at),
+            method: "GET".into(),
+            credentials: key.cookies,
+            streams: members().count() as u32,
+            waiting,
+            age_seconds: self.age(first.joined_at),
             ..KeyStatus::default()
         };
-        if let Some(link) = self.links.iter().find(|link| link.carries(stream)) {
-            return KeyStatus { url: format!("{}/sse", link.bridge.app_url), mode: "link", upstreams: 1, ..entry };
+        if let (Route::Link(..), Some(bridge)) = (&first.route, &key.bridge) {
+            return KeyStatus { url: format!("{}/sse", bridge.app_url), mode: "link", upstreams: 1, ..entry };
         }
-        let own = || self.upstreams.iter().filter(|upstream| Rc::ptr_eq(&upstream.group, group));
-        let upstreams = own().count();
-        let is_exact = upstreams > 0 && own().all(|upstream| upstream.is_exact());
-        let names = group.key.headers.iter().map(|(name, _)| name.clone());
+        let group = self.shared.groups.iter().find(|group| group.holds(first));
+        let usage =
+            room::usage(self.shared, self.bridges, key.origin(), self.slots.of(&Clock::at(self.now), key.origin()));
+        let is_personal = group.is_some_and(|group| group.kind != Kind::Shareable || group.findings.has_differed);
+        let needs_proxy = usage.is_full() || (is_personal && usage.protocol != Protocol::Multiplexed);
+        let names = key.headers.iter().map(|(name, _)| name.clone());
         KeyStatus {
-            url: redact(&group.key.url),
-            mode: if is_exact { "exact" } else { group.mode.name() },
+            url: redact(&key.url),
+            mode: first.mode.name(),
             headers: names.filter(|name| !name.starts_with("accept")).collect(),
-            upstreams: upstreams as u32,
-            guesses: group.guesses.get(),
-            not_shared: self.why_not_shared(group, upstreams).filter(|_| !is_exact),
-            advice: (!is_exact && self.needs_proxy(group)).then_some(PROXY_ADVICE),
+            upstreams: group.map_or(0, |group| group.upstreams.len() as u32),
+            guesses: group.map_or(0, |group| group.guesses),
+            not_shared: match waiting {
+                0 => group.and_then(why_apart).or_else(|| self.why_another_key(first)),
+                _ => Some("it is waiting for a connection: on a full origin, hidden tabs take turns"),
+            },
+            advice: needs_proxy.then_some(PROXY_ADVICE),
             ..entry
         }
     }
 
-    fn why_not_shared(&self, group: &Group, upstreams: usize) -> Option<&'static str> {
-        let mut keys = self.streams.iter().map(|other| &other.group.key);
-        let namesake = keys.find(|other| other.url == group.key.url && **other != group.key);
-        Some(match namesake {
-            _ if group.key.method != "GET" => "only a GET can be shared",
-            _ if group.is_bound.get() => "its first event binds each stream to its own connection",
-            _ if upstreams == 0 => "it is waiting for a connection",
-            _ if upstreams > 1 && group.may_guess() => "a hand-over is under way",
-            _ if upstreams > 1 && group.is_one_shot.get() => "each request gets an answer of its own, which soon ends",
-            _ if upstreams > 1 && !group.may_merge() => "its connections have differed, so it waits for want of room",
-            _ if upstreams > 1 && group.is_proven.get() => "it waits for a common event",
-            _ if upstreams > 1 => "it waits for a common event, 30 s of silence, or want of room",
-            Some(other) if other.cookies != group.key.cookies => "other streams of this URL differ in credentials",
-            Some(_) => "other streams of this URL differ in their headers",
-            None => return None,
+    fn why_another_key(&self, Reply { key, .. }: &Reply) -> Option<&'static str> {
+        let namesake = self.replies.iter().find(|other| other.key.url == key.url && other.key != *key)?;
+        Some(if namesake.key.cookies == key.cookies {
+            "other streams of this URL differ in their headers"
+        } else {
+            "other streams of this URL differ in credentials"
         })
     }
 
-    fn needs_proxy(&self, group: &Group) -> bool {
-        let is_personal = group.is_bound.get() || group.is_personal();
-        let is_full = self.slots_in_use(group.origin()) > SLOTS;
-        self.protocol(group.origin()) != Protocol::Multiplexed && (is_personal || is_full)
-    }
-}
-
-impl Direct {
-    fn describe(&self, now: Millis) -> KeyStatus {
+    fn describe_left(&self, left: &Left) -> KeyStatus {
         KeyStatus {
-            method: self.method.clone(),
-            url: self.url.clone(),
+            method: left.method.clone(),
+            url: left.url.clone(),
             mode: Mode::Direct.name(),
-            age_seconds: age(now, self.since),
-            not_shared: Some(match self.reason {
-                Reason::Rule => "a rule leaves it to the browser",
-                Reason::NotAGet => "only a GET can be shared",
-                Reason::Userinfo => "its URL holds a user name, so only the browser may send it",
-                Reason::HiddenHeader => "a header is empty or not ASCII, so only the browser knows its value",
-                Reason::UnknownCursor => "only the browser knows its cursor",
-                Reason::Preflight => "its server refuses the preflight for Last-Event-ID",
-            }),
-            advice: (self.reason == Reason::NotAGet).then_some(PROXY_ADVICE),
+            age_seconds: self.age(left.since),
+            not_shared: Some(left.reason.text()),
+            advice: (left.reason == Reason::NotAGet).then_some(PROXY_ADVICE),
             ..KeyStatus::default()
         }
     }
+
+    fn age(&self, since: Millis) -> u32 {
+        ((self.now - since) / 1000) as u32
+    }
 }
 
-fn age(now: Millis, since: Millis) -> u32 {
-    ((now - since) / 1000) as u32
+fn why_apart(group: &Group) -> Option<&'static str> {
+    Some(match group.kind {
+        Kind::Bound => "its greeting binds each stream to its own connection",
+        _ if group.upstreams.len() < 2 => return None,
+        Kind::OneShot => "each request gets an answer of its own, which soon ends",
+        _ if group.is_crowded() => "it waits for a common event, or else to restart together",
+        _ if group.findings.has_differed => "its connections have differed, so they stay apart while there is room",
+        _ => "it waits for a common event, and stays apart until then while there is room",
+    })
 }
 
-fn are_listed_together(one: &Stream, other: &Stream) -> bool {
-    match (one.route, other.route) {
+fn are_listed_together(one: &Reply, other: &Reply) -> bool {
+    match (&one.route, &other.route) {
         (Route::Link(one, _), Route::Link(other, _)) => one == other,
         (Route::Link(..), _) | (_, Route::Link(..)) => false,
-        _ => Rc::ptr_eq(&one.group, &other.group),
+        _ => one.key == other.key,
     }
 }

@@ -3,7 +3,7 @@
 use tabwire_gateway::engine::{Browser, Decision, Failure, Finish, Input, Join, Resume, StreamId};
 use tabwire_gateway::mark::Mark;
 
-use crate::rig::{Rig, auto, numbered};
+use crate::rig::{Rig, auto, fetched, numbered};
 
 fn marked(mark: Mark) -> Join {
     Join { mark: Some(mark), date: 1000, ..auto("/", "") }
@@ -110,4 +110,14 @@ fn chromium_keeps_a_request_whose_header_it_may_have_blanked() {
         join.request.headers.push((name.into(), String::new()));
         assert_eq!(Rig::new(Browser::Chromium).ask(join) == Decision::Leave, is_left);
     }
+}
+
+#[test]
+fn chromium_serves_the_unmarked_streams_of_a_page_that_is_older_than_the_gateway() {
+    let mut rig = Rig::new(Browser::Chromium);
+    rig.handle(Input::EarlyPage(""));
+    let stream = rig.join(auto("/", ""));
+    assert_eq!((redirect_of(&rig, stream), rig.fetches.len()), (Some(Mark::Native), 0));
+    rig.join(fetched(auto("/", "")));
+    assert_eq!(rig.fetches.len(), 1);
 }

@@ -1,14 +1,9 @@
 //! How streams end, and how Firefox's worker is kept from ending.
 
-use tabwire_gateway::engine::{Browser, Finish, Input, Join, MAX_BUFFER, PAUSE_AT, Resume};
+use tabwire_gateway::engine::{Browser, Failure, Finish, Input, Join, MAX_BUFFER, PAUSE_AT, Presence, Resume};
 use tabwire_gateway::mark::Mark;
 
-use crate::rig::{Rig, live, numbered, shared};
-
-fn fetched(mut join: Join) -> Join {
-    join.request.like_event_source = false;
-    join
-}
+use crate::rig::{Rig, fetched, live, numbered, shared};
 
 #[test]
 fn each_client_gets_the_end_that_makes_it_act_as_it_would_natively() {
@@ -30,10 +25,11 @@ fn the_upstream_closes_with_its_last_stream_and_the_clock_stops() {
     rig.join(Join { client: "gone".into(), ..live("/", "") });
     rig.handle(Input::Left(first));
     assert_eq!(rig.open().len(), 1);
-    rig.handle(Input::Client { id: "gone", is_listed: false });
+    rig.pages.insert("gone".into(), Presence::Absent);
+    rig.wait(30_000);
     assert_eq!(rig.open().len(), 1, "its page may come back from the back/forward cache");
-    rig.wait(61_000);
-    assert_eq!((rig.open().len(), rig.engine.next_tick(), rig.status().keys.len()), (0, None, 0));
+    rig.wait(33_000);
+    assert_eq!((rig.open().len(), rig.engine.deadline(), rig.status().keys.len()), (0, None, 0));
 }
 
 #[test]
@@ -44,10 +40,7 @@ fn a_slow_stream_is_ended_but_may_finish_a_large_event() {
     rig.handle(Input::Behind(stream, MAX_BUFFER + 1));
     rig.send(upstream, "\n\n");
     rig.handle(Input::Behind(stream, MAX_BUFFER + 1));
-    assert_eq!(
-        (&rig.response(stream).finish, &rig.response(stream).resume.cursor[..]),
-        (&Some(Finish::Close), &b"1"[..])
-    );
+    assert_eq!((&rig.response(stream).finish, &*rig.response(stream).cursor()), (&Some(Finish::Close), "1"));
 }
 
 #[test]
@@ -71,9 +64,10 @@ fn a_live_stream_that_its_app_reopens_after_silence_gets_a_new_request() {
     let other = rig.join(live("/", ""));
     rig.wait(5000);
     rig.handle(Input::Left(first));
-    let (_, fresh) = rig.connect(live("/", ""), "");
-    rig.wait(2500);
-    rig.send(fresh, "data: 2\n\n");
+    let (_, fresh) = rig.connect(live("/", ""), "data: 2\n\n");
+    rig.wait(10_000);
+    assert_eq!(rig.response(other).finish, Some(Finish::Close));
+    let other = rig.join(live("/", ""));
     assert_eq!((rig.response(other).events(), rig.open()), (vec!["2".into()], vec![fresh]));
 }
 
@@ -89,8 +83,9 @@ fn a_reset_repeats_a_request_that_has_no_answer_yet() {
 
 #[test]
 fn a_drain_delays_a_quick_reconnect_and_hands_on_the_servers_retry() {
-    let mut rig = Rig::default();
-    let (stream, _) = rig.connect(shared("/", ""), "retry: 10\nid: 3\n\n");
+    let mut rig = Rig::new(Browser::Chromium);
+    let mark = Some(Mark::Worker { id: "1-a".into() });
+    let (stream, _) = rig.connect(Join { mark, ..shared("/", "2") }, "retry: 10\nid: 3\n\n");
     rig.handle(Input::Drain);
     assert!(rig.response(stream).text().ends_with("retry: 1500\n"));
     assert_eq!(rig.response(stream).resume, Resume { cursor: "3".into(), retry: Some(10) });
@@ -103,7 +98,7 @@ fn an_idle_worker_makes_one_event_source_reconnect_and_keeps_its_bytes() {
     let (bound, _) = rig.connect(shared("/mcp", ""), "event: endpoint\ndata:\n\n");
     let (stream, upstream) = rig.connect(shared("/", ""), &format!("retry: 70\n{}", numbered([1])));
     rig.wait(20_500);
-    assert!(rig.response(stream).text().ends_with("retry: 1\n"));
+    assert!(rig.response(stream).text().ends_with("retry: 100\n"));
     assert_eq!([reader, bound, stream].map(|stream| rig.response(stream).finish.is_some()), [false, false, true]);
 
     rig.send(upstream, "data: meanwhile\n\n");
@@ -135,34 +130,35 @@ fn a_worker_with_other_events_ends_no_stream() {
     let (stream, _) = rig.connect(shared("/", ""), "");
     for _ in 0..5 {
         rig.wait(15_000);
-        rig.handle(Input::Activity);
+        rig.engine.note_activity(rig.now);
     }
     assert_eq!(rig.response(stream).finish, None);
 }
 
 #[test]
-fn a_head_that_is_later_than_the_browser_allows_is_supplied() {
-    for (browser, limit) in [(Browser::Chromium, 300_000), (Browser::WebKit, 70_000)] {
+fn a_head_that_is_later_than_the_browser_allows_is_awaited_through_redirects() {
+    for browser in [Browser::Chromium, Browser::Firefox, Browser::WebKit] {
         let mut rig = Rig::new(browser);
-        let stream = rig.join(fetched(shared("/", "")));
-        rig.wait(limit * 3 / 4);
-        assert_eq!(rig.response(stream).head, None);
-        rig.wait(limit / 5);
-        assert!(rig.response(stream).head.is_some());
-        rig.answer(rig.last_fetch().id, "data: at last\n\n");
-        assert_eq!(rig.response(stream).events(), ["at last"]);
+        rig.follows_redirects = true;
+        let refused = rig.join(fetched(shared("/refused", "")));
+        let served = rig.join(fetched(shared("/served", "")));
+        rig.wait(310_000);
+        assert!([refused, served].iter().all(|stream| rig.response(*stream).head.is_none()));
+        rig.handle(Input::Failed(rig.fetches[0].id, Failure::Answered(500)));
+        rig.answer(rig.fetches[1].id, "data: at last\n\n");
+        assert_eq!((&rig.response(refused).finish, rig.fetches.len()), (&Some(Finish::Relay), 2));
+        assert_eq!(rig.response(served).events(), ["at last"]);
     }
 }
 
 #[test]
-fn an_event_source_that_waits_for_its_head_can_keep_an_idle_worker_alive() {
-    let mut rig = Rig::new(Browser::Firefox);
-    let stream = rig.join(shared("/", ""));
-    rig.wait(20_500);
-    assert_eq!(rig.response(stream).finish, Some(Finish::Close));
-    let stream = rig.join(shared("/", ""));
-    rig.answer(rig.fetches[0].id, "data: at last\n\n");
-    assert_eq!((rig.response(stream).events(), rig.fetches.len()), (vec!["at last".into()], 1));
+fn a_late_head_that_no_redirect_can_await_is_a_network_error_and_never_an_invented_answer() {
+    let mut rig = Rig::new(Browser::WebKit);
+    let mut join = fetched(shared("/", ""));
+    join.request.redirect = "error".into();
+    let stream = rig.join(join);
+    rig.wait(60_000);
+    assert_eq!((&rig.response(stream).head, &rig.response(stream).finish), (&None, &Some(Finish::Error)));
 }
 
 #[test]
@@ -173,7 +169,7 @@ fn in_webkit_a_stream_that_was_cancelled_before_its_late_head_is_found_out() {
     let upstreams = rig.open();
     rig.wait(1000);
     rig.answer(upstreams[0], "data: 1\n\n");
-    rig.answers_roll_calls = false;
+    rig.follows_redirects = false;
     rig.answer(upstreams[1], "data: 1\n\n");
     rig.wait(10_500);
     assert_eq!((rig.open(), rig.fetches.len()), (vec![upstreams[0]], 2));
@@ -183,7 +179,7 @@ fn in_webkit_a_stream_that_was_cancelled_before_its_late_head_is_found_out() {
 #[test]
 fn in_webkit_a_stream_that_its_page_opens_again_is_checked_at_once() {
     let mut rig = Rig::new(Browser::WebKit);
-    rig.answers_roll_calls = false;
+    rig.follows_redirects = false;
     let (closed, reopened) = (rig.join(shared("/s", "")), rig.join(shared("/s", "")));
     for upstream in rig.open() {
         rig.answer(upstream, "data: 1\n\n");

@@ -123,10 +123,7 @@ fn a_link_that_is_cut_gone_garbled_or_silent_is_replaced() {
         let (mut rig, link, open) = linked();
         let unanswered = rig.join(channel_stream("b", ""));
         fault(&mut rig, link);
-        assert_eq!(
-            (&rig.response(open).finish, &rig.response(open).resume.cursor[..]),
-            (&Some(Finish::Close), &b"e-1"[..])
-        );
+        assert_eq!((&rig.response(open).finish, &*rig.response(open).cursor()), (&Some(Finish::Close), "e-1"));
         assert_eq!(rig.response(unanswered).finish, None);
         assert!(rig.last_fetch().offers_link && rig.open() == [rig.fetches[1].id]);
     }
@@ -137,10 +134,7 @@ fn a_post_that_fails_for_now_makes_its_reader_retry() {
     let (mut rig, _, _) = linked();
     let stream = rig.join(channel_stream("b", "e-1"));
     answer_post(&mut rig, PostResult::Status(502));
-    assert_eq!(
-        (&rig.response(stream).finish, &rig.response(stream).resume.cursor[..]),
-        (&Some(Finish::Close), &b"e-1"[..])
-    );
+    assert_eq!((&rig.response(stream).finish, rig.response(stream).text()), (&Some(Finish::Close), ""));
 }
 
 #[test]

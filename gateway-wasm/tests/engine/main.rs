@@ -1,13 +1,14 @@
 //! The engine, driven natively with a clock of the test's own.
 #![cfg(not(target_arch = "wasm32"))]
 
-mod admission;
 mod arrival;
-mod auto;
-mod carried;
-mod handover;
+mod lag;
 mod lifetime;
 mod link;
+mod merging;
+mod mixing;
 mod model;
 mod rig;
-mod simulation;
+mod room;
+mod servers;
+mod site;

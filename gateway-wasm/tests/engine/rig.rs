@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use tabwire_gateway::config::{Mode, Rule};
 use tabwire_gateway::engine::{
-    Action, Browser, Decision, Engine, Finish, Head, Input, Join, Millis, PostId, Resume, Status, StreamId, UpstreamId,
+    Action, Browser, Decision, Engine, Finish, Head, Input, Join, Millis, PostId, Presence, Resume, Status, StreamId,
+    UpstreamId,
 };
 use tabwire_gateway::mark::Mark;
 use tabwire_gateway::request::Request;
@@ -21,11 +22,14 @@ pub struct Rig {
     pub most_open: usize,
     /// The streams that wait for storage.
     pub loads: Vec<StreamId>,
-    /// Whether pages follow the redirect of a roll call, as they do unless they have cancelled the request.
-    pub answers_roll_calls: bool,
+    /// Whether pages follow a redirect to a mark, as they do unless they have cancelled the request.
+    pub follows_redirects: bool,
+    /// The pages that are not in view.
+    pub pages: HashMap<String, Presence>,
+    /// The request that each redirect led to.
+    redirects: HashMap<u32, StreamId>,
     joins: HashMap<u32, Join>,
     responses: HashMap<u32, Response>,
-    tick_at: Option<Millis>,
 }
 
 pub struct Fetch {
@@ -49,6 +53,17 @@ pub struct Response {
 impl Response {
     pub fn text(&self) -> &str {
         std::str::from_utf8(&self.bytes).unwrap()
+    }
+
+    pub fn decoded(&self) -> Decoder {
+        let mut decoder = Decoder::default();
+        decoder.push(&self.bytes);
+        decoder
+    }
+
+    /// What its reader would reconnect with.
+    pub fn cursor(&self) -> String {
+        self.decoded().last_event_id().into()
     }
 
     /// The data of each event.
@@ -76,6 +91,12 @@ pub fn shared(path: &str, cursor: &str) -> Join {
 
 pub fn live(path: &str, cursor: &str) -> Join {
     Join { rule: Rule { mode: Some(Mode::Live), ..Rule::default() }, ..auto(path, cursor) }
+}
+
+/// The same request, from a client that does not reconnect after a clean end.
+pub fn fetched(mut join: Join) -> Join {
+    join.request.like_event_source = false;
+    join
 }
 
 /// Events whose id and data are these numbers.
@@ -106,10 +127,11 @@ impl Rig {
             warnings: Vec::new(),
             most_open: 0,
             loads: Vec::new(),
-            answers_roll_calls: browser == Browser::WebKit,
+            follows_redirects: browser == Browser::WebKit,
+            pages: HashMap::new(),
+            redirects: HashMap::new(),
             joins: HashMap::new(),
             responses: HashMap::new(),
-            tick_at: None,
         }
     }
 
@@ -160,18 +182,18 @@ impl Rig {
         self.collect();
     }
 
-    /// Lets time pass, ticking only when the engine has asked for it.
+    /// Lets time pass, waking the engine only when it has asked for that.
     pub fn wait(&mut self, time: Millis) {
         let end = self.now + time;
-        while let Some(due) = self.tick_at.take_if(|due| *due <= end) {
-            self.now = due;
-            self.handle(Input::Tick);
+        while let Some(due) = self.engine.deadline().filter(|due| *due <= end) {
+            self.now = self.now.max(due);
+            self.handle(Input::Timeout);
         }
         self.now = end;
     }
 
     pub fn response(&self, stream: StreamId) -> &Response {
-        &self.responses[&stream.0]
+        self.redirects.get(&stream.0).map_or_else(|| &self.responses[&stream.0], |next| self.response(*next))
     }
 
     pub fn open(&self) -> Vec<UpstreamId> {
@@ -192,16 +214,17 @@ impl Rig {
         response
     }
 
-    fn is_roll_call(&self, url: &str) -> bool {
-        self.answers_roll_calls && matches!(Mark::split(url).1, Some(Mark::Worker { .. }))
+    fn is_followed(&self, url: &str) -> bool {
+        self.follows_redirects && matches!(Mark::split(url).1, Some(Mark::Worker { .. }))
     }
 
     fn collect(&mut self) {
         let mut returns = Vec::new();
+        let mut clients = Vec::new();
         for action in self.engine.take_actions() {
             match action {
-                Action::Finish(stream, Finish::Redirect(url)) if self.is_roll_call(&url) => {
-                    returns.push(Join { mark: Mark::split(&url).1, ..self.joins[&stream.0].clone() });
+                Action::Finish(stream, Finish::Redirect(url)) if self.is_followed(&url) => {
+                    returns.push((stream, Join { mark: Mark::split(&url).1, ..self.joins[&stream.0].clone() }));
                 }
                 Action::Fetch { upstream: id, cursor, offer_link: offers_link, .. } => {
                     self.fetches.push(Fetch {
@@ -224,17 +247,22 @@ impl Rig {
                     self.fetches.iter_mut().find(|fetch| fetch.id == upstream).unwrap().is_paused = is_paused;
                 }
                 Action::Load(stream, _) => self.loads.push(stream),
-                Action::Forget(_) => {}
-                Action::Track(stream, mark) => self.unfinished(stream).mark = Some(mark),
-                Action::Progress(stream, resume) => self.unfinished(stream).resume = resume,
+                Action::Forget(_) | Action::Sound => {}
+                Action::Remember(stream, mark, resume) => {
+                    self.unfinished(stream).mark = Some(mark);
+                    self.unfinished(stream).resume = resume;
+                }
+                Action::LookUp(asked) => clients = asked,
                 Action::Finish(stream, finish) => self.unfinished(stream).finish = Some(finish),
                 Action::Warn(message) => self.warnings.push(message),
             }
         }
-        for join in returns {
-            self.join(join);
+        for (stream, join) in returns {
+            let next = self.join(join);
+            self.redirects.insert(stream.0, next);
         }
-        let wanted = self.engine.next_tick().map(|delay| self.now + delay);
-        self.tick_at = self.tick_at.into_iter().chain(wanted).min();
+        for client in clients {
+            self.handle(Input::Page(&client, self.pages.get(&client).copied().unwrap_or(Presence::Visible)));
+        }
     }
 }

@@ -1,7 +1,7 @@
 // Hands the worker's events to the gateway. Nothing here may throw: that would fail the registration, and with it any
 // worker that imports this one.
 import { answer } from "./commands.js";
-import { handlePush } from "./push.js";
+import { handleBeamsDevices, handlePush } from "./push.js";
 import { worker } from "./scope.js";
 import { addStaticRoutes } from "./static-routes.js";
 import { Supervisor } from "./supervisor.js";
@@ -12,14 +12,13 @@ const supervisor = new Supervisor(config);
 const hasClaims = Array.isArray(config?.rules) && config.rules.some((/** @type {any} */ rule) => rule?.claim);
 
 handlePush();
+handleBeamsDevices();
 
 /**
  * Most requests fail this test, and so cost no WebAssembly.
  * @param {Request} request
  */
 function mayBeStream(request) {
-  // The proxy's page script has marked such a request, and its answer will hold no connection.
-  if (request.destination !== "" || request.headers.has("tabwire-link")) return false;
   if (hasClaims || request.url.includes("#tabwire=")) return true;
   return /text\/event-stream/i.test(request.headers.get("accept") ?? "");
 }
@@ -29,15 +28,15 @@ worker.addEventListener("install", (event) => {
   event.waitUntil(addStaticRoutes(event, config?.staticRoutes));
 });
 
-worker.addEventListener("activate", (event) => {
-  // A mistake in the config is then named at once, and not at the first stream.
-  supervisor.start();
-  event.waitUntil(worker.clients.claim());
-});
+// This starts the gateway, so a mistake in the config is named at once, and not at the first stream.
+worker.addEventListener("activate", (event) => event.waitUntil(supervisor.claim({ isActivating: true })));
 
 worker.addEventListener("fetch", (event) => {
+  const { request } = event;
   supervisor.noteActivity();
-  if (mayBeStream(event.request)) supervisor.fetch(event);
+  // The proxy's page script marks the requests whose answers will hold no connection.
+  if (request.destination !== "" || request.headers.has("tabwire-link")) return;
+  if (!mayBeStream(request) || !supervisor.fetch(event)) supervisor.overhear(request);
 });
 
 worker.addEventListener("message", (event) => {
@@ -50,7 +49,3 @@ worker.addEventListener("message", (event) => {
   );
   event.waitUntil(reply.then((message) => event.ports[0]?.postMessage(message)));
 });
-
-// A trap in a timer or in a promise's callback has no caller to catch it.
-worker.addEventListener("error", ({ error }) => supervisor.onUncaught(error));
-worker.addEventListener("unhandledrejection", ({ reason }) => supervisor.onUncaught(reason));

@@ -1,5 +1,4 @@
 // Answers the page script, and other versions of this worker. A command is a message `{tabwire: NAME, …}`.
-import { worker } from "./scope.js";
 import { takeOver } from "./updates.js";
 
 /**
@@ -13,7 +12,7 @@ export async function answer(command, supervisor) {
     case "ping":
       return undefined;
     case "claim":
-      await worker.clients.claim();
+      await supervisor.claim({ isActivating: false });
       return true;
     case "take-over":
       return takeOver();

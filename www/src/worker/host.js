@@ -1,20 +1,37 @@
-// What one instance of the WebAssembly has in hand: pages' responses, their cursors, and requests to servers.
+// Performs the actions of one instance of the WebAssembly, and holds its responses, cursors and requests.
 //
 // They are kept here so that they can still be ended properly after a trap, when the instance's memory cannot be trusted.
-// gateway-wasm/src/browser/host.rs calls these methods. Streams and upstreams go by the engine's ids.
+// gateway-wasm/src/browser/host.rs calls these methods, none of which may call it back before it has returned. Streams
+// and upstreams go by the engine's ids.
+import { Upstream, postChanges } from "./network.js";
 import { Reply } from "./reply.js";
+import { worker } from "./scope.js";
+import { sound } from "./sounding.js";
 import { remindSuccessor } from "./updates.js";
 
 /** @typedef {import("./supervisor.js").Supervisor} Supervisor */
+/** @typedef {import("./network.js").Template} Template */
 
 export class Host {
   /** @type {Map<number, Reply>} */
   #replies = new Map();
-  /** @type {Map<number, AbortController>} */
-  #fetches = new Map();
+  /** @type {Map<number, Upstream>} */
+  #upstreams = new Map();
+  /**
+   * The response that the engine is being told of at this moment.
+   * @type {Response | undefined}
+   */
+  #answer;
+  /** @type {{ time: number, timer: ReturnType<typeof setTimeout> } | undefined} */
+  #alarm;
+  /**
+   * The waiting worker for which streams have been ended.
+   * @type {ServiceWorker | undefined}
+   */
+  #successor;
   #supervisor;
   #store;
-  isAbandoned = false;
+  #isAbandoned = false;
 
   /**
    * @param {Supervisor} supervisor
@@ -27,33 +44,90 @@ export class Host {
 
   /** Closes every upstream, and makes every stream reconnect at its cursor. */
   abandon() {
-    this.isAbandoned = true;
-    for (const upstream of this.#fetches.keys()) this.abortFetch(upstream);
+    this.#isAbandoned = true;
+    for (const upstream of this.#upstreams.keys()) this.abort(upstream);
     for (const stream of this.#replies.keys()) void this.#end(stream, (reply) => reply.interrupt());
   }
 
-  madeWay() {
-    remindSuccessor();
+  now() {
+    return performance.now();
+  }
+
+  /** @param {number} time */
+  wakeAt(time) {
+    if (this.#alarm && this.#alarm.time <= time) return;
+    clearTimeout(this.#alarm?.timer);
+    this.#alarm = { time, timer: setTimeout(() => this.#wake(), Math.ceil(time - this.now())) };
+  }
+
+  #wake() {
+    this.#alarm = undefined;
+    this.#tell((gateway) => gateway.timeout());
+    const { waiting } = worker.registration;
+    if (!waiting || waiting === this.#successor) return;
+    this.#successor = waiting;
+    if (this.#tell((gateway) => gateway.drain())) remindSuccessor();
+  }
+
+  /** @param {string} id Empty if the browser did not say whose a request is. */
+  async lookUp(id) {
+    const client = /** @type {Partial<WindowClient> | undefined} */ (await (id ? worker.clients.get(id) : {}));
+    this.#tell((gateway) => gateway.page(id, client !== undefined, client?.visibilityState === "hidden"));
+  }
+
+  sound() {
+    void sound(this.#supervisor.nativePages, () => this.#tell((gateway) => gateway.stalled()));
+  }
+
+  /** @param {string} message */
+  warn(message) {
+    console.warn(`Tabwire: ${message}`);
+  }
+
+  /** @type {(id: number, stream: number, template: Template, cursor: string, offer?: string) => Promise<void>} */
+  async fetch(id, stream, template, cursor, offer) {
+    const upstream = new Upstream(template, cursor);
+    this.#upstreams.set(id, upstream);
+    const response = await upstream.send(this.#replies.get(stream)?.request, offer).catch(() => undefined);
+    if (!response) {
+      const cause = await upstream.diagnose(Boolean(this.#tell((gateway) => gateway.retriesErrors())));
+      this.#tell((gateway) => gateway.failed(id, cause));
+    } else if (this.#offer(id, response)) {
+      const reading = upstream.read(response, (bytes) => this.#tell((gateway) => gateway.chunk(id, bytes)));
+      const [{ status }] = await Promise.allSettled([reading]);
+      this.#tell((gateway) => gateway.over(id, status === "fulfilled"));
+    } else {
+      // The connection closes once the original and all its copies are cancelled.
+      response.body?.cancel().catch(() => {});
+    }
+    this.#upstreams.delete(id);
+  }
+
+  /**
+   * Returns whether the response is a stream. If not, the engine has had it relayed to those that wait for it.
+   * @type {(id: number, response: Response) => boolean | undefined}
+   */
+  #offer(id, response) {
+    this.#answer = response;
+    const isStream = this.#tell((gateway) => gateway.answered(id, response));
+    this.#answer = undefined;
+    return isStream;
+  }
+
+  /** @type {(upstream: number, isPaused: boolean) => void} */
+  pause(upstream, isPaused) {
+    this.#upstreams.get(upstream)?.pause(isPaused);
   }
 
   /** @param {number} upstream */
-  beginFetch(upstream) {
-    const controller = new AbortController();
-    this.#fetches.set(upstream, controller);
-    return controller.signal;
+  abort(upstream) {
+    this.#upstreams.get(upstream)?.abort();
   }
 
-  /** @param {number} upstream */
-  abortFetch(upstream) {
-    const controller = this.#fetches.get(upstream);
-    // Its listeners may call into the WebAssembly, which is the caller.
-    queueMicrotask(() => controller?.abort());
-    this.endFetch(upstream);
-  }
-
-  /** @param {number} upstream */
-  endFetch(upstream) {
-    this.#fetches.delete(upstream);
+  /** @type {(post: number, url: string, template: Template, changes: object) => Promise<void>} */
+  async post(post, url, template, changes) {
+    const { status, refused } = await postChanges(url, template, changes);
+    this.#tell((gateway) => gateway.posted(post, status, refused));
   }
 
   /** @type {(stream: number, mark: string) => Promise<void>} */
@@ -67,16 +141,10 @@ export class Host {
     this.#store.forget(mark).catch(this.#supervisor.onStorageError);
   }
 
-  /** @type {(stream: number, mark: string) => void} */
-  track(stream, mark) {
+  /** @type {(stream: number, mark: string, cursor: string, retry?: number) => void} */
+  remember(stream, mark, cursor, retry) {
     const reply = this.#replies.get(stream);
-    if (reply) reply.mark = mark;
-  }
-
-  /** @type {(stream: number, cursor: string, retry?: number) => void} */
-  progress(stream, cursor, retry) {
-    const reply = this.#replies.get(stream);
-    if (reply) reply.resume = { cursor, retry };
+    if (reply) reply.record = { mark, resume: { cursor, retry } };
   }
 
   /** @type {(stream: number, event: FetchEvent, isLikeEventSource: boolean) => void} */
@@ -84,19 +152,16 @@ export class Host {
     this.#replies.set(stream, new Reply(event, isLikeEventSource));
   }
 
-  /** @param {number} stream */
-  request(stream) {
-    return this.#replies.get(stream)?.request;
+  /** @param {FetchEvent} event */
+  leave(event) {
+    // A host worker that fetched the stream for itself would lose its `Last-Event-ID`.
+    event.stopImmediatePropagation();
   }
 
   /** @type {(stream: number, statusText: string, headers: [string, string][]) => void} */
   open(stream, statusText, headers) {
-    const reply = this.#replies.get(stream);
-    reply?.open({ statusText, headers }, () => {
-      // A stream that was made to reconnect has a newer reply.
-      if (this.#replies.get(stream) !== reply) return;
-      this.#replies.delete(stream);
-      this.#tell((gateway) => gateway.left(stream));
+    this.#replies.get(stream)?.open({ statusText, headers }, () => {
+      if (this.#remove(stream)) this.#tell((gateway) => gateway.left(stream));
     });
   }
 
@@ -130,14 +195,14 @@ export class Host {
     void this.#end(stream, (reply) => reply.answer(new Response(body, { status, headers })));
   }
 
-  /** @type {(stream: number, response: Response) => void} */
-  relay(stream, response) {
-    this.#remove(stream)?.answer(response);
+  /** @param {number} stream */
+  relay(stream) {
+    this.#remove(stream)?.answer(this.#answer?.clone() ?? Response.error());
   }
 
   /** @type {(stream: number, url: string) => void} */
   redirect(stream, url) {
-    this.#remove(stream)?.redirect(url);
+    void this.#end(stream, (reply) => reply.redirect(url));
   }
 
   /** @param {number} stream */
@@ -154,7 +219,8 @@ export class Host {
   async #end(stream, end) {
     const reply = this.#remove(stream);
     if (!reply) return;
-    if (reply.mark) await this.#store.save(reply.mark, reply.resume).catch(this.#supervisor.onStorageError);
+    const { record } = reply;
+    if (record) await this.#store.save(record.mark, record.resume).catch(this.#supervisor.onStorageError);
     try {
       end(reply);
     } catch {
@@ -169,8 +235,11 @@ export class Host {
     return reply;
   }
 
-  /** @param {(gateway: Gateway) => void} call */
+  /**
+   * @template T
+   * @param {(gateway: Gateway) => T} call
+   */
   #tell(call) {
-    if (!this.isAbandoned) this.#supervisor.tell(call);
+    return this.#isAbandoned ? undefined : this.#supervisor.tell(call);
   }
 }

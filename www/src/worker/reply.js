@@ -16,12 +16,10 @@ export class Reply {
    */
   response;
   /**
-   * Where `resume` is stored when the response ends.
-   * @type {string | undefined}
+   * What is to be stored when the response ends.
+   * @type {{ mark: string, resume: import("./store.js").Resume } | undefined}
    */
-  mark;
-  /** @type {import("./store.js").Resume} */
-  resume = { cursor: "" };
+  record;
   /**
    * Called once, when the reader has taken all that was written.
    * @type {(() => void) | undefined}

@@ -1,12 +1,14 @@
-// What outlives the worker, in IndexedDB: whether the gateway is off, and the cursors of streams that are between
-// connections. Transactions run in the order in which they were made, across workers too, so a read needs no cache.
+// What outlives the worker, in IndexedDB: whether the gateway is off, the cursors of streams that are between
+// connections, and the pages that have native ones. Transactions run in the order in which they were made, across
+// workers too, so a read needs no cache.
+import { del, delMany, get, keys, promisifyRequest, set } from "idb-keyval";
 
 const DATABASE = "tabwire";
 const FORMAT = 1;
 const SETTINGS = "settings";
 const MARKS = "marks";
 
-/** A mark's id starts with the time of its making, so one key range holds all that are older than this. */
+/** A mark's id starts with the time of its making, so the oldest sort first. */
 const MARK_LIFETIME_MS = 30 * 24 * 3600 * 1000;
 
 /** A polyfill reconnects with a new mark each time, and never comes back for the old one. */
@@ -23,26 +25,34 @@ const MAX_MARKS = 10_000;
 export class Store {
   /** @type {Promise<IDBDatabase> | undefined} */
   #database;
+  #settings = this.#table(SETTINGS);
+  #marks = this.#table(MARKS);
+  /** Whether this worker has made the database, so that no gateway has run here before it. */
+  isNew = false;
 
   /** @param {Setting} name */
   async setting(name) {
-    return Boolean(await this.#transact(SETTINGS, "readonly", (table) => table.get(name)));
+    return Boolean(await get(name, this.#settings));
   }
 
-  /**
-   * @param {Setting} name
-   * @param {boolean} value
-   */
-  async set(name, value) {
-    await this.#transact(SETTINGS, "readwrite", (table) => table.put(value, name));
+  /** @type {(name: Setting, value: boolean) => Promise<void>} */
+  set(name, value) {
+    return set(name, value, this.#settings);
   }
 
-  /**
-   * @param {string} mark
-   * @param {Resume} resume
-   */
-  async save(mark, resume) {
-    await this.#transact(MARKS, "readwrite", (table) => table.put(resume, mark));
+  /** @returns {Promise<[client: string, isEarly: boolean][]>} */
+  async nativePages() {
+    return (await get("nativePages", this.#settings)) ?? [];
+  }
+
+  /** @param {[client: string, isEarly: boolean][]} pages */
+  saveNativePages(pages) {
+    return set("nativePages", pages, this.#settings);
+  }
+
+  /** @type {(mark: string, resume: Resume) => Promise<void>} */
+  save(mark, resume) {
+    return set(mark, resume, this.#marks);
   }
 
   /**
@@ -51,59 +61,47 @@ export class Store {
    * @returns {Promise<Resume | undefined>}
    */
   async take(mark) {
-    const resume = await this.#transact(MARKS, "readonly", (table) => table.get(mark));
+    const resume = await get(mark, this.#marks);
     if (resume) await this.forget(mark);
     return resume;
   }
 
   /** @param {string} mark */
-  async forget(mark) {
-    await this.#transact(MARKS, "readwrite", (table) => table.delete(mark));
+  forget(mark) {
+    return del(mark, this.#marks);
   }
 
   async forgetOldMarks() {
-    const expired = IDBKeyRange.upperBound(String(Date.now() - MARK_LIFETIME_MS));
-    await this.#transact(MARKS, "readwrite", (table) => table.delete(expired));
-    const marks = await this.#transact(MARKS, "readonly", (table) => table.getAllKeys());
-    if (marks.length <= MAX_MARKS) return;
-    const surplus = IDBKeyRange.upperBound(marks.at(-MAX_MARKS - 1));
-    await this.#transact(MARKS, "readwrite", (table) => table.delete(surplus));
+    const expired = String(Date.now() - MARK_LIFETIME_MS);
+    const marks = (await keys(this.#marks)).map(String);
+    const old = marks.filter((mark, index) => mark < expired || index < marks.length - MAX_MARKS);
+    await delMany(old, this.#marks);
   }
 
   /**
-   * Gives the request's result once it is committed.
+   * idb-keyval's own `createStore` allows a database neither a version nor a second table.
    * @param {string} name
-   * @param {IDBTransactionMode} mode
-   * @param {(table: IDBObjectStore) => IDBRequest} makeRequest
+   * @returns {import("idb-keyval").UseStore}
    */
-  async #transact(name, mode, makeRequest) {
-    this.#database ??= open();
-    const transaction = (await this.#database).transaction(name, mode);
-    const request = makeRequest(transaction.objectStore(name));
-    await new Promise((resolve, reject) => {
-      transaction.addEventListener("complete", resolve);
-      transaction.addEventListener("abort", () => reject(transaction.error));
-    });
-    return request.result;
+  #table(name) {
+    return async (mode, use) => {
+      this.#database ??= this.#open();
+      return use((await this.#database).transaction(name, mode).objectStore(name));
+    };
   }
-}
 
-/** @returns {Promise<IDBDatabase>} */
-function open() {
-  return new Promise((resolve, reject) => {
+  async #open() {
     const request = indexedDB.open(DATABASE, FORMAT);
     request.addEventListener("upgradeneeded", () => {
+      this.isNew = true;
       for (const name of [SETTINGS, MARKS]) request.result.createObjectStore(name);
     });
-    request.addEventListener("success", () => {
-      const database = request.result;
-      // An open connection would block a later format's upgrade, and the tombstone's clean-up.
-      database.addEventListener("versionchange", () => database.close());
-      resolve(database);
-    });
-    request.addEventListener("error", () => {
+    const database = await promisifyRequest(request).catch((error) => {
       const newer = `the database "${DATABASE}" has a newer format than ${FORMAT}, which this worker reads`;
-      reject(request.error?.name === "VersionError" ? newer : request.error);
+      throw error?.name === "VersionError" ? new Error(newer) : error;
     });
-  });
+    // An open connection would block a later format's upgrade, and the tombstone's clean-up.
+    database.addEventListener("versionchange", () => database.close());
+    return database;
+  }
 }

@@ -1,6 +1,9 @@
 // Starts the WebAssembly when it is first needed, tells it whether it is enabled, and replaces it after a trap.
 import { Host } from "./host.js";
+import { NativePages } from "./native-pages.js";
+import { overhear } from "./overhear.js";
 import { startReporting } from "./report.js";
+import { worker } from "./scope.js";
 import { Store } from "./store.js";
 
 /** Streams are left to the browser for as long as storage takes beyond this to open. */
@@ -15,6 +18,7 @@ const ENABLED_CHANNEL = "tabwire:enabled";
 export class Supervisor {
   #config;
   #store = new Store();
+  nativePages = new NativePages(this.#store);
   /** @type {{ gateway: Gateway, host: Host } | undefined} */
   #instance;
   /**
@@ -71,7 +75,35 @@ export class Supervisor {
    */
   fetch(event) {
     this.start();
-    return this.tell((gateway) => gateway.fetch(event));
+    if (this.tell((gateway) => gateway.fetch(event))) return true;
+    const { cache, method, url } = event.request;
+    const mayBeEventSource = method === "GET" && cache === "no-store" && !url.includes("#tabwire=");
+    if (mayBeEventSource)
+      this.started()
+        .then(() => this.nativePages.add(event.clientId))
+        .catch(this.onStorageError);
+    return false;
+  }
+
+  /** @param {Request} request One that the gateway does not answer. */
+  overhear(request) {
+    if (!this.tell((gateway) => gateway.wantsRequests())) return;
+    // A body that cannot be read is the page's concern.
+    overhear(request, (text) => this.tell((gateway) => gateway.sent(text))).catch(() => {});
+  }
+
+  /**
+   * Takes control of the pages that are open.
+   * @param {{ isActivating: boolean }} when
+   */
+  async claim({ isActivating }) {
+    await this.started();
+    // The pages of an earlier worker pass to this one by themselves, and that worker may not have been a gateway.
+    const watched = isActivating && this.#store.isNew ? [] : await clientIds(false);
+    const unwatched = (await clientIds(true)).filter((id) => !watched.includes(id));
+    await this.nativePages.makeEarly(unwatched).catch(this.onStorageError);
+    this.#applySettings();
+    await worker.clients.claim();
   }
 
   noteActivity() {
@@ -132,11 +164,6 @@ export class Supervisor {
     if (mark) await this.#store.save(mark, { cursor: bytes.join("") });
   }
 
-  /** @param {unknown} error */
-  onUncaught(error) {
-    if (error instanceof WebAssembly.RuntimeError) this.#onTrap(error);
-  }
-
   /**
    * Without storage a cursor could be lost, so new streams are left to the browser. Open ones go on.
    * @param {unknown} error
@@ -162,8 +189,11 @@ export class Supervisor {
 
   /** @param {boolean} hasReport */
   async #readSettings(hasReport) {
-    const reads = [this.#store.setting("disabled"), hasReport && this.#store.setting("switchedOff")];
-    const [disabled, switchedOff] = await Promise.all(reads);
+    const [disabled, switchedOff] = await Promise.all([
+      this.#store.setting("disabled"),
+      hasReport && this.#store.setting("switchedOff"),
+      this.nativePages.load(),
+    ]);
     this.#settings = { disabled, switchedOff };
     this.#storageFailure = undefined;
     this.#applySettings();
@@ -187,12 +217,15 @@ export class Supervisor {
    */
   async #change(name, value) {
     await this.#store.set(name, value);
+    if (!value) await this.nativePages.makeEarly([]);
     if (this.#settings) this.#settings[name] = value;
     this.#applySettings();
   }
 
   #applySettings() {
-    const [failure, settings] = [this.#storageFailure, this.#settings];
+    const failure = this.#storageFailure;
+    const settings = this.#settings;
+    for (const client of this.nativePages.early) this.tell((gateway) => gateway.earlyPage(client));
     if (failure) this.tell((gateway) => gateway.stepAside(failure));
     else if (settings) this.tell((gateway) => gateway.setEnabled(!settings.disabled && !settings.switchedOff));
   }
@@ -214,11 +247,17 @@ export class Supervisor {
   }
 }
 
+/** @param {boolean} includeUncontrolled */
+async function clientIds(includeUncontrolled) {
+  const clients = await worker.clients.matchAll({ type: "all", includeUncontrolled });
+  return clients.map(({ id }) => id);
+}
+
 /**
  * @param {string | undefined} reason
  * @returns {GatewayStatus}
  */
 function unavailable(reason) {
-  const counters = { proofs: 0, guesses: 0, stalls: 0, stepAsides: 1 };
+  const counters = { proofs: 0, guesses: 0, restarts: 0, turns: 0, stalls: 0, stepAsides: 1 };
   return { state: "unavailable", reason, streams: 0, upstreams: 0, counters, memoryBytes: 0, keys: [] };
 }

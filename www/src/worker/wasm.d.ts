@@ -6,13 +6,26 @@ declare function instantiate(): { Gateway: new (config: unknown, host: import(".
 /** It is not checked until the gateway starts. */
 declare var tabwireConfig: any;
 
-/** gateway-wasm/src/browser/exports.rs */
+/** gateway-wasm/src/browser/mod.rs */
 interface Gateway {
   fetch(event: FetchEvent): boolean;
   noteActivity(): void;
   setEnabled(isEnabled: boolean): void;
   stepAside(reason: string): void;
   reset(): void;
+  timeout(): void;
+  stalled(): void;
+  drain(): boolean;
+  earlyPage(client: string): void;
+  page(client: string, isListed: boolean, isHidden: boolean): void;
+  wantsRequests(): boolean;
+  sent(text: string): void;
+  answered(upstream: number, response: Response): boolean;
+  chunk(upstream: number, bytes: Uint8Array): void;
+  over(upstream: number, isClean: boolean): void;
+  failed(upstream: number, cause: "cursor" | "cors" | "network"): void;
+  posted(post: number, status: number, refused: unknown[]): void;
+  retriesErrors(): boolean;
   loaded(stream: number, cursor?: string, retry?: number): void;
   left(stream: number): void;
   closedEarly(url: string): void;
@@ -29,7 +42,7 @@ interface GatewayStatus {
   disabledBy?: "browser" | "fleet";
   streams: number;
   upstreams: number;
-  counters: { proofs: number; guesses: number; stalls: number; stepAsides: number };
+  counters: { proofs: number; guesses: number; restarts: number; turns: number; stalls: number; stepAsides: number };
   memoryBytes: number;
   keys: unknown[];
 }

@@ -1,6 +1,6 @@
 //! Events of the gateway's own, which tell the page script what it cannot see through an `EventSource`.
 
-use super::Millis;
+use crate::engine::timers::Millis;
 
 /// Shows the current id, which a block with no data may have set.
 const CURSOR_NOTICE: &[u8] = b"event: tabwire:cursor\ndata:\n\n";
