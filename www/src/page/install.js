@@ -4,8 +4,7 @@ import { installEventSource } from "./event-source/install.js";
 import { holdFetchedStreams } from "./fetch-hold.js";
 import { createPush } from "./push/api.js";
 import { Gateway, GATEWAY, pageGateway } from "./worker/gateway.js";
-
-const DEFAULT_HOLD_MS = 3000;
+import { pageRegistration } from "./worker/registration.js";
 
 /**
  * @typedef {object} Settings
@@ -18,7 +17,7 @@ const DEFAULT_HOLD_MS = 3000;
  * @param {Settings} settings
  * @returns {Gateway | undefined} Nothing, if an older page script came first.
  */
-export function install({ worker, hold = DEFAULT_HOLD_MS }) {
+export function install({ worker, hold }) {
   // An element with the id "tabwire" is not an own property.
   if (Object.hasOwn(window, "tabwire")) return pageGateway();
 
@@ -57,6 +56,8 @@ function createApi(gateway) {
     disable: () => gateway.ask({ tabwire: "disable" }),
     enable: () => gateway.enable(),
     connect: (appUrl, options) => new Connection(appUrl, options),
-    push: createPush(gateway.ready),
+    push: createPush(async ({ create }) =>
+      !create || (await gateway.ready) ? pageRegistration(navigator.serviceWorker) : undefined,
+    ),
   };
 }

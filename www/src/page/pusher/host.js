@@ -13,6 +13,8 @@ const REJOIN_MS = 30_000;
  * cursors and ids here, and the next sockets take them in order.
  */
 export class Host {
+  /** Whether a socket of this page has tried the link. */
+  isTried = false;
   /** Whether a stream has shown that the server is a bridge. */
   isBridge = false;
   /** Whether the latest socket to be greeted rode the link. */

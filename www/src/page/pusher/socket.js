@@ -13,6 +13,15 @@ const CLOSED = 3;
 /** pusher-js waits 15 s after a failed attempt. A bridge restarts in less, so one attempt lasts this long. */
 const RETRY_MS = 5000;
 
+/**
+ * pusher-js turns to its other transports, on Pusher's own hosts, if it is not connected after 2 s. So a page's first
+ * socket waits only this long for the worker and a greeting, which leaves a WebSocket the rest.
+ */
+const FIRST_SOCKET_MS = 1500;
+
+/** A proxy that buffers would keep the greeting back for ever. */
+const GREETING_MS = 5000;
+
 /** After a close with one of these codes, pusher-js stays away. */
 const FINAL_CODES = { first: 4001, last: 4099 };
 
@@ -98,13 +107,16 @@ export class PusherSocket extends EventTarget {
    */
   async #useStream() {
     const { appUrl, host, gateway } = this.#route;
-    const isServing = await gateway.isServing();
+    const timeUp = host.isTried || gateway.hasChosenHold ? undefined : sleep(FIRST_SOCKET_MS);
+    const serving = gateway.isServing();
+    const isServing = await (timeUp ? Promise.race([serving, timeUp]) : serving);
+    host.isTried = true;
     if (this.#readyState !== CONNECTING) return "over";
     if (!isServing) return "unshared";
 
     const stream = new StreamTransport(appUrl, gateway, (frame) => this.#receive(frame));
     this.#transport = stream;
-    const outcome = await stream.run(this.#replay.formerIds);
+    const outcome = await stream.run(this.#replay.formerIds, timeUp ?? sleep(GREETING_MS));
     if (outcome === "unshared") host.isBridge = true;
     if (outcome === "over") this.#end(stream.ending);
     return outcome;

@@ -2,9 +2,6 @@
 import { post, readStream } from "../bridge/http.js";
 import { dataOf, parseFrame } from "./frames.js";
 
-/** A proxy that buffers would keep the greeting back for ever. */
-const GREETING_MS = 5000;
-
 const FRAMES_PER_POST = 50;
 /** In UTF-16 units. Escaped and encoded, that is under the 64 KB that a request may have to outlive its page. */
 const TEXT_PER_POST = 10_000;
@@ -46,10 +43,12 @@ export class StreamTransport {
   /**
    * Reads the stream to its end.
    * @param {string[]} formerIds
+   * @param {Promise<void>} timeUp When to give up, if no greeting has come.
    * @returns {Promise<Outcome>}
    */
-  async run(formerIds) {
-    const timer = setTimeout(() => this.#abort.abort(), GREETING_MS);
+  async run(formerIds, timeUp) {
+    let isGreeted = false;
+    void timeUp.then(() => isGreeted || this.#abort.abort());
     const blocks = readStream(this.#appUrl, { format: "pusher", formerIds }, { signal: this.#abort.signal });
     try {
       for await (const { data: text } of blocks) {
@@ -57,7 +56,7 @@ export class StreamTransport {
         const frame = parseFrame(text);
         if (!this.#token) {
           if (!frame.token) break;
-          clearTimeout(timer);
+          isGreeted = true;
           if (await this.#gateway.cannotShare(this.#appUrl)) return "unshared";
           this.#token = frame.token;
         }

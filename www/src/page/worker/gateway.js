@@ -6,6 +6,8 @@ import { pageRegistration, takeControl } from "./registration.js";
 
 /** @typedef {import("./messages.js").Command} Command */
 
+const DEFAULT_HOLD_MS = 3000;
+
 /** Firefox stops a worker 30 s after its last event. A hidden tab's timer can be 15 s late. */
 const PING_MS = 5000;
 
@@ -52,17 +54,19 @@ export class Gateway extends EventTarget {
 
   /**
    * @param {import("./registration.js").WorkerChoice | undefined} choice With none, nothing is registered.
-   * @param {number} holdMs
+   * @param {number} [holdMs]
    */
   constructor(choice, holdMs) {
     super();
-    this.#holdMs = holdMs;
+    /** Whether the site has said how long a first visit is to wait for the worker. */
+    this.hasChosenHold = holdMs !== undefined;
+    this.#holdMs = holdMs ?? DEFAULT_HOLD_MS;
     this.#enabled.addEventListener("message", () => this.dispatchEvent(new Event("enabled")));
     const controlled = this.#takeControl(choice).then(
       () => true,
       (error) => this.#standAside(error.message),
     );
-    if (choice && this.#container && !this.#container.controller) this.hold = new Hold(controlled, holdMs);
+    if (choice && this.#container && !this.#container.controller) this.hold = new Hold(controlled, this.#holdMs);
     this.ready = controlled.then((isControlled) => isControlled && this.#latestVerdict());
   }
 

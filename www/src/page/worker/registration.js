@@ -1,7 +1,7 @@
 // Brings the page under a worker: the one that its scope has, or else ours. It never replaces the app's.
 import { nextEvent, sleep } from "../time.js";
 import { resolveUrl } from "../url.js";
-import { letAppRegisterFirst } from "./app-turn.js";
+import { AppTurn } from "./app-turn.js";
 import { ask, expectGateway } from "./messages.js";
 
 /**
@@ -29,20 +29,16 @@ export async function takeControl(container, choice, controlled, onUnexpectedCla
   if (!container.controller && new URL(document.URL).username) {
     throw new Error("a worker cannot take control of a page whose address holds a user name");
   }
-  const appsTurn = container.controller ? undefined : letAppRegisterFirst();
+  const turn = new AppTurn(container, choice.url);
+  const appsTurn = container.controller ? undefined : turn.letAppGoFirst();
   let registration = await pageRegistration(container);
-  if (!registration) {
-    await appsTurn;
-    registration = await pageRegistration(container);
-  }
-  // Firefox shows a registration with no worker while another page's request for one is under way.
-  if (registration && !newestWorker(registration)) {
-    await Promise.race([nextEvent(registration, "updatefound"), sleep(OTHER_PAGE_MS)]);
+  if (!registration) await appsTurn;
+  if (!registration || mayNeedOurs(registration, choice)) {
+    registration = await turn.exclusively((register) => registerUnlessTaken(container, choice, register));
   }
   // WebKit never reports the changes of state that happen before a busy page has received the registration.
   // So each wait for one also ends when the page is claimed.
-  if (!registration || !newestWorker(registration) || (await isSuperseded(registration, choice))) {
-    registration = await register(container, choice);
+  if (registration.active?.scriptURL !== choice.url && newestWorker(registration)?.scriptURL === choice.url) {
     await Promise.race([activation(registration), controlled]);
   }
   const worker = await Promise.race([activeWorker(registration), controlled.then(() => null)]);
@@ -63,24 +59,40 @@ export function pageRegistration(container) {
 }
 
 /**
+ * Whether it has no worker, or one that is to be replaced if it is a gateway.
  * @param {ServiceWorkerRegistration} registration
  * @param {WorkerChoice} choice
  */
-async function isSuperseded(registration, { url, isNamed }) {
+function mayNeedOurs(registration, { url, isNamed }) {
   const worker = newestWorker(registration);
-  if (!isNamed || !worker || worker.scriptURL === url) return false;
-  await expectGateway(worker);
-  return true;
+  return !worker || (isNamed && worker.scriptURL !== url);
 }
 
 /**
  * @param {ServiceWorkerContainer} container
  * @param {WorkerChoice} choice
+ * @param {ServiceWorkerContainer["register"]} register
  */
-async function register(container, { url, scope }) {
+async function registerUnlessTaken(container, choice, register) {
+  const registration = await pageRegistration(container);
+  // Firefox shows a registration with no worker while a page without this script is asking for one.
+  if (registration && !newestWorker(registration)) {
+    await Promise.race([nextEvent(registration, "updatefound"), sleep(OTHER_PAGE_MS)]);
+  }
+  if (registration && !mayNeedOurs(registration, choice)) return registration;
+  const worker = registration && newestWorker(registration);
+  if (worker) await expectGateway(worker);
+  return registerOurs(choice, register);
+}
+
+/**
+ * @param {WorkerChoice} choice
+ * @param {ServiceWorkerContainer["register"]} register
+ */
+async function registerOurs({ url, scope }, register) {
   const earlier = Number(withSessionStorage((storage) => storage.getItem(REGISTRATIONS_KEY)));
   if (earlier >= REGISTRATIONS_PER_TAB) throw new Error(`something on this site keeps removing or replacing ${url}`);
-  const registration = await container.register(trusted(url), { scope: scope && resolveUrl(scope) }).catch((error) => {
+  const registration = await register(trusted(url), { scope: scope && resolveUrl(scope) }).catch((error) => {
     throw new Error(`${url} could not be registered (${error.message})`);
   });
   if (!resolveUrl(location.href).startsWith(registration.scope)) {
