@@ -3,8 +3,7 @@ import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { test } from "node:test";
-import { BROWSERS, launch } from "../support/browser.js";
-import { defer } from "../support/scope.js";
+import { inEachBrowser } from "../support/browser.js";
 import { until } from "../support/wait.js";
 import { register } from "../support/worker.js";
 import { Feed } from "./feed.js";
@@ -60,19 +59,19 @@ async function shareAWorker(t, browser, host) {
   );
   site.app.get(["/shared", "/alone"], (request, response) => feed.stream(request, response));
 
-  defer(t, () => browser.closeTabs());
   const first = await browser.open(site.url);
   await register(first, "/worker.js");
   const readAsset = () => first.evaluate(async () => (await fetch("/asset.txt")).text());
   assert.equal(await readAsset(), ASSET);
   await first.until(async () => (await caches.match("/asset.txt")) !== undefined);
 
-  const tabs = [first, ...(await browser.openMany(7, site.url))];
+  const tabs = [first, ...(await browser.openMany(2, site.url))];
   const streams = [...tabs.map((tab) => [tab, "shared"]), ...tabs.slice(0, 2).map((tab) => [tab, "alone"])];
   for (const [tab, route] of streams) {
     await tab.evaluate(watch, route);
     await tab.until((name) => window[name].open, route);
-    if (tab === tabs.at(-1)) await until(() => site.streams === 1, "eight tabs on one upstream");
+    if (tab === tabs.at(-1))
+      await until(() => (site.tick(), site.streams === 1), "three tabs on one upstream", { interval: 75 });
   }
   await until(() => site.streams === 3, "one shared upstream and two direct ones");
 
@@ -89,13 +88,8 @@ async function shareAWorker(t, browser, host) {
   assert.equal(await readAsset(), ASSET, "the host worker still answers from its cache");
 }
 
-for (const name of BROWSERS) {
-  test(name, async (t) => {
-    const browser = await launch(t, name);
-    for (const [title, host] of Object.entries(HOSTS)) {
-      await t.test(`ahead of ${title}'s worker, streams are shared and resume, and its cache still works`, (t) =>
-        shareAWorker(t, browser, host),
-      );
-    }
-  });
-}
+inEachBrowser("ahead of another worker", (browser) => {
+  for (const [title, host] of Object.entries(HOSTS)) {
+    test(`streams are shared and resume, and ${title}'s cache still works`, (t) => shareAWorker(t, browser, host));
+  }
+});

@@ -2,9 +2,8 @@
 // app saw must be the same.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { BROWSERS, launch } from "../support/browser.js";
-import { defer } from "../support/scope.js";
-import { until } from "../support/wait.js";
+import { inEachBrowser } from "../support/browser.js";
+import { sleep, until } from "../support/wait.js";
 import { register } from "../support/worker.js";
 import * as eventsource from "./packages/eventsource.js";
 import * as fetchEventSource from "./packages/fetch-event-source.js";
@@ -14,33 +13,28 @@ import * as mcp from "./packages/mcp.js";
 import * as trpc from "./packages/trpc.js";
 import { bundle, page, startSite } from "./site.js";
 
-/** These scenarios have too few events for a proof, so only `share` is sure to merge their streams. */
 const SETUPS = {
   native: { head: "", prepare: () => {} },
   "sw.js alone": { head: "", prepare: register },
-  "the page script, sharing": {
-    head: '<script src="/tabwire.js" data-worker="/sharing.js"></script>',
-    prepare: () => {},
-    isSharing: true,
-  },
+  "the page script": { head: '<script src="/tabwire.js"></script>', prepare: (tab) => tab.evaluate("tabwire.ready") },
 };
+
+/** Enough for any streams that the gateway would merge. */
+const TICKS = 8;
+const TICK_MS = 75;
 
 const LIBRARIES = [fetchEventSource, eventsource, htmx, trpc, graphql, mcp];
 
 /** Plays a scenario on a site of its own, and gives what each tab saw. */
 async function perform(t, browser, setup, script, play) {
-  const { head, prepare, isSharing } = SETUPS[setup];
+  const { head, prepare } = SETUPS[setup];
   const site = await startSite(t);
   site.serve("/", page(`${head}<script>window.seen = [];</script><script src="/client.js"></script>`));
   site.serve("/client.js", script);
-  site.serve("/sharing.js", 'self.tabwireConfig = { mode: "share" }; importScripts("/sw.js");');
 
-  const tabs = await browser.openMany(3, site.url);
-  for (const tab of tabs) defer(t, () => tab.close());
+  const tabs = [await browser.open(site.url)];
   await prepare(tabs[0]);
-  if (setup !== "native") {
-    for (const tab of tabs) await tab.until(() => navigator.serviceWorker.controller !== null);
-  }
+  tabs.push(...(await browser.openMany(2, site.url)));
 
   const transcripts = () => Promise.all(tabs.map((tab) => tab.evaluate(() => seen)));
   const report = async (what) => `${what}, with ${setup}. The tabs saw ${JSON.stringify(await transcripts())}`;
@@ -54,38 +48,34 @@ async function perform(t, browser, setup, script, play) {
         () => report(`"${entry}"`),
         { interval: 100 },
       ),
-    /** Waits until the server holds one stream per tab, or `shared` streams if they are sure to merge. */
+    /** Waits until the server holds `shared` streams, or natively one for each tab. */
     settle(shared) {
-      const least = setup === "native" && shared > 0 ? tabs.length : shared;
-      const most = !isSharing && shared > 0 ? tabs.length : shared;
-      return until(
-        () => site.streams >= least && site.streams <= most,
-        () => report(`${least} to ${most} streams, not ${site.streams}`),
-      );
+      const count = setup === "native" && shared > 0 ? tabs.length : shared;
+      const what = () => report(`${count} streams, not ${site.streams}`);
+      return until(() => (site.tick(), site.streams === count), what, { interval: TICK_MS });
+    },
+    /** Gives the gateway every reason to merge the streams. */
+    async tempt() {
+      for (let tick = 0; tick < TICKS; tick++) await sleep(TICK_MS).then(site.tick);
     },
   });
   return transcripts();
 }
 
-for (const name of BROWSERS) {
-  // Scenarios mostly wait. The longest is native Firefox, which holds a second fetch of an open URL for 20 s.
-  // In WebKit each tab is a window with a process of its own, and more than one scenario's would swamp two cores.
-  test(name, { concurrency: name === "webkit" ? 1 : 3 }, async (t) => {
-    const browser = await launch(t, name);
-    const runs = LIBRARIES.flatMap(({ client, scenarios }) => {
-      const script = bundle(client);
-      return scenarios.map(({ title, play, expected }) =>
-        t.test(title, async (t) => {
-          const source = await script;
-          const setups = Object.keys(SETUPS);
-          const outcomes = await Promise.allSettled(setups.map((setup) => perform(t, browser, setup, source, play)));
-          for (const [index, { reason, value }] of outcomes.entries()) {
-            if (reason) throw reason;
-            assert.deepEqual({ [setups[index]]: value }, { [setups[index]]: expected });
-          }
-        }),
-      );
-    });
-    await Promise.all(runs);
-  });
-}
+inEachBrowser("npm packages", (browser) => {
+  // The native run only shows that `expected` is right, and the page script has tests of its own in every engine.
+  const setups = browser.name === "chromium" ? Object.keys(SETUPS) : ["sw.js alone"];
+  for (const { client, scenarios } of LIBRARIES) {
+    const script = bundle(client);
+    for (const { title, play, expected } of scenarios) {
+      test(title, async (t) => {
+        const source = await script;
+        const outcomes = await Promise.allSettled(setups.map((setup) => perform(t, browser, setup, source, play)));
+        for (const [index, { reason, value }] of outcomes.entries()) {
+          if (reason) throw reason;
+          assert.deepEqual({ [setups[index]]: value }, { [setups[index]]: expected });
+        }
+      });
+    }
+  }
+});

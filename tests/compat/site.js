@@ -9,9 +9,6 @@ import { listen } from "../support/scope.js";
 
 export const DIST = path.join(ROOT, "www/dist");
 
-/** In `share`, quiet streams merge within this time, so a test that they do not merge has to outlast it. */
-export const QUIET_HANDOVER_MS = 3000;
-
 /** Bundles a module and the npm packages that it imports. Its exports become the global `client`. */
 export async function bundle(url) {
   const { outputFiles } = await build({
@@ -32,6 +29,7 @@ export function page(head = "", body = "") {
 /** Serves Tabwire's browser files. Add the app's routes to `site.app`. */
 export async function startSite(t) {
   const open = new Set();
+  let ticks = 0;
   const app = express();
   app.use((request, response, next) => {
     if (request.method === "GET" && request.get("accept")?.includes("text/event-stream")) {
@@ -51,6 +49,13 @@ export async function startSite(t) {
     /** The event streams that the server holds open. */
     get streams() {
       return open.size;
+    },
+    /** Sends them all an event that no app listens for, by which a gateway can tell that they are one broadcast. */
+    tick() {
+      ticks += 1;
+      for (const response of open) {
+        if (response.headersSent && !response.writableEnded) response.write(`event: tick\ndata: ${ticks}\n\n`);
+      }
     },
     /** Resets their connections. */
     cut: () => open.forEach((response) => reset(response.socket)),

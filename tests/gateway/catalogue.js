@@ -17,5 +17,6 @@ export const CATALOGUE = {
   "counter per request": ({ age }) => event(age),
   "connection id in the greeting": ({ tab, age, now }) =>
     when(age === 0, event(`you are ${tab}`)) + event(`news ${now}`) + when(age === 30, event(`only for ${tab}`)),
+  silence: () => "",
   "paced backlog": ({ age, now }) => event(age < 10 ? `old line ${age}` : `new line ${now}`),
 };

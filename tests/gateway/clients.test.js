@@ -8,10 +8,11 @@ import { test } from "node:test";
 import { ROOT } from "../../scripts/programs.js";
 import { certificate } from "../bridge/helpers.js";
 import { startBridge } from "../support/bridge.js";
+import { inEachBrowser } from "../support/browser.js";
 import { startProxy } from "../support/proxy.js";
 import { defer } from "../support/scope.js";
 import { until } from "../support/wait.js";
-import { STREAM, assertComplete, inEachBrowser, seen, startSite, watch } from "./site.js";
+import { STREAM, assertComplete, seen, startSite, watch } from "./site.js";
 
 const POLYFILL = readFileSync(path.join(ROOT, "node_modules/event-source-polyfill/src/eventsource.js"));
 
@@ -36,19 +37,6 @@ async function startHttp2(t, site) {
 inEachBrowser(
   "real clients",
   (browser) => {
-    test("tracing headers, and one that a rule names, do not split a key", async (t) => {
-      const site = await startSite(t, { config: { rules: [{ path: "/a", ignoreHeaders: ["X-Tab"] }] } });
-      const feed = site.feed("/a");
-      const [tab] = await site.open(browser);
-      feed.flow(20);
-      await tab.evaluate(() => {
-        for (const n of "123456") read(n, "/a", { headers: { "sentry-trace": n, baggage: n, "x-tab": n } });
-      });
-      await tab.until(() => Object.values(seen).every((log) => log.text.includes("id:")));
-      await feed.settlesOn(1);
-      assert.equal(feed.requests[0].headers["sentry-trace"].length, 1, "the server still gets them");
-    });
-
     test("a stream that is closed before its late head leaves no connection, and its neighbour reads on", async (t) => {
       const site = await startSite(t);
       const feed = site.feed("/a");
@@ -93,22 +81,6 @@ inEachBrowser(
       assert.match(feed.requests.at(-1).url, /lastEventId=\d/);
     });
 
-    test("a polyfill misses nothing of a bridge's stream when the link is cut", async (t) => {
-      const [site, bridge] = [await startSite(t), await startBridge(t)];
-      const network = await startProxy(t, bridge.url);
-      const url = network.url + bridge.ssePath("news");
-      const tab = await openWithPolyfill(site, browser);
-      await tab.evaluate((key) => watch(key), url);
-      await until(async () => (await bridge.stats()).streams === 1);
-      await bridge.publish("news", "message", "1");
-      await tab.until((key) => seen[key].data.length > 0, url);
-      network.cut();
-      for (const data of ["2", "3"]) await bridge.publish("news", "message", data);
-      await tab.until((key) => seen[key].data.includes("3"), url);
-      assert.deepEqual((await seen(tab, url)).data, ["1", "2", "3"]);
-      assert.equal((await bridge.stats()).connections.sse, 0);
-    });
-
     test("over HTTP/2, twenty streams with a backlog each read it once", async (t) => {
       const site = await startSite(t);
       let requests = 0;
@@ -137,6 +109,38 @@ inEachBrowser(
       const native = await (await browser.open(`${site.url}/`)).evaluate(outcomes, other.url);
       assert.equal(native[0], 2);
       assert.deepEqual(await (await site.open(browser))[0].evaluate(outcomes, other.url), native);
+    });
+
+    // The engines do not differ in what follows.
+    if (browser.name !== "chromium") return;
+
+    test("tracing headers, and one that a rule names, do not split a key", async (t) => {
+      const site = await startSite(t, { config: { rules: [{ path: "/a", ignoreHeaders: ["X-Tab"] }] } });
+      const feed = site.feed("/a");
+      const [tab] = await site.open(browser);
+      feed.flow(20);
+      await tab.evaluate(() => {
+        for (const n of "123456") read(n, "/a", { headers: { "sentry-trace": n, baggage: n, "x-tab": n } });
+      });
+      await tab.until(() => Object.values(seen).every((log) => log.text.includes("id:")));
+      await feed.settlesOn(1);
+      assert.equal(feed.requests[0].headers["sentry-trace"].length, 1, "the server still gets them");
+    });
+
+    test("a polyfill misses nothing of a bridge's stream when the link is cut", async (t) => {
+      const [site, bridge] = [await startSite(t), await startBridge(t)];
+      const network = await startProxy(t, bridge.url);
+      const url = network.url + bridge.ssePath("news");
+      const tab = await openWithPolyfill(site, browser);
+      await tab.evaluate((key) => watch(key), url);
+      await until(async () => (await bridge.stats()).streams === 1);
+      await bridge.publish("news", "message", "1");
+      await tab.until((key) => seen[key].data.length > 0, url);
+      network.cut();
+      for (const data of ["2", "3"]) await bridge.publish("news", "message", data);
+      await tab.until((key) => seen[key].data.includes("3"), url);
+      assert.deepEqual((await seen(tab, url)).data, ["1", "2", "3"]);
+      assert.equal((await bridge.stats()).connections.sse, 0);
     });
 
     test("reconnects leave no rows in storage", async (t) => {

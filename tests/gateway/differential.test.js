@@ -1,92 +1,112 @@
-// One to five tabs read through the default mode exactly what they read natively, from every kind of server.
+// The default mode, against every kind of server. Up to five tabs each read exactly what their own request was answered
+// with. Twenty never mix: between two errors each reads one response, but for a move at an event that both have said.
 import assert from "node:assert/strict";
 import http from "node:http";
-import { describe, test } from "node:test";
-import { BROWSERS, launch } from "../support/browser.js";
+import { test } from "node:test";
+import { inEachBrowser } from "../support/browser.js";
 import { listen } from "../support/scope.js";
 import { sleep, until } from "../support/wait.js";
 import { CATALOGUE } from "./catalogue.js";
 import { STREAM, startSite } from "./site.js";
 
-const TAB_COUNTS = [1, 2, 3, 4, 5];
-const STEP_MS = 250;
-const STEPS_BETWEEN_TABS = 2;
+const FEW = [2, 5];
+const CROWD = 20;
+const PAGES = 5;
+const STEP_MS = 200;
+const STEPS_BETWEEN_PAGES = 2;
 
-/** Long enough for the 10 s after which the mode `share` merges anything. */
-const STEPS = 54;
+/** By then every kind of server has said all that sets it apart. */
+const STEPS = 42;
 
-/** An origin of its own, which `tabs` tabs will read. */
-async function startServer(t, name, tabs) {
+/** An origin of its own, which `streams` streams will read. It records what it says on each connection. */
+async function startServer(t, name, streams) {
   const connections = [];
-  const server = http.createServer((_, response) => {
-    response.writeHead(200, { ...STREAM, "access-control-allow-origin": "*" }).write(":\n");
-    connections.push({ response, age: 0 });
+  const server = http.createServer((request, response) => {
+    const cors = { "access-control-allow-origin": "*", "access-control-allow-headers": "last-event-id" };
+    if (request.method === "OPTIONS") return void response.writeHead(204, cors).end();
+    response.writeHead(200, { ...STREAM, ...cors }).write(":\n");
+    connections.push({ response, age: 0, said: [] });
   });
   return {
-    title: `${name}, ${tabs} tabs`,
-    tabs,
+    title: `${name}, ${streams} streams`,
+    streams,
     connections,
     url: await listen(t, server),
     step(now) {
-      for (const [tab, one] of connections.entries()) one.response.write(CATALOGUE[name]({ tab, age: one.age++, now }));
+      for (const [tab, connection] of connections.entries()) {
+        const text = CATALOGUE[name]({ tab, age: connection.age++, now });
+        connection.said.push(...Array.from(text.matchAll(/^data: (.*)$/gm), ([, data]) => data));
+        connection.response.write(text);
+      }
     },
   };
 }
 
-/** Runs in a page, and reads each stream to its end. */
+/** Runs in a page. Each stream's log has one list of events for each time that it opened. */
 function follow(streams) {
-  window.logs ??= {};
-  for (const [name, url] of streams) {
+  window.logs ??= [];
+  for (const { title, url, isOfCrowd } of streams) {
     const source = new EventSource(url);
-    const log = (logs[name] = []);
-    source.addEventListener("open", () => log.push("open"));
-    source.addEventListener("message", ({ data, lastEventId }) => log.push(`${lastEventId}|${data}`));
-    source.addEventListener("error", () => (source.close(), log.push("end")));
+    const log = { title, reads: [], hasEnded: false };
+    logs.push(log);
+    source.addEventListener("open", () => log.reads.push([]));
+    source.addEventListener("message", ({ data }) => log.reads.at(-1).push(data));
+    if (!isOfCrowd) source.addEventListener("error", () => (source.close(), (log.hasEnded = true)));
   }
 }
 
-/** Plays the catalogue to five pages, and gives what each stream read and how many connections were saved. */
-async function play(t, pages) {
-  const servers = [];
-  for (const name of Object.keys(CATALOGUE)) {
-    for (const tabs of TAB_COUNTS) servers.push(await startServer(t, name, tabs));
-  }
-  for (let now = 0; now < STEPS; now++) {
-    const tab = now / STEPS_BETWEEN_TABS;
-    if (pages[tab]) {
-      const joined = servers.filter((server) => tab < server.tabs);
-      const streams = joined.map(({ title, url }) => [`${title}: tab ${tab}`, url]);
-      await pages[tab].evaluate(follow, streams);
-      await until(() => joined.every(({ connections }) => connections.length > tab), `the requests of tab ${tab}`);
+function assertUnmixed({ title, connections }, reads) {
+  const pairs = (events) => events.map((event, index) => `"${event}" after "${events[index - 1] ?? "the start"}"`);
+  const said = new Set(connections.flatMap((connection) => pairs(connection.said)));
+  for (const pair of reads.flatMap(pairs)) assert.ok(said.has(pair), `${title}: no response said ${pair}`);
+}
+
+const openOn = ({ connections }) => connections.filter(({ response }) => !response.destroyed).length;
+
+inEachBrowser("the default mode", (browser) => {
+  test("gives a few tabs their own answers, and puts a crowd on one upstream without mixing", async (t) => {
+    const site = await startSite(t);
+    const pages = await site.openScripted(browser, PAGES);
+    const few = [];
+    const crowds = [];
+    for (const name of Object.keys(CATALOGUE)) {
+      for (const streams of FEW) few.push(await startServer(t, name, streams));
+      crowds.push(await startServer(t, name, CROWD));
     }
-    for (const server of servers) server.step(now);
-    await sleep(STEP_MS);
-  }
-  const responses = servers.flatMap(({ connections }) => connections.map(({ response }) => response));
-  const saved = responses.filter((response) => response.destroyed).length;
-  for (const response of responses) response.end();
+    let now = 0;
+    async function step(servers) {
+      for (const server of servers) server.step(now);
+      now += 1;
+      await sleep(STEP_MS);
+    }
 
-  const read = {};
-  for (const page of new Set(pages)) {
-    Object.assign(read, await page.until(() => Object.values(logs).every((log) => log.at(-1) === "end") && logs));
-  }
-  return { read, saved };
-}
+    while (now < STEPS) {
+      const page = now / STEPS_BETWEEN_PAGES;
+      if (pages[page]) {
+        const joined = few.filter((server) => page < server.streams);
+        const crowd = crowds.flatMap(({ title, url }) => Array(CROWD / PAGES).fill({ title, url, isOfCrowd: true }));
+        await pages[page].evaluate(follow, [...joined.map(({ title, url }) => ({ title, url })), ...crowd]);
+        await until(() => joined.every(({ connections }) => connections.length > page), `the requests of page ${page}`);
+      }
+      await step([...few, ...crowds]);
+    }
+    const saved = few.reduce((sum, server) => sum + server.streams - openOn(server), 0);
+    for (const { connections } of few) connections.forEach(({ response }) => response.end());
 
-describe("the default mode is the same as native", { concurrency: true }, () => {
-  for (const name of BROWSERS) {
-    test(`in ${name}`, async (t) => {
-      // Two browsers, since one allows only 256 connections in all.
-      const [control, browser] = await Promise.all([launch(t, name), launch(t, name)]);
-      const site = await startSite(t);
-      const [plain, tabs] = await Promise.all([control.open(`${site.url}/`), site.open(browser, 5)]);
-      const [native, gateway] = await Promise.all([play(t, Array(5).fill(plain)), play(t, tabs)]);
+    const status = () => pages[0].evaluate(() => tabwire.status());
+    const isSettled = async () => crowds.every((server) => openOn(server) === 1) && (await status()).waiting === 0;
+    const what = () => `one upstream each: ${crowds.map((server) => `${server.title}: ${openOn(server)}`)}`;
+    await until(() => step(crowds).then(isSettled), what, { timeout: 90_000, interval: 0 });
 
-      assert.equal(Object.keys(native.read).length, 150);
-      for (const [stream, log] of Object.entries(native.read)) assert.deepEqual(gateway.read[stream], log, stream);
-      assert.equal(native.saved, 0);
-      assert.ok(gateway.saved > 0, "broadcasts are merged");
-      t.diagnostic(`${gateway.saved} of 150 connections were saved`);
-    });
-  }
+    const allEnded = (count) => logs.filter((log) => log.hasEnded).length === count && logs;
+    for (const [index, page] of pages.entries()) {
+      const joined = few.filter((server) => index < server.streams);
+      const logs = await page.until(allEnded, joined.length);
+      const readsOf = ({ title }) => logs.filter((log) => log.title === title).flatMap((log) => log.reads);
+      for (const server of joined) assert.deepEqual(readsOf(server), [server.connections[index].said], server.title);
+      for (const server of crowds) assertUnmixed(server, readsOf(server));
+    }
+    assert.ok(saved > 0, "broadcasts are merged");
+    assert.equal((await status()).counters.stalls, 0);
+  });
 });

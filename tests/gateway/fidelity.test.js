@@ -2,9 +2,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
+import { inEachBrowser } from "../support/browser.js";
 import { reset } from "../support/reset.js";
 import { sleep, until } from "../support/wait.js";
-import { SHARE, STREAM, assertComplete, inEachBrowser, logged, seen, startSite, watch } from "./site.js";
+import { SHARE, STREAM, assertComplete, logged, seen, startSite, watch } from "./site.js";
 
 const ODD_BYTES = Buffer.concat([
   Buffer.from("\ufeff: note\rretry: 60000\r\nid: é\ndata: é😀\r\rdata\n\ndata: "),

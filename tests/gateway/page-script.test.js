@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { until } from "../support/wait.js";
-import { STREAM, assertComplete, inEachBrowser, logged, seen, startSite, watch } from "./site.js";
+import { inEachBrowser } from "../support/browser.js";
+import { STREAM, assertComplete, logged, seen, startSite, watch } from "./site.js";
 
 const status = (tab) => tab.evaluate(() => tabwire.status());
 
@@ -97,42 +97,14 @@ inEachBrowser("the page script", (browser) => {
     assert.equal((await status(tab)).upstreams, 1);
   });
 
-  test("status() lists each key without its secrets, and reset() makes every stream reconnect", async (t) => {
-    const site = await startSite(t);
-    const feed = site.feed("/a");
-    const url = "/a?token=secret";
-    const tabs = [...(await site.openScripted(browser)), ...(await site.open(browser))];
-    await watch(tabs, url);
-    const stop = feed.flow(20);
-    await feed.settlesOn(1);
-    const { state, upstreams, keys } = await status(tabs[0]);
-    assert.deepEqual([state, upstreams, typeof keys[0].ageSeconds], ["on", 1, "number"]);
-    const expected = {
-      url: `${site.url}/a?token=***`,
-      method: "GET",
-      mode: "auto",
-      credentials: true,
-      headers: [],
-      tabs: 2,
-    };
-    assert.deepEqual(keys, [{ ...expected, upstreams: 1, guesses: 0, ageSeconds: keys[0].ageSeconds }]);
-
-    const [before] = feed.open;
-    await tabs[0].evaluate(() => tabwire.reset());
-    for (const tab of tabs) await tab.until((key) => seen[key].hellos.length === 2, url);
-    stop();
-    await assertComplete(tabs, url, feed, 1);
-    assert.ok(!feed.open.has(before));
-  });
-
   test("disable() returns every tab to native connections, and enable() takes them back", async (t) => {
     const site = await startSite(t);
     const feed = site.feed("/a");
     const tabs = await site.openScripted(browser, 7);
-    await watch(tabs, "/a");
     const stop = feed.flow(20);
+    await watch(tabs, "/a");
     await feed.settlesOn(1);
-    await until(() => feed.sent > 3);
+    for (const tab of tabs) await tab.until(() => seen["/a"].data.length > 0);
     await tabs[0].evaluate(() => tabwire.disable());
     await feed.settlesOn(6);
     const { state, upstreams } = await status(tabs[1]);
@@ -142,7 +114,7 @@ inEachBrowser("the page script", (browser) => {
     await tabs[0].until(async () => (await tabwire.status()).keys[0]?.tabs === 7);
     await feed.settlesOn(1);
     stop();
-    await assertComplete(tabs, "/a", feed, 1);
+    await assertComplete(tabs, "/a", feed);
   });
 
   test("says once why there is no worker on plain HTTP, and leaves the page native", async (t) => {
@@ -157,16 +129,6 @@ inEachBrowser("the page script", (browser) => {
       tab.console.map((line) => /^Tabwire: .*HTTPS/.test(line)),
       [true],
     );
-  });
-
-  test("says why a worker could not be registered", async (t) => {
-    const site = await startSite(t);
-    site.feed("/a");
-    site.routes["/named"] = site.page(`<script src="/tabwire.js" data-worker="missing.js"></script>`);
-    const tab = await browser.open(`${site.url}/named`);
-    await watch(tab, "/a");
-    assert.equal(await tab.evaluate(() => tabwire.ready), false);
-    assert.match((await status(tab)).reason, /missing\.js could not be registered/);
   });
 
   const newerFormat = () =>
@@ -198,4 +160,45 @@ inEachBrowser("the page script", (browser) => {
       await logged(browser, reason);
     });
   }
+
+  // The engines do not differ in what follows.
+  if (browser.name !== "chromium") return;
+
+  test("status() lists each key without its secrets, and reset() makes every stream reconnect", async (t) => {
+    const site = await startSite(t);
+    const feed = site.feed("/a");
+    const url = "/a?token=secret";
+    const tabs = [...(await site.openScripted(browser)), ...(await site.open(browser))];
+    await watch(tabs, url);
+    const stop = feed.flow(20);
+    await feed.settlesOn(1);
+    const { state, upstreams, keys } = await status(tabs[0]);
+    assert.deepEqual([state, upstreams, typeof keys[0].ageSeconds], ["on", 1, "number"]);
+    const expected = {
+      url: `${site.url}/a?token=***`,
+      method: "GET",
+      mode: "auto",
+      credentials: true,
+      headers: [],
+      tabs: 2,
+    };
+    assert.deepEqual(keys, [{ ...expected, upstreams: 1, guesses: 0, ageSeconds: keys[0].ageSeconds }]);
+
+    const [before] = feed.open;
+    await tabs[0].evaluate(() => tabwire.reset());
+    for (const tab of tabs) await tab.until((key) => seen[key].hellos.length === 2, url);
+    stop();
+    await assertComplete(tabs, url, feed, 1);
+    assert.ok(!feed.open.has(before));
+  });
+
+  test("says why a worker could not be registered", async (t) => {
+    const site = await startSite(t);
+    site.feed("/a");
+    site.routes["/named"] = site.page(`<script src="/tabwire.js" data-worker="missing.js"></script>`);
+    const tab = await browser.open(`${site.url}/named`);
+    await watch(tab, "/a");
+    assert.equal(await tab.evaluate(() => tabwire.ready), false);
+    assert.match((await status(tab)).reason, /missing\.js could not be registered/);
+  });
 });

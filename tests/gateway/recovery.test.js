@@ -1,9 +1,10 @@
 // Whatever goes wrong, a stream ends up working, with nothing lost.
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { inEachBrowser } from "../support/browser.js";
 import { startProxy } from "../support/proxy.js";
 import { until } from "../support/wait.js";
-import { assertComplete, inEachBrowser, logged, seen, startSite, watch } from "./site.js";
+import { assertComplete, logged, seen, skip, startSite, watch } from "./site.js";
 
 const status = (tab) => tab.evaluate(() => tabwire.status());
 
@@ -73,6 +74,9 @@ inEachBrowser("recovery", (browser) => {
     await assertComplete(tabs, "/a", feed, 1);
   });
 
+  // The engines do not differ in what follows.
+  if (browser.name !== "chromium") return;
+
   test("a live stream that its app reopens on a silent connection brings all tabs a new one", async (t) => {
     const [site, other] = [await startSite(t, { config: { mode: "live" } }), await startSite(t)];
     const feed = other.feed("/a", { headers: () => ({ "access-control-allow-origin": "*" }) });
@@ -90,6 +94,7 @@ inEachBrowser("recovery", (browser) => {
       "a new request",
       { interval: 1000 },
     );
+    await skip(tab, 10_000);
     await until(() => feed.requests[0].socket.destroyed, "the silent connection to be closed");
     feed.send();
     await assertComplete(tab, url, feed, 1);

@@ -4,9 +4,10 @@ import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { gunzipSync } from "node:zlib";
 import { startBridge } from "../support/bridge.js";
+import { inEachBrowser } from "../support/browser.js";
 import { startProxy } from "../support/proxy.js";
 import { until } from "../support/wait.js";
-import { assertComplete, built, inEachBrowser, seen, ship, startSite, watch } from "./site.js";
+import { assertComplete, built, seen, ship, startSite, watch } from "./site.js";
 
 const released = (name) => gunzipSync(readFileSync(new URL(`fixtures/${name}.gz`, import.meta.url))).toString();
 

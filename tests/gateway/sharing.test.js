@@ -1,33 +1,27 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
+import { inEachBrowser } from "../support/browser.js";
 import { sleep, until } from "../support/wait.js";
-import { SHARE, STREAM, assertComplete, built, inEachBrowser, seen, startSite, watch } from "./site.js";
-
-const ping = (tab, ms) =>
-  tab.evaluate(
-    (limit) =>
-      fetch("/ping", { signal: AbortSignal.timeout(limit) }).then(
-        (r) => r.text(),
-        () => "stalled",
-      ),
-    ms,
-  );
+import { SHARE, STREAM, assertComplete, built, ping, seen, skip, startSite, watch } from "./site.js";
 
 test("sw.js is at most 100 KB gzipped", () => {
   assert.ok(gzipSync(built("sw.js")).length <= 100_000);
 });
 
 inEachBrowser("many tabs", (browser) => {
-  test("20 tabs on 2 URLs settle on 2 connections, get each event once, and can still fetch", async (t) => {
+  // The differential has twenty streams in each engine, on fewer pages.
+  const crowd = browser.name === "chromium" ? 20 : 7;
+
+  test(`${crowd} tabs on 2 URLs settle on 2 connections, get each event once, and can still fetch`, async (t) => {
     const site = await startSite(t);
     const feeds = { "/a": site.feed("/a"), "/b": site.feed("/b", { ids: false }) };
-    const tabs = await site.open(browser, 20);
+    const tabs = await site.open(browser, crowd);
     const stops = Object.values(feeds).map((feed) => feed.flow(10));
     await Promise.all(tabs.map((tab) => tab.evaluate(() => ["/a", "/b"].forEach((url) => watch(url)))));
     for (const tab of tabs) await tab.until(() => Object.values(seen).every((log) => log.data.length > 0));
     for (const feed of Object.values(feeds)) await feed.settlesOn(1);
-    assert.equal(await ping(tabs[19], 20_000), "pong");
+    assert.equal(await ping(tabs.at(-1)), "pong");
 
     stops.forEach((stop) => stop());
     for (const [url, feed] of Object.entries(feeds)) {
@@ -40,60 +34,40 @@ inEachBrowser("many tabs", (browser) => {
     }
   });
 
-  test("with no worker, the seventh stream and every fetch stall", async (t) => {
-    const site = await startSite(t);
-    const feed = site.feed("/a");
-    const tab = await browser.open(`${site.url}/`);
-    await tab.evaluate(() => [1, 2, 3, 4, 5, 6, 7].forEach((n) => watch(`/a?${n}`)));
-    await feed.settlesOn(6);
-    assert.equal(await ping(tab, 1000), "stalled");
-    assert.equal(feed.open.size, 6);
-  });
+  for (const mode of ["auto", "share"]) {
+    test(`in ${mode}, after a logout and a login, the new user sees nothing of the old user's`, async (t) => {
+      const site = await startSite(t, { config: { mode } });
+      const userOf = (request) => /user=(\w+)/.exec(request.headers.cookie)?.[1];
+      const feed = site.feed("/a");
+      site.routes["/login"] = ({ url }, response) =>
+        response.setHeader("set-cookie", `${url.split("?")[1]}; HttpOnly`).end();
+      site.routes["/mine"] = (request, response) =>
+        userOf(request) ? feed.serve(request, response) : response.writeHead(401).end();
+      const tell = () => feed.open.forEach((response) => response.write(`data: for ${userOf(response.req)}\n\n`));
+      const [ann, bob] = await site.open(browser, 2);
 
-  test("a late tab gets its own snapshot, and the first tab no second one", async (t) => {
-    const site = await startSite(t, SHARE);
-    const feed = site.feed("/a", { hello: () => `after ${feed.sent}` });
-    const [early, late] = await site.open(browser, 2);
-    await watch(early, "/a");
-    feed.send(3);
-    await watch(late, "/a");
-    await feed.settlesOn(1);
-    feed.send();
-    await assertComplete(early, "/a", feed, 1);
-    await assertComplete(late, "/a", feed, 4);
-    assert.deepEqual((await seen(early, "/a")).hellos, ["after 0"]);
-    assert.deepEqual((await seen(late, "/a")).hellos, ["after 3"]);
-  });
+      await ann.evaluate(() => fetch("/login?user=ann"));
+      await watch(ann, "/mine");
+      await ann.evaluate(() => fetch("/login?user="));
+      await bob.evaluate(() => watch("/mine#nobody"));
+      await bob.until(() => seen["/mine#nobody"].states.includes("closed"));
+      assert.equal(feed.open.size, 1, "a refusal leaves the older stream alone");
 
-  test("after a logout and a login, the new user sees nothing of the old user's", async (t) => {
-    const site = await startSite(t, SHARE);
-    const userOf = (request) => /user=(\w+)/.exec(request.headers.cookie)?.[1];
-    const feed = site.feed("/a", { hello: userOf });
-    site.routes["/login"] = ({ url }, response) =>
-      response.setHeader("set-cookie", `${url.split("?")[1]}; HttpOnly`).end();
-    site.routes["/mine"] = (request, response) =>
-      userOf(request) ? feed.serve(request, response) : response.writeHead(401).end();
-    const tell = () => feed.open.forEach((response) => response.write(`data: for ${userOf(response.req)}\n\n`));
-    const [ann, nobody, bob] = await site.open(browser, 3);
-
-    await ann.evaluate(() => fetch("/login?user=ann"));
-    await watch(ann, "/mine");
-    await ann.evaluate(() => fetch("/login?user="));
-    await nobody.evaluate(() => watch("/mine"));
-    await nobody.until(() => seen["/mine"].states.includes("closed"));
-    tell();
-    await ann.until(() => seen["/mine"].data.includes("for ann"));
-
-    await bob.evaluate(() => fetch("/login?user=bob"));
-    await watch(bob, "/mine");
-    tell();
-    await feed.settlesOn(1);
-    tell();
-    await bob.until(() => seen["/mine"].data.length === 2);
-    const { hellos, data } = await seen(bob, "/mine");
-    assert.deepEqual({ hellos, data }, { hellos: ["bob"], data: ["for bob", "for bob"] });
-    assert.deepEqual((await seen(nobody, "/mine")).data, []);
-  });
+      await bob.evaluate(() => fetch("/login?user=bob"));
+      await watch(bob, "/mine");
+      const stop = feed.flow(20);
+      await feed.settlesOn(1);
+      stop();
+      tell();
+      await bob.until(() => seen["/mine"].data.includes("for bob"));
+      assert.ok(!(await seen(bob, "/mine")).data.includes("for ann"));
+      assert.deepEqual(
+        [...feed.open].map(({ req }) => userOf(req)),
+        ["bob"],
+      );
+      assert.deepEqual((await seen(bob, "/mine#nobody")).data, []);
+    });
+  }
 
   test("streams that differ in a header or in credentials, or are bound, are never shared", async (t) => {
     const [site, other] = [await startSite(t, SHARE), await startSite(t)];
@@ -117,6 +91,7 @@ inEachBrowser("many tabs", (browser) => {
     // Two equal streams that start later have merged, so these would have too.
     await watch([tab, tab], "/same");
     await until(() => witness.requests.length === 2);
+    await skip(tab, 2000);
     await witness.settlesOn(1);
     assert.deepEqual([byToken.open.size, byCookie.open.size], [2, 2]);
     assert.match((await seen(tab, "token1")).text, /secret1/);
@@ -144,6 +119,51 @@ inEachBrowser("many tabs", (browser) => {
     assert.equal(feed.requests.length, 1);
     await navigator.navigate(`${site.url}/?elsewhere`);
     await feed.settlesOn(0);
+  });
+
+  test("a stream in a dedicated worker is shared, and outlasts the sweep for departed pages", async (t) => {
+    const site = await startSite(t, SHARE);
+    const feed = site.feed("/a");
+    site.routes["/reader.js"] = (_, response) =>
+      response.setHeader("content-type", "text/javascript").end(`new EventSource("/a").onerror = () => postMessage(0)`);
+    const [tab] = await site.open(browser);
+    await tab.evaluate(() => new Worker("/reader.js").addEventListener("message", () => (window.failed = true)));
+    await feed.settlesOn(1);
+    await watch(tab, "/a");
+    await feed.settlesOn(1);
+    await skip(tab, 61_000);
+    await sleep(500);
+    assert.deepEqual([await tab.evaluate(() => window.failed), feed.requests.length], [undefined, 2]);
+  });
+
+  // The engines do not differ in what follows.
+  if (browser.name !== "chromium") return;
+
+  test("with no worker, the seventh stream and every fetch stall", async (t) => {
+    const site = await startSite(t);
+    const feed = site.feed("/a");
+    const tab = await browser.open(`${site.url}/`);
+    await tab.evaluate(() => [1, 2, 3, 4, 5, 6, 7].forEach((n) => watch(`/a?${n}`)));
+    await feed.settlesOn(6);
+    assert.equal(await ping(tab, 1000), "stalled");
+    assert.equal(feed.open.size, 6);
+  });
+
+  test("a late tab gets its own snapshot, and the first tab no second one", async (t) => {
+    const site = await startSite(t, SHARE);
+    const feed = site.feed("/a", { hello: () => `after ${feed.sent}` });
+    const [early, late] = await site.open(browser, 2);
+    await watch(early, "/a");
+    feed.send(3);
+    await watch(late, "/a");
+    const stop = feed.flow(10);
+    await feed.settlesOn(1);
+    stop();
+    feed.send();
+    await assertComplete(early, "/a", feed, 1);
+    await assertComplete(late, "/a", feed, 4);
+    assert.deepEqual((await seen(early, "/a")).hellos, ["after 0"]);
+    assert.deepEqual((await seen(late, "/a")).hellos, ["after 3"]);
   });
 
   test("a live tab that joins in the middle of an event never sees the half", async (t) => {
@@ -183,19 +203,5 @@ inEachBrowser("many tabs", (browser) => {
       ],
     );
     assert.deepEqual([upstreams, claimed.requests.length], [1, 1]);
-  });
-
-  test("a stream in a dedicated worker is shared, and outlasts the sweep for departed pages", async (t) => {
-    const site = await startSite(t, SHARE);
-    const feed = site.feed("/a");
-    site.routes["/reader.js"] = (_, response) =>
-      response.setHeader("content-type", "text/javascript").end(`new EventSource("/a").onerror = () => postMessage(0)`);
-    const [tab] = await site.open(browser);
-    await tab.evaluate(() => new Worker("/reader.js").addEventListener("message", () => (window.failed = true)));
-    await feed.settlesOn(1);
-    await watch(tab, "/a");
-    await feed.settlesOn(1);
-    await sleep(500);
-    assert.deepEqual([await tab.evaluate(() => window.failed), feed.requests.length], [undefined, 2]);
   });
 });

@@ -3,9 +3,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import http from "node:http";
 import path from "node:path";
-import { after, afterEach, describe } from "node:test";
 import { ROOT } from "../../scripts/programs.js";
-import { BROWSERS, launch } from "../support/browser.js";
 import { reset } from "../support/reset.js";
 import { defer, listen } from "../support/scope.js";
 import { until } from "../support/wait.js";
@@ -16,18 +14,46 @@ export const built = (name) => readFileSync(path.join(DIST, name), "utf8");
 
 export const STREAM = { "content-type": "text/event-stream", "cache-control": "no-cache" };
 
-/** For a test of the hand-over on a quiet stream, for which the default mode would wait 30 s. */
+/** For a test of merging quiet streams, which the default mode keeps apart while there is room. */
 export const SHARE = { config: { mode: "share" } };
 
-/** Defines a suite for each browser. Its tests share the browser, and each has an origin of its own. */
-export function inEachBrowser(title, define, names = BROWSERS, options = {}) {
-  for (const name of names.filter((one) => BROWSERS.includes(one))) {
-    describe(`${title}, in ${name}`, async () => {
-      const browser = await launch({ after }, name, options);
-      afterEach(() => browser.closeTabs());
-      define(browser);
-    });
-  }
+/** Runs in the worker. It speeds up the clock, and lets a page put it forward. */
+function testClock(speed) {
+  const now = performance.now.bind(performance);
+  const wait = setTimeout;
+  const waiting = new Map();
+  let skipped = 0;
+  performance.now = () => now() * speed + skipped;
+  self.setTimeout = (callback, ms = 0) => {
+    const run = () => waiting.delete(timer) && callback();
+    const timer = wait(run, ms / speed);
+    waiting.set(timer, { run, due: performance.now() + ms });
+    return timer;
+  };
+  self.clearTimeout = (timer) => waiting.delete(timer);
+  addEventListener("message", ({ data, ports }) => {
+    if (data?.skip === undefined) return;
+    skipped += data.skip;
+    for (const { run, due } of Array.from(waiting.values())) if (due <= performance.now()) run();
+    ports[0].postMessage(null);
+  });
+}
+
+/** Puts the worker's clock forward, and runs the timers that are then due. */
+export function skip(tab, ms) {
+  return tab.evaluate((time) => {
+    const { port1, port2 } = new MessageChannel();
+    navigator.serviceWorker.controller.postMessage({ skip: time }, [port2]);
+    return new Promise((resolve) => (port1.onmessage = () => resolve()));
+  }, ms);
+}
+
+/** Gives "pong" if the site answers an ordinary request in time, or else "stalled". */
+export function ping(tab, ms = 30_000) {
+  return tab.evaluate(async (limit) => {
+    const response = await fetch("/ping", { signal: AbortSignal.timeout(limit) }).catch(() => undefined);
+    return response?.text() ?? "stalled";
+  }, ms);
 }
 
 /** Runs in each page. `watch(url)` opens an EventSource, and logs what it sees in `seen[url]`. */
@@ -62,10 +88,11 @@ function pageHelpers() {
 }
 
 /**
- * `/` has no script of Tabwire's, and `/scripted` has the page script. `config` is the worker's `tabwireConfig`.
+ * `/` has no script of Tabwire's, and `/scripted` has the page script. `config` is the worker's `tabwireConfig`, and
+ * `speed` makes its clock run faster.
  * Routes can be added to `site.routes`, and the worker's text changed in `site.worker`.
  */
-export async function startSite(t, { config, workerHeaders } = {}) {
+export async function startSite(t, { config, workerHeaders, speed = 1 } = {}) {
   const page = (head) => (_, response) => {
     response.writeHead(200, { "content-type": "text/html" });
     response.end(`<!doctype html><link rel="icon" href="data:,">${head}<script>(${pageHelpers})()</script>`);
@@ -73,7 +100,7 @@ export async function startSite(t, { config, workerHeaders } = {}) {
   const script = (text, headers) => (_, response) =>
     response.writeHead(200, { "content-type": "text/javascript", ...headers }).end(text());
   const site = {
-    worker: (config ? `self.tabwireConfig = ${JSON.stringify(config)};\n` : "") + built("sw.js"),
+    worker: `(${testClock})(${speed});\nself.tabwireConfig = ${JSON.stringify(config)};\n${built("sw.js")}`,
     routes: {
       "/": page(""),
       "/scripted": page(`<script src="/tabwire.js"></script>`),

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { inEachBrowser } from "../support/browser.js";
 import { until } from "../support/wait.js";
-import { SHARE, assertComplete, built, inEachBrowser, seen, ship, startSite, watch } from "./site.js";
+import { SHARE, assertComplete, built, seen, ship, startSite, watch } from "./site.js";
 
 /** Waits until every tab has been greeted this often, and has read on since. */
 async function reconnected(tabs, feed, times) {
@@ -114,6 +115,7 @@ inEachBrowser(
       await browser.stopWorkers();
       feed.send(2);
       await assertComplete(tabs, "/a", feed, 1);
+      feed.flow(20);
       await feed.settlesOn(1);
     });
 

@@ -1,7 +1,9 @@
 // Streams on one link are as separate as direct ones: each has its own identity, grants and presence.
 import assert from "node:assert/strict";
+import { test } from "node:test";
+import { inEachBrowser } from "../support/browser.js";
 import { until } from "../support/wait.js";
-import { inEachBrowser, logIn, startSite } from "./site.js";
+import { logIn, startSite } from "./site.js";
 
 const GREETING = "pusher:connection_established";
 
@@ -13,8 +15,8 @@ async function post(site, stream, route, body) {
   return stream.tab.evaluate(send, `/app/${site.bridge.app.key}/${route}`, JSON.stringify({ token, ...body }));
 }
 
-inEachBrowser({
-  async "each attach is authorised with the cookies of its moment, and a refusal disturbs no other"(t, browser) {
+inEachBrowser("streams on a link", (browser) => {
+  test("each attach is authorised with the cookies of its moment, and a refusal disturbs no other", async (t) => {
     const site = await startSite(t, browser);
     const [early, late] = [await site.open(), await site.open()];
     await logIn(early, "ann");
@@ -42,9 +44,34 @@ inEachBrowser({
     assert.deepEqual(await intruder.messages(), []);
     assert.equal((await ann.received(GREETING)).length, 1);
     await site.onOneLink(2);
-  },
+  });
 
-  async "the POST routes and sender exclusion work per stream"(t, browser) {
+  test("presence ends when a stream is closed, its tab is closed, or its tab navigates away", async (t) => {
+    const site = await startSite(t, browser);
+    const members = {};
+    for (const user of ["watcher", "closes", "quits", "navigates"]) {
+      const tab = await site.open();
+      await logIn(tab, user);
+      members[user] = await site.watch(tab, site.url("presence-room"));
+      assert.equal((await members[user].subscribed()).me.id, user);
+    }
+    await site.onOneLink(4);
+
+    await members.closes.close();
+    await members.quits.tab.close();
+    await members.navigates.tab.navigate("about:blank");
+    const removed = await members.watcher.received("pusher:member_removed", 3);
+    assert.deepEqual(removed.map((data) => JSON.parse(data).id).toSorted(), ["closes", "navigates", "quits"]);
+    await site.onOneLink(1);
+
+    await members.watcher.close();
+    await until(() => site.proxy.streams === 0, "the link to close with its last stream");
+  });
+
+  // The engines do not differ in what follows.
+  if (browser.name !== "chromium") return;
+
+  test("the POST routes and sender exclusion work per stream", async (t) => {
     const site = await startSite(t, browser, { config: { app: { client_events: true } } });
     const tab = await site.open();
     await logIn(tab, "ann");
@@ -66,27 +93,5 @@ inEachBrowser({
       [0, 1],
     );
     await site.onOneLink(2);
-  },
-
-  async "presence ends when a stream is closed, its tab is closed, or its tab navigates away"(t, browser) {
-    const site = await startSite(t, browser);
-    const members = {};
-    for (const user of ["watcher", "closes", "quits", "navigates"]) {
-      const tab = await site.open();
-      await logIn(tab, user);
-      members[user] = await site.watch(tab, site.url("presence-room"));
-      assert.equal((await members[user].subscribed()).me.id, user);
-    }
-    await site.onOneLink(4);
-
-    await members.closes.close();
-    await members.quits.tab.close();
-    await members.navigates.tab.navigate("about:blank");
-    const removed = await members.watcher.received("pusher:member_removed", 3);
-    assert.deepEqual(removed.map((data) => JSON.parse(data).id).toSorted(), ["closes", "navigates", "quits"]);
-    await site.onOneLink(1);
-
-    await members.watcher.close();
-    await until(() => site.proxy.streams === 0, "the link to close with its last stream");
-  },
+  });
 });

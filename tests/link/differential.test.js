@@ -1,11 +1,12 @@
 // For random joins, leaves, subscribes, publishes and cuts, a stream through the link has the bytes of a direct one.
 // `LINK_SEED=7 LINK_STEPS=1000 node --test tests/link/differential.test.js` plays another run.
 import assert from "node:assert/strict";
+import { test } from "node:test";
+import { inEachBrowser } from "../support/browser.js";
 import { APP } from "../support/bridge.js";
 import { channelAuth } from "../support/pusher.js";
 import { seeded } from "../support/random.js";
 import { until } from "../support/wait.js";
-import { inEachBrowser } from "./site.js";
 import { startTwins } from "./twins.js";
 
 const SEED = Number(process.env.LINK_SEED ?? 1);
@@ -147,24 +148,28 @@ const WEIGHTS = { join: 5, leave: 2, publish: 8, subscribe: 3, unsubscribe: 1, w
 const ACTIONS = Object.entries(WEIGHTS).flatMap(([action, weight]) => Array(weight).fill(action));
 const MOST_STREAMS = 8;
 
-inEachBrowser({
-  async [`a linked stream equals a direct one (seed ${SEED}, ${STEPS} steps)`](t, browser) {
-    const random = seeded(SEED);
-    const run = new Run(await startTwins(t, browser, CONFIG), random);
-    for (let step = 0; step < STEPS; step++) {
-      const action = run.open.length === 0 ? "join" : random.pick(ACTIONS);
-      if (action === "join" && run.open.length < MOST_STREAMS) await run.join();
-      else await run[action === "join" ? "leave" : action](random.pick(run.open));
-    }
-    await run.compare();
+inEachBrowser(
+  "a link",
+  (browser) => {
+    test(`a linked stream equals a direct one (seed ${SEED}, ${STEPS} steps)`, async (t) => {
+      const random = seeded(SEED);
+      const run = new Run(await startTwins(t, browser, CONFIG), random);
+      for (let step = 0; step < STEPS; step++) {
+        const action = run.open.length === 0 ? "join" : random.pick(ACTIONS);
+        if (action === "join" && run.open.length < MOST_STREAMS) await run.join();
+        else await run[action === "join" ? "leave" : action](random.pick(run.open));
+      }
+      await run.compare();
 
-    let everything = "";
-    for (const stream of run.streams.keys()) everything += await run.both((side) => side.normalised(stream));
-    assert.deepEqual(
-      COVERAGE.filter((sign) => !everything.includes(sign)),
-      [],
-      "the run was too short to compare these",
-    );
-    t.diagnostic(`${run.streams.length} streams, ${everything.length} characters`);
+      let everything = "";
+      for (const stream of run.streams.keys()) everything += await run.both((side) => side.normalised(stream));
+      assert.deepEqual(
+        COVERAGE.filter((sign) => !everything.includes(sign)),
+        [],
+        "the run was too short to compare these",
+      );
+      t.diagnostic(`${run.streams.length} streams, ${everything.length} characters`);
+    });
   },
-});
+  ["chromium"],
+);

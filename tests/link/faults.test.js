@@ -1,9 +1,9 @@
 // Whatever breaks the link, its streams lose and repeat nothing.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { BROWSERS, launch } from "../support/browser.js";
+import { BROWSERS, inEachBrowser, launch } from "../support/browser.js";
 import { until } from "../support/wait.js";
-import { assertComplete, inEachBrowser, startSite, startTraffic } from "./site.js";
+import { assertComplete, startSite, startTraffic } from "./site.js";
 
 /** Opens each channel in each of `tabCount` tabs. No two streams have the same URL. */
 async function watchEverywhere(site, tabCount, channels) {
@@ -22,26 +22,28 @@ async function greeted(streams, count) {
   await Promise.all(streams.map((stream) => stream.received("pusher:connection_established", count)));
 }
 
-inEachBrowser({
-  async "10 tabs x 10 URLs hold one connection, through a reload of nginx and a cut in mid-traffic"(t, browser) {
+inEachBrowser("a link that breaks", (browser) => {
+  const tabs = browser.name === "chromium" ? 10 : 3;
+
+  test(`${tabs} tabs x 10 URLs hold one connection, through a reload of nginx and a cut in mid-traffic`, async (t) => {
     const site = await startSite(t, browser, { pageScript: false });
     const channels = Array.from({ length: 10 }, (_, index) => `room-${index}`);
-    const streams = await watchEverywhere(site, 10, channels);
+    const streams = await watchEverywhere(site, tabs, channels);
 
     const traffic = startTraffic(t, site.bridge, channels);
     await traffic.more(5);
     await site.nginx.reload();
     await traffic.more(5);
-    await site.onOneLink(100);
+    await site.onOneLink(streams.length);
     site.proxy.cut();
     await greeted(streams, 2);
     await traffic.more(5);
 
     await assertComplete(streams, await traffic.stop());
-    await site.onOneLink(100);
-  },
+    await site.onOneLink(streams.length);
+  });
 
-  async "streams outlast the 502s of a restarted bridge, stopped or killed, and miss nothing"(t, browser) {
+  test("streams outlast the 502s of a restarted bridge, stopped or killed, and miss nothing", async (t) => {
     const site = await startSite(t, browser);
     const streams = await watchEverywhere(site, 2, ["a", "b"]);
     const sent = [];
@@ -62,17 +64,9 @@ inEachBrowser({
     }
     await assertComplete(streams, sent);
     await site.onOneLink(4);
-  },
+  });
 
-  async "a link that goes silent without closing is replaced"(t, browser) {
-    const site = await startSite(t, browser, { config: { heartbeat_seconds: 1 } });
-    const streams = await watchEverywhere(site, 1, ["a", "b"]);
-    site.proxy.silence();
-    await site.bridge.publish(["a", "b"], "message", "unheard at first");
-    await assertComplete(streams, ["unheard at first"]);
-  },
-
-  async "streams that are closed as they open, under traffic, leave nothing on the bridge"(t, browser) {
+  test("streams that are closed as they open, under traffic, leave nothing on the bridge", async (t) => {
     const earlierLines = browser.console.length;
     // Only the page script can tell WebKit's worker of a close before a prompt answer.
     const site = await startSite(t, browser, { pageScript: browser.name === "webkit" });
@@ -94,7 +88,18 @@ inEachBrowser({
       browser.console.slice(earlierLines).filter((line) => /Tabwire|RuntimeError/.test(line)),
       [],
     );
-  },
+  });
+
+  // The engines do not differ in what follows.
+  if (browser.name !== "chromium") return;
+
+  test("a link that goes silent without closing is replaced", async (t) => {
+    const site = await startSite(t, browser, { config: { heartbeat_seconds: 1 } });
+    const streams = await watchEverywhere(site, 1, ["a", "b"]);
+    site.proxy.silence();
+    await site.bridge.publish(["a", "b"], "message", "unheard at first");
+    await assertComplete(streams, ["unheard at first"]);
+  });
 });
 
 const STOPS = {

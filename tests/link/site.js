@@ -4,25 +4,13 @@ import { readFile, writeFile } from "node:fs/promises";
 import http from "node:http";
 import path from "node:path";
 import { text } from "node:stream/consumers";
-import { test } from "node:test";
 import { APP, startBridge } from "../support/bridge.js";
-import { BROWSERS, launch } from "../support/browser.js";
 import { startNginx } from "../support/nginx.js";
 import { startProxy } from "../support/proxy.js";
 import { channelAuth } from "../support/pusher.js";
 import { defer, listen, tempDir } from "../support/scope.js";
 import { sleep, until } from "../support/wait.js";
 import { register } from "../support/worker.js";
-
-/** Runs each test in each browser, as `body(t, browser)`. */
-export function inEachBrowser(tests) {
-  for (const name of BROWSERS) {
-    test(name, async (t) => {
-      const browser = await launch(t, name);
-      for (const [title, body] of Object.entries(tests)) await t.test(title, (t) => body(t, browser));
-    });
-  }
-}
 
 /** The cookie `user` says who asks. `private-NAME` is for that user alone; other channels are for any user. */
 export async function startAuthEndpoint(t) {

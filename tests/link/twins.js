@@ -14,7 +14,7 @@ class Side {
     return text
       .replaceAll(socket_id, "SOCKET")
       .replaceAll(token, "TOKEN")
-      .replace(/^id: .+-(\d+)$/gm, "id: EPOCH-$1")
+      .replace(/^id: \w+-(\d+)(.*)$/gm, (_, seq, seals) => `id: EPOCH-${seq}${seals.replace(/[^.]+/g, "SEAL")}`)
       .replace(/^retry: \d+$/gm, "retry: JITTER");
   }
 

@@ -62,7 +62,7 @@ function pageHelpers(key, port) {
  * `/pusher` has pusher-js and the page script with `data-pusher`, and `/native` has pusher-js alone. A channel in
  * `denied` gets a wrong signature. `server` stands in for the bridge that it would otherwise start.
  */
-export async function startBridgeSite(t, { config, server } = {}) {
+export async function startBridgeSite(t, { config, server, head = tag("data-pusher") } = {}) {
   const bridge = server ?? (await startBridge(t, { ...config, app: { client_events: true, ...config?.app } }));
   const [wire, site] = [await startProxy(t, bridge.url), await startSite(t)];
   const sdk = serverSdk(bridge);
@@ -78,7 +78,7 @@ export async function startBridgeSite(t, { config, server } = {}) {
   };
   site.routes["/pusher.js"] = script(readFileSync(PUSHER_JS));
   const app = `<script src="/pusher.js"></script><script>(${pageHelpers})("${bridge.app.key}", ${wire.port})</script>`;
-  site.routes["/pusher"] = site.page(tag("data-pusher") + app);
+  site.routes["/pusher"] = site.page(head + app);
   site.routes["/native"] = site.page(app);
 
   return Object.assign(site, {

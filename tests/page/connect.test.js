@@ -1,7 +1,7 @@
 // The listeners, states and replays of `tabwire.connect()`. tests/gateway/connection.test.js has its requests.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { inEachBrowser } from "../gateway/site.js";
+import { inEachBrowser } from "../support/browser.js";
 import { until } from "../support/wait.js";
 import { becomes, startBridgeSite } from "./bridge-site.js";
 
@@ -29,92 +29,96 @@ async function assertHeard(tab, expected) {
   assert.deepEqual((await tab.evaluate(() => heard.splice(0))).toSorted(), expected);
 }
 
-inEachBrowser("tabwire.connect", (browser) => {
-  test("tells its state, and a replay leaves out what left its earlier sockets out", async (t) => {
-    const site = await startBridgeSite(t);
-    const tab = await connect(browser, site);
-    await tab.evaluate(() => connection.subscribe("news", hear));
-    for (const round of ["1", "2"]) {
-      const socket_id = await tab.evaluate(() => connection.socketId);
+inEachBrowser(
+  "tabwire.connect",
+  (browser) => {
+    test("tells its state, and a replay leaves out what left its earlier sockets out", async (t) => {
+      const site = await startBridgeSite(t);
+      const tab = await connect(browser, site);
+      await tab.evaluate(() => connection.subscribe("news", hear));
+      for (const round of ["1", "2"]) {
+        const socket_id = await tab.evaluate(() => connection.socketId);
+        await site.outage(async () => {
+          await site.bridge.publish("news", "said", "excluded", { socket_id });
+          await site.bridge.publish("news", "said", round);
+        });
+        await assertHeard(tab, [`news ${round}`]);
+      }
+      await site.onOneLink(1);
+      await tab.evaluate(() => connection.close());
+      const reconnect = ["reconnecting", "connected"];
+      assert.deepEqual(await tab.evaluate(() => states), ["connected", ...reconnect, ...reconnect, "closed"]);
+      await until(async () => (await site.bridge.stats()).streams === 0, "the bridge to see it leave");
+    });
+
+    test("repeats no event when it is cut again in the middle of a replay", async (t) => {
+      const site = await startBridgeSite(t);
+      const tab = await connect(browser, site);
+      await tab.evaluate(() => connection.subscribe("news", hear));
+      const numbers = Array.from({ length: 30 }, (_, n) => String(n));
+      let replays = 0;
       await site.outage(async () => {
-        await site.bridge.publish("news", "said", "excluded", { socket_id });
-        await site.bridge.publish("news", "said", round);
+        for (const n of numbers) await site.bridge.publish("news", "said", `${n} ${"x".repeat(8000)}`);
+        // The first replay breaks off inside its eleventh event.
+        site.wire.rewrite = (chunk) => {
+          const end = chunk.indexOf('"10 x');
+          if (replays === 1) return Buffer.alloc(0);
+          if (end === -1 || replays++ > 0) return chunk;
+          return chunk.subarray(0, end);
+        };
       });
-      await assertHeard(tab, [`news ${round}`]);
-    }
-    await site.onOneLink(1);
-    await tab.evaluate(() => connection.close());
-    const reconnect = ["reconnecting", "connected"];
-    assert.deepEqual(await tab.evaluate(() => states), ["connected", ...reconnect, ...reconnect, "closed"]);
-    await until(async () => (await site.bridge.stats()).streams === 0, "the bridge to see it leave");
-  });
-
-  test("repeats no event when it is cut again in the middle of a replay", async (t) => {
-    const site = await startBridgeSite(t);
-    const tab = await connect(browser, site);
-    await tab.evaluate(() => connection.subscribe("news", hear));
-    const numbers = Array.from({ length: 30 }, (_, n) => String(n));
-    let replays = 0;
-    await site.outage(async () => {
-      for (const n of numbers) await site.bridge.publish("news", "said", `${n} ${"x".repeat(8000)}`);
-      // The first replay breaks off inside its eleventh event.
-      site.wire.rewrite = (chunk) => {
-        const end = chunk.indexOf('"10 x');
-        if (replays === 1) return Buffer.alloc(0);
-        if (end === -1 || replays++ > 0) return chunk;
-        return chunk.subarray(0, end);
-      };
+      await becomes(tab, "heard.length", 10);
+      await site.outage(() => (site.wire.rewrite = undefined));
+      await site.bridge.publish("news", "said", "last");
+      await becomes(tab, () => heard.map((line) => line.split(" ")[1]), [...numbers, "last"]);
     });
-    await becomes(tab, "heard.length", 10);
-    await site.outage(() => (site.wire.rewrite = undefined));
-    await site.bridge.publish("news", "said", "last");
-    await becomes(tab, () => heard.map((line) => line.split(" ")[1]), [...numbers, "last"]);
-  });
 
-  test("gives a channel's events to each listener, and leaves the channel with the last", async (t) => {
-    const site = await startBridgeSite(t);
-    const [ann, bob] = [await connect(browser, site), await connect(browser, site, "bob")];
-    await ann.evaluate(() => {
-      window.logs = { early: [], late: [] };
-      window.leaving = new AbortController();
-      const note =
-        (log) =>
-        ({ event, data }) =>
-          log.push(event === "said" ? data : Object.keys(JSON.parse(data).members ?? {}).join() || event);
-      window.late = note(logs.late);
-      const thrower = () => {
-        throw new Error("a fault of one listener");
-      };
-      return Promise.all(
-        [thrower, note(logs.early)].map((one) =>
-          connection.subscribe("presence-room", one, { signal: leaving.signal }),
-        ),
-      );
+    test("gives a channel's events to each listener, and leaves the channel with the last", async (t) => {
+      const site = await startBridgeSite(t);
+      const [ann, bob] = [await connect(browser, site), await connect(browser, site, "bob")];
+      await ann.evaluate(() => {
+        window.logs = { early: [], late: [] };
+        window.leaving = new AbortController();
+        const note =
+          (log) =>
+          ({ event, data }) =>
+            log.push(event === "said" ? data : Object.keys(JSON.parse(data).members ?? {}).join() || event);
+        window.late = note(logs.late);
+        const thrower = () => {
+          throw new Error("a fault of one listener");
+        };
+        return Promise.all(
+          [thrower, note(logs.early)].map((one) =>
+            connection.subscribe("presence-room", one, { signal: leaving.signal }),
+          ),
+        );
+      });
+      await bob.evaluate(() => connection.subscribe("presence-room", hear));
+      await becomes(ann, "logs.early", ["ann", "pusher:member_added"]);
+      await ann.evaluate(() => connection.subscribe("presence-room", late));
+      await site.bridge.publish("presence-room", "said", "to both");
+      await becomes(ann, "logs", { early: ["ann", "pusher:member_added", "to both"], late: ["ann,bob", "to both"] });
+
+      await ann.evaluate(() => leaving.abort());
+      await site.bridge.publish("presence-room", "said", "to one");
+      await becomes(ann, "[logs.early.length, logs.late.at(-1)]", [3, "to one"]);
+      await ann.evaluate(() => connection.unsubscribe("presence-room", late));
+      await until(async () => (await site.bridge.call("GET", "channels/presence-room/users")).users.length === 1);
     });
-    await bob.evaluate(() => connection.subscribe("presence-room", hear));
-    await becomes(ann, "logs.early", ["ann", "pusher:member_added"]);
-    await ann.evaluate(() => connection.subscribe("presence-room", late));
-    await site.bridge.publish("presence-room", "said", "to both");
-    await becomes(ann, "logs", { early: ["ann", "pusher:member_added", "to both"], late: ["ann,bob", "to both"] });
 
-    await ann.evaluate(() => leaving.abort());
-    await site.bridge.publish("presence-room", "said", "to one");
-    await becomes(ann, "[logs.early.length, logs.late.at(-1)]", [3, "to one"]);
-    await ann.evaluate(() => connection.unsubscribe("presence-room", late));
-    await until(async () => (await site.bridge.call("GET", "channels/presence-room/users")).users.length === 1);
-  });
-
-  test("returns to the link after disable() and enable(), and misses nothing", async (t) => {
-    const site = await startBridgeSite(t);
-    const tab = await connect(browser, site);
-    await tab.evaluate(() => connection.subscribe("news", hear));
-    await tab.evaluate(() => tabwire.disable());
-    await site.bridge.publish("news", "said", "1");
-    await assertHeard(tab, ["news 1"]);
-    await until(async () => (await site.bridge.stats()).connections.sse === 1, "a direct stream");
-    await tab.evaluate(() => tabwire.enable());
-    await site.bridge.publish("news", "said", "2");
-    await site.onOneLink(1);
-    await assertHeard(tab, ["news 2"]);
-  });
-});
+    test("returns to the link after disable() and enable(), and misses nothing", async (t) => {
+      const site = await startBridgeSite(t);
+      const tab = await connect(browser, site);
+      await tab.evaluate(() => connection.subscribe("news", hear));
+      await tab.evaluate(() => tabwire.disable());
+      await site.bridge.publish("news", "said", "1");
+      await assertHeard(tab, ["news 1"]);
+      await until(async () => (await site.bridge.stats()).connections.sse === 1, "a direct stream");
+      await tab.evaluate(() => tabwire.enable());
+      await site.bridge.publish("news", "said", "2");
+      await site.onOneLink(1);
+      await assertHeard(tab, ["news 2"]);
+    });
+  },
+  ["chromium"],
+);

@@ -4,8 +4,8 @@ import { execFileSync } from "node:child_process";
 import { readFile, writeFile } from "node:fs/promises";
 import path from "node:path";
 import { test } from "node:test";
-import { inEachBrowser } from "../gateway/site.js";
 import { BINARY } from "../support/bridge.js";
+import { inEachBrowser } from "../support/browser.js";
 import { copyExample } from "../support/example.js";
 import { Child } from "../support/process.js";
 import { startProxy } from "../support/proxy.js";
@@ -45,50 +45,54 @@ async function startExample(t) {
   return { app: url(3000), wire, bridge, startBridge };
 }
 
-inEachBrowser("a Laravel Echo app", (browser) => {
-  test("holds one connection in eight tabs, and loses and repeats nothing over an outage and a restart", async (t) => {
-    const { app, wire, bridge, startBridge } = await startExample(t);
-    const tabs = [];
-    for (const name of NAMES) tabs.push(await browser.open(`${app}/?name=${name}`));
-    const said = [];
-    async function say(text) {
-      const headers = { "content-type": "application/json" };
-      const body = JSON.stringify({ name: "server", text });
-      assert.equal((await fetch(`${app}/messages`, { method: "POST", headers, body })).status, 200);
-      said.push(`server: ${text}`);
-    }
-    async function allAgree(present) {
-      for (const tab of tabs) {
-        await becomes(tab, HERE, present);
-        await becomes(tab, LINES, said);
+inEachBrowser(
+  "a Laravel Echo app",
+  (browser) => {
+    test("holds one connection in eight tabs, and loses and repeats nothing over an outage and a restart", async (t) => {
+      const { app, wire, bridge, startBridge } = await startExample(t);
+      const tabs = [];
+      for (const name of NAMES) tabs.push(await browser.open(`${app}/?name=${name}`));
+      const said = [];
+      async function say(text) {
+        const headers = { "content-type": "application/json" };
+        const body = JSON.stringify({ name: "server", text });
+        assert.equal((await fetch(`${app}/messages`, { method: "POST", headers, body })).status, 200);
+        said.push(`server: ${text}`);
       }
-      await until(() => wire.streams === 1, "one connection");
-      // The gateway may take until its next sweep to notice a tab that has closed.
-      await becomes(tabs[0], UPSTREAMS_AND_TABS, [1, tabs.length]);
-    }
-    await allAgree("ann, bob, cy, dee, eve");
+      async function allAgree(present) {
+        for (const tab of tabs) {
+          await becomes(tab, HERE, present);
+          await becomes(tab, LINES, said);
+        }
+        await until(() => wire.streams === 1, "one connection");
+        // The gateway may take until its next sweep to notice a tab that has closed.
+        await becomes(tabs[0], UPSTREAMS_AND_TABS, [1, tabs.length]);
+      }
+      await allAgree("ann, bob, cy, dee, eve");
 
-    await tabs[0].evaluate(() => {
-      document.querySelector("input").value = "to the others";
-      document.forms[0].requestSubmit();
+      await tabs[0].evaluate(() => {
+        document.querySelector("input").value = "to the others";
+        document.forms[0].requestSubmit();
+      });
+      said.push("ann: to the others");
+      await allAgree("ann, bob, cy, dee, eve");
+
+      wire.refusing = true;
+      wire.cut();
+      await say("in the outage");
+      await tabs.pop().close();
+      wire.refusing = false;
+      await allAgree("ann, bob, cy, dee");
+
+      await say("before the restart");
+      wire.refusing = true;
+      await bridge.kill();
+      await startBridge();
+      await say("after the restart");
+      wire.refusing = false;
+      await say("while they return");
+      await allAgree("ann, bob, cy, dee");
     });
-    said.push("ann: to the others");
-    await allAgree("ann, bob, cy, dee, eve");
-
-    wire.refusing = true;
-    wire.cut();
-    await say("in the outage");
-    await tabs.pop().close();
-    wire.refusing = false;
-    await allAgree("ann, bob, cy, dee");
-
-    await say("before the restart");
-    wire.refusing = true;
-    await bridge.kill();
-    await startBridge();
-    await say("after the restart");
-    wire.refusing = false;
-    await say("while they return");
-    await allAgree("ann, bob, cy, dee");
-  });
-});
+  },
+  ["chromium"],
+);

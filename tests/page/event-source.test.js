@@ -2,7 +2,8 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
-import { STREAM, assertComplete, inEachBrowser, seen, watch } from "../gateway/site.js";
+import { STREAM, assertComplete, seen, watch } from "../gateway/site.js";
+import { inEachBrowser } from "../support/browser.js";
 import { sleep } from "../support/wait.js";
 import { TAG, script, startSite, withholdWorker } from "./site.js";
 
@@ -185,8 +186,8 @@ inEachBrowser("an EventSource under the page script", (browser) => {
     feed.send(2);
     await assertComplete(tab, "/a", feed, 1);
     await tab.navigate(`${site.url}/scripted?away`);
-    // The gateway looks for pages that have gone every few seconds.
-    await sleep(6000);
+    // The gateway looks for pages that have gone every 2 s.
+    await sleep(3000);
     feed.send(2);
     await tab.evaluate(() => history.back());
     await tab.until(() => seen["/a"]?.source.readyState === EventSource.OPEN);

@@ -2,12 +2,12 @@
 import assert from "node:assert/strict";
 import { rm } from "node:fs/promises";
 import { test } from "node:test";
-import { inEachBrowser } from "../gateway/site.js";
 import { startRelay } from "../relay/helpers.js";
 import { startBridge, startTabwireProxy } from "../support/bridge.js";
-import { BROWSERS } from "../support/browser.js";
+import { inEachBrowser } from "../support/browser.js";
 import { until } from "../support/wait.js";
 import { becomes, startBridgeSite } from "./bridge-site.js";
+import { withholdWorker } from "./site.js";
 import { compareWithWebSocket } from "./pusher-differential.js";
 
 const CHANNELS = ["news", "private-orders", "private-encrypted-notes", "presence-room"];
@@ -27,16 +27,17 @@ const heardOn = (name) =>
 
 const websockets = async ({ bridge }) => (await bridge.stats()).connections.websocket;
 
-/** Firefox would run a hidden tab's timers once a second, and each step of a comparison waits for several. */
-const UNTHROTTLED = {
-  prefs: { "dom.min_background_timeout_value": 0, "dom.timeout.enable_budget_timer_throttling": false },
-};
+const PLAIN_TAG = `<script src="/tabwire.js" data-pusher></script>`;
 
-inEachBrowser("pusher-js on the link", defineTests, BROWSERS, UNTHROTTLED);
+/** Runs in the page, before the page script. */
+function countSockets() {
+  window.nativeSockets = 0;
+  window.WebSocket = new Proxy(WebSocket, { construct: (Native, args) => (nativeSockets++, new Native(...args)) });
+}
+
+inEachBrowser("pusher-js on the link", defineTests);
 
 function defineTests(browser) {
-  test("reports the same as over a WebSocket, for random actions", (t) => compareWithWebSocket(t, browser));
-
   test("gets what it missed on every kind of channel, but not what left it out, with WebSockets blocked", async (t) => {
     const site = await startBridgeSite(t);
     site.wire.rewrite = (chunk) => (chunk.includes("101 Switching") ? "HTTP/1.1 403 Forbidden\r\n\r\n" : chunk);
@@ -61,20 +62,6 @@ function defineTests(browser) {
     await becomes(tabs[0], heardOn("user"), [0]);
     await becomes(tabs[0], `Object.keys(pusher.channel("presence-room").members.members).sort()`, ["ann", "bob"]);
     await site.onOneLink(2);
-  });
-
-  test("hears of a gap when the history is lost, on an encrypted channel too", async (t) => {
-    const site = await startBridgeSite(t);
-    const tab = await join(browser, site, ["news", "private-encrypted-notes"]);
-    await tab.evaluate(() => {
-      window.gaps = [];
-      pusher.bind("tabwire:gap", ({ channels }) => gaps.push(...channels));
-    });
-    await site.bridge.stop();
-    await rm(site.bridge.dataDir, { recursive: true });
-    await site.bridge.start();
-    await becomes(tab, "gaps.toSorted()", ["news", "private-encrypted-notes"]);
-    assert.deepEqual(await tab.evaluate(heardOn("news")), ["gap"]);
   });
 
   test("takes a WebSocket while the gateway is disabled, and hears of the gap", async (t) => {
@@ -106,6 +93,35 @@ function defineTests(browser) {
   });
 
   if (browser.name !== "chromium") return;
+
+  test("hears of a gap when the history is lost, on an encrypted channel too", async (t) => {
+    const site = await startBridgeSite(t);
+    const tab = await join(browser, site, ["news", "private-encrypted-notes"]);
+    await tab.evaluate(() => {
+      window.gaps = [];
+      pusher.bind("tabwire:gap", ({ channels }) => gaps.push(...channels));
+    });
+    await site.bridge.stop();
+    await rm(site.bridge.dataDir, { recursive: true });
+    await site.bridge.start();
+    await becomes(tab, "gaps.toSorted()", ["news", "private-encrypted-notes"]);
+    assert.deepEqual(await tab.evaluate(heardOn("news")), ["gap"]);
+  });
+
+  test("reports the same as over a WebSocket, for random actions", (t) => compareWithWebSocket(t, browser));
+
+  test("is connected before it would turn to Pusher's own hosts, however late the worker is", async (t) => {
+    const site = await startBridgeSite(t, { head: `<script>(${countSockets})()</script>${PLAIN_TAG}` });
+    withholdWorker(site);
+    const tab = await browser.open(`${site.url}/pusher`);
+    // A timer of the page's own is held up by a busy machine just as pusher-js's is.
+    const hasTriedInTime = await tab.evaluate(() => {
+      window.pusher = client("ann");
+      return new Promise((resolve) => setTimeout(() => resolve(window.nativeSockets > 0), 1900));
+    });
+    assert.ok(hasTriedInTime);
+    await until(async () => (await websockets(site)) === 1);
+  });
 
   test("takes a WebSocket to a Pusher server that is no bridge", async (t) => {
     const site = await startBridgeSite(t);

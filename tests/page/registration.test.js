@@ -6,12 +6,13 @@ import { after, test } from "node:test";
 import { build } from "vite";
 import { VitePWA } from "vite-plugin-pwa";
 import { ROOT } from "../../scripts/programs.js";
-import { assertComplete, built, inEachBrowser, watch } from "../gateway/site.js";
+import { assertComplete, built, watch } from "../gateway/site.js";
+import { inEachBrowser } from "../support/browser.js";
 import { tempDir } from "../support/scope.js";
 import { until, within } from "../support/wait.js";
 import { TAG, script, startSite, tag } from "./site.js";
 
-const PROXY_TAG = `<script src="/_tabwire/tabwire.js?v=1" data-scope="/" data-hold="30000"></script>`;
+const FOLDER_TAG = `<script src="/_tabwire/tabwire.js?v=1" data-scope="/" data-hold="30000"></script>`;
 
 /** Builds vite-plugin-pwa's stock app, which reloads whenever its worker is updated. Gives its files by URL. */
 async function buildPwa() {
@@ -45,8 +46,8 @@ function servePwa(site, injected, workerPrefix = "") {
     response.writeHead(200, { "content-type": "text/html" }).end(PWA["/index.html"].replace("<head>", `$&${injected}`));
 }
 
-/** Serves our files as the proxy does, and gives the list of requests for its worker. */
-function serveAsProxy(site) {
+/** Serves our files from a folder, and gives the list of requests for the worker. */
+function serveFromFolder(site) {
   const requests = [];
   site.routes["/_tabwire/tabwire.js"] = script(built("tabwire.js"));
   site.routes["/_tabwire/sw.js"] = (request, response) => {
@@ -87,23 +88,10 @@ inEachBrowser("the page script and the site's workers", (browser) => {
     assert.match(await tab.evaluate(async () => (await tabwire.status()).reason), /is not Tabwire's/);
   });
 
-  test("under the proxy's tag, the worker controls the whole site on a first visit", async (t) => {
-    const site = await startSite(t, {});
-    const feed = site.feed("/a");
-    serveAsProxy(site);
-    site.routes["/deep/page"] = site.page(PROXY_TAG);
-    const tab = await browser.open(`${site.url}/deep/page`);
-    await watch(tab, "/a");
-    feed.send();
-    await assertComplete(tab, "/a", feed, 1);
-    assert.equal(await controllerOf(tab), "/_tabwire/sw.js");
-    assert.equal(await tab.evaluate(async () => (await tabwire.status()).upstreams), 1);
-  });
-
-  test("under the proxy's tag, an app's worker that holds the gateway is used, and ours is never fetched", async (t) => {
+  test("an app's worker that holds the gateway is used, and ours is never fetched", async (t) => {
     const site = await startSite(t);
-    const requests = serveAsProxy(site);
-    servePwa(site, PROXY_TAG, built("sw.js"));
+    const requests = serveFromFolder(site);
+    servePwa(site, FOLDER_TAG, built("sw.js"));
     const tab = await browser.open(`${site.url}/index.html`);
     assert.equal(await tab.evaluate(() => tabwire.ready), true);
     await tab.until(() => window.isInstalled);
@@ -111,20 +99,30 @@ inEachBrowser("the page script and the site's workers", (browser) => {
     assert.deepEqual([await tab.evaluate(() => sessionStorage.loads), requests.length], ["1", 0]);
   });
 
-  test("a worker that the app registers later replaces ours, and stays", async (t) => {
-    const site = await startSite(t);
-    site.routes["/own.js"] = script(`skipWaiting(); onmessage = ({ ports }) => ports[0].postMessage("who?");`);
-    const [tab] = await site.openScripted(browser);
-    await tab.evaluate(() => void navigator.serviceWorker.register("/own.js"));
-    await tab.until(() => navigator.serviceWorker.controller.scriptURL.endsWith("/own.js"));
-    await tab.reload();
-    assert.equal(await tab.evaluate(() => tabwire.ready), false);
-    const workers = await tab.evaluate(async () => {
-      const { installing, waiting, active } = await navigator.serviceWorker.getRegistration();
-      return [installing, waiting, new URL(active.scriptURL).pathname];
+  for (const moment of ["while ours is on its way", "later"]) {
+    test(`a worker that the app registers ${moment} is active at once, as a first one is, and stays`, async (t) => {
+      const site = await startSite(t);
+      site.routes["/own.js"] = script(`onmessage = ({ ports }) => ports[0].postMessage("who?");`);
+      const serve = site.routes["/sw.js"];
+      const asked = new Promise((resolve) => (site.routes["/sw.js"] = (...exchange) => resolve(exchange)));
+      const tab = await browser.open(`${site.url}/scripted`);
+      const exchange = await asked;
+      site.routes["/sw.js"] = serve;
+      const registerOwn = () => tab.evaluate(() => void (window.own = navigator.serviceWorker.register("/own.js")));
+      if (moment !== "later") await registerOwn();
+      serve(...exchange);
+      if (moment === "later") await tab.evaluate(() => tabwire.ready).then(registerOwn);
+      await tab.until(async () => (await own).active?.scriptURL.endsWith("/own.js"));
+
+      await tab.reload();
+      assert.equal(await tab.evaluate(() => tabwire.ready), false);
+      const workers = await tab.evaluate(async () => {
+        const { installing, waiting, active } = await navigator.serviceWorker.getRegistration();
+        return [installing, waiting, new URL(active.scriptURL).pathname];
+      });
+      assert.deepEqual(workers, [null, null, "/own.js"]);
     });
-    assert.deepEqual(workers, [null, null, "/own.js"]);
-  });
+  }
 
   test("a page that loads while the worker is being fetched gets the gateway too", async (t) => {
     const site = await startSite(t);
@@ -175,5 +173,21 @@ inEachBrowser("the page script and the site's workers", (browser) => {
     const tab = await browser.open(`${site.url}/named`);
     await tab.until(() => navigator.serviceWorker.controller.scriptURL.endsWith("/named.js"));
     assert.equal(await tab.evaluate(() => tabwire.ready), true);
+  });
+
+  // The engines do not differ in what follows.
+  if (browser.name !== "chromium") return;
+
+  test("with data-scope, a worker in a folder controls the whole site on a first visit", async (t) => {
+    const site = await startSite(t, {});
+    const feed = site.feed("/a");
+    serveFromFolder(site);
+    site.routes["/deep/page"] = site.page(FOLDER_TAG);
+    const tab = await browser.open(`${site.url}/deep/page`);
+    await watch(tab, "/a");
+    feed.send();
+    await assertComplete(tab, "/a", feed, 1);
+    assert.equal(await controllerOf(tab), "/_tabwire/sw.js");
+    assert.equal(await tab.evaluate(async () => (await tabwire.status()).upstreams), 1);
   });
 });

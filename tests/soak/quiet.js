@@ -16,8 +16,9 @@ export async function stayQuiet(t, browser, setup, minutes) {
     return feed.stream(request, response);
   });
 
-  const tabs = await browser.openMany(3, site.url);
+  const tabs = [await browser.open(site.url)];
   await register(tabs[0]);
+  tabs.push(...(await browser.openMany(2, site.url)));
   for (const tab of tabs) {
     await tab.until(() => navigator.serviceWorker.controller !== null);
     await tab.evaluate(() => {
@@ -28,7 +29,7 @@ export async function stayQuiet(t, browser, setup, minutes) {
     await tab.until(() => source.readyState === EventSource.OPEN);
   }
   await browser.tabs[0].activate();
-  await until(() => site.streams === 1, "one upstream, after 30 s of silence", { timeout: 90_000 });
+  await until(() => (site.tick(), site.streams === 1), "one upstream", { timeout: 90_000, interval: 200 });
 
   const settled = requests;
   // WebKit's tabs are windows.

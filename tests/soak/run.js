@@ -8,6 +8,7 @@ import { seeded } from "../support/random.js";
 import { withScope } from "../support/scope.js";
 import { sleep } from "../support/wait.js";
 import { Churn } from "./churn.js";
+import { answerLate } from "./late.js";
 import { ALLOWED_GROWTH, measureMemory } from "./memory.js";
 import { stayQuiet } from "./quiet.js";
 
@@ -16,6 +17,7 @@ const SETUPS = [
   { name: "page script", head: '<script src="/tabwire.js"></script>' },
 ];
 const QUIET_MINUTES = 7;
+const LATE_SECONDS = 320;
 const WARM_UP = 1 / 3;
 
 const { values } = parseArgs({ options: { minutes: { type: "string" }, seed: { type: "string" } } });
@@ -55,6 +57,12 @@ async function quiet(t, browser, setup) {
   return `${events} events in ${events} minutes, on one upstream that never reconnected`;
 }
 
+async function late(t, browser, setup) {
+  const seconds = Math.min(LATE_SECONDS, minutes * 80);
+  await answerLate(t, browser, setup, seconds);
+  return `the server's own answer after ${seconds} s`;
+}
+
 console.log(`Soaking ${BROWSERS.join(" and ")} for ${minutes} minutes, seed ${seed}`);
 await withScope(async (t) => {
   const runs = [];
@@ -63,7 +71,7 @@ await withScope(async (t) => {
     // It is kept in front, so that every other tab is hidden.
     await browser.open("about:blank");
     for (const setup of SETUPS) {
-      for (const part of [churn, quiet]) {
+      for (const part of [churn, quiet, late]) {
         const title = `${name}, ${setup.name}, ${part.name}`;
         const outcome = part(t, browser, setup, seeded(seed + runs.length)).then(
           (summary) => console.log(`ok     ${title}: ${summary}`),

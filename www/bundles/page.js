@@ -112,21 +112,59 @@
   // www/src/page/worker/app-turn.js
   var AFTER_LOAD_MS = 1e3;
   var LONGEST_TURN_MS = 2e3;
-  async function letAppRegisterFirst() {
-    const calls = [];
-    let stopWatching = () => {
-    };
-    const called = new Promise((resolve) => {
-      stopWatching = patchMethod(ServiceWorkerContainer.prototype, "register", (_self, _args, proceed) => {
-        const registering = proceed();
-        resolve(calls.push(registering));
-        return registering.then();
+  var LOCK = "tabwire:register";
+  var AppTurn = class {
+    #container;
+    #register;
+    #ourUrl;
+    #hasCalled;
+    /**
+     * Make it before the app runs.
+     * @param {ServiceWorkerContainer} container
+     * @param {string} ourUrl
+     */
+    constructor(container, ourUrl) {
+      this.#container = container;
+      this.#register = container.register.bind(container);
+      this.#ourUrl = ourUrl;
+      this.#hasCalled = new Promise((resolve) => {
+        patchMethod(ServiceWorkerContainer.prototype, "register", (_self, [url2, options], proceed) => {
+          resolve(void 0);
+          return navigator.locks.request(LOCK, async () => {
+            await this.#makeWay(url2, options?.scope).catch(() => {
+            });
+            return proceed();
+          });
+        });
       });
-    });
-    await Promise.race([called, likelyTimeToRegister(), sleep(LONGEST_TURN_MS)]);
-    await Promise.allSettled(calls);
-    stopWatching();
-  }
+    }
+    /** Resolves once the app has asked to register a worker, or shows no sign that it will. */
+    async letAppGoFirst() {
+      await Promise.race([this.#hasCalled, likelyTimeToRegister(), sleep(LONGEST_TURN_MS)]);
+    }
+    /**
+     * Runs `work` while no page with this script can register a worker. It gets the browser's own `register`.
+     * @template T
+     * @param {(register: ServiceWorkerContainer["register"]) => Promise<T>} work
+     * @returns {Promise<T>}
+     */
+    async exclusively(work) {
+      return navigator.locks.request(LOCK, () => work(this.#register));
+    }
+    /**
+     * @param {string | URL} url
+     * @param {string | undefined} scope
+     */
+    async #makeWay(url2, scope2) {
+      const appUrl = resolveUrl(String(url2));
+      const appScope = scope2 === void 0 ? resolveUrl("./", appUrl) : resolveUrl(scope2);
+      const registration = await this.#container.getRegistration(appScope);
+      if (registration?.scope !== appScope || appUrl === this.#ourUrl) return;
+      const { installing, waiting, active } = registration;
+      const urls = [installing, waiting, active].flatMap((worker2) => worker2?.scriptURL ?? []);
+      if (urls.length > 0 && urls.every((one) => one === this.#ourUrl)) await registration.unregister();
+    }
+  };
   async function likelyTimeToRegister() {
     await headParsed();
     if (!document.querySelector("link[rel~=manifest]")) return;
@@ -151,17 +189,14 @@
     if (!container.controller && new URL(document.URL).username) {
       throw new Error("a worker cannot take control of a page whose address holds a user name");
     }
-    const appsTurn = container.controller ? void 0 : letAppRegisterFirst();
+    const turn = new AppTurn(container, choice.url);
+    const appsTurn = container.controller ? void 0 : turn.letAppGoFirst();
     let registration = await pageRegistration(container);
-    if (!registration) {
-      await appsTurn;
-      registration = await pageRegistration(container);
+    if (!registration) await appsTurn;
+    if (!registration || mayNeedOurs(registration, choice)) {
+      registration = await turn.exclusively((register2) => registerUnlessTaken(container, choice, register2));
     }
-    if (registration && !newestWorker(registration)) {
-      await Promise.race([nextEvent(registration, "updatefound"), sleep(OTHER_PAGE_MS)]);
-    }
-    if (!registration || !newestWorker(registration) || await isSuperseded(registration, choice)) {
-      registration = await register(container, choice);
+    if (registration.active?.scriptURL !== choice.url && newestWorker(registration)?.scriptURL === choice.url) {
       await Promise.race([activation(registration), controlled]);
     }
     const worker2 = await Promise.race([activeWorker(registration), controlled.then(() => null)]);
@@ -173,16 +208,24 @@
   function pageRegistration(container) {
     return container.getRegistration(resolveUrl(location.href));
   }
-  async function isSuperseded(registration, { url: url2, isNamed }) {
+  function mayNeedOurs(registration, { url: url2, isNamed }) {
     const worker2 = newestWorker(registration);
-    if (!isNamed || !worker2 || worker2.scriptURL === url2) return false;
-    await expectGateway(worker2);
-    return true;
+    return !worker2 || isNamed && worker2.scriptURL !== url2;
   }
-  async function register(container, { url: url2, scope: scope2 }) {
+  async function registerUnlessTaken(container, choice, register2) {
+    const registration = await pageRegistration(container);
+    if (registration && !newestWorker(registration)) {
+      await Promise.race([nextEvent(registration, "updatefound"), sleep(OTHER_PAGE_MS)]);
+    }
+    if (registration && !mayNeedOurs(registration, choice)) return registration;
+    const worker2 = registration && newestWorker(registration);
+    if (worker2) await expectGateway(worker2);
+    return registerOurs(choice, register2);
+  }
+  async function registerOurs({ url: url2, scope: scope2 }, register2) {
     const earlier = Number(withSessionStorage((storage) => storage.getItem(REGISTRATIONS_KEY)));
     if (earlier >= REGISTRATIONS_PER_TAB) throw new Error(`something on this site keeps removing or replacing ${url2}`);
-    const registration = await container.register(trusted(url2), { scope: scope2 && resolveUrl(scope2) }).catch((error) => {
+    const registration = await register2(trusted(url2), { scope: scope2 && resolveUrl(scope2) }).catch((error) => {
       throw new Error(`${url2} could not be registered (${error.message})`);
     });
     if (!resolveUrl(location.href).startsWith(registration.scope)) {
@@ -234,6 +277,7 @@
   }
 
   // www/src/page/worker/gateway.js
+  var DEFAULT_HOLD_MS = 3e3;
   var PING_MS = 5e3;
   var CHANGE_MS = 2e3;
   var UPDATE_POLL_MS = 250;
@@ -269,17 +313,18 @@
     carriesPusher = false;
     /**
      * @param {import("./registration.js").WorkerChoice | undefined} choice With none, nothing is registered.
-     * @param {number} holdMs
+     * @param {number} [holdMs]
      */
     constructor(choice, holdMs) {
       super();
-      this.#holdMs = holdMs;
+      this.hasChosenHold = holdMs !== void 0;
+      this.#holdMs = holdMs ?? DEFAULT_HOLD_MS;
       this.#enabled.addEventListener("message", () => this.dispatchEvent(new Event("enabled")));
       const controlled = this.#takeControl(choice).then(
         () => true,
         (error) => this.#standAside(error.message)
       );
-      if (choice && this.#container && !this.#container.controller) this.hold = new Hold(controlled, holdMs);
+      if (choice && this.#container && !this.#container.controller) this.hold = new Hold(controlled, this.#holdMs);
       this.ready = controlled.then((isControlled) => isControlled && this.#latestVerdict());
     }
     get isSupported() {
@@ -1194,7 +1239,7 @@
   var STORE = "device";
   var loadDevice = () => transact(DATABASE, STORE, (store) => store.get(STORE));
   var saveDevice = (device) => transact(DATABASE, STORE, (store) => store.put(device, STORE));
-  async function register2(device, subscription, { token, interests }) {
+  async function register(device, subscription, { token, interests }) {
     const body = { token: btoa(JSON.stringify(subscription)), interests, replaces: device.id };
     const { id } = await call("POST", `${device.api}/devices/web`, body, token);
     await saveDevice({ ...device, id, endpoint: subscription.endpoint, interests: interests ?? device.interests });
@@ -1251,7 +1296,7 @@
     const subscription = await pushManager.subscribe({ userVisibleOnly: true, applicationServerKey: key });
     const device = { ...stored?.api === api && stored, api, key, isShared, endpoint: subscription.endpoint };
     await saveDevice(device);
-    return register2(device, subscription, { token, interests });
+    return register(device, subscription, { token, interests });
   }
   async function signOut(findRegistration) {
     const device = await loadDevice();
@@ -1280,8 +1325,7 @@
   }
 
   // www/src/page/install.js
-  var DEFAULT_HOLD_MS = 3e3;
-  function install({ worker: worker2, hold: hold2 = DEFAULT_HOLD_MS }) {
+  function install({ worker: worker2, hold: hold2 }) {
     if (Object.hasOwn(window, "tabwire")) return pageGateway();
     const gateway2 = new Gateway(worker2, hold2);
     if (worker2 && gateway2.isSupported) {
@@ -1306,13 +1350,17 @@
       disable: () => gateway2.ask({ tabwire: "disable" }),
       enable: () => gateway2.enable(),
       connect: (appUrl, options) => new Connection(appUrl, options),
-      push: createPush(gateway2.ready)
+      push: createPush(
+        async ({ create }) => !create || await gateway2.ready ? pageRegistration(navigator.serviceWorker) : void 0
+      )
     };
   }
 
   // www/src/page/pusher/host.js
   var REJOIN_MS = 3e4;
   var Host = class {
+    /** Whether a socket of this page has tried the link. */
+    isTried = false;
     /** Whether a stream has shown that the server is a bridge. */
     isBridge = false;
     /** Whether the latest socket to be greeted rode the link. */
@@ -1457,7 +1505,6 @@
   };
 
   // www/src/page/pusher/stream-transport.js
-  var GREETING_MS = 5e3;
   var FRAMES_PER_POST = 50;
   var TEXT_PER_POST = 1e4;
   var TOO_LARGE = 1009;
@@ -1487,10 +1534,12 @@
     /**
      * Reads the stream to its end.
      * @param {string[]} formerIds
+     * @param {Promise<void>} timeUp When to give up, if no greeting has come.
      * @returns {Promise<Outcome>}
      */
-    async run(formerIds) {
-      const timer = setTimeout(() => this.#abort.abort(), GREETING_MS);
+    async run(formerIds, timeUp) {
+      let isGreeted = false;
+      void timeUp.then(() => isGreeted || this.#abort.abort());
       const blocks = readStream(this.#appUrl, { format: "pusher", formerIds }, { signal: this.#abort.signal });
       try {
         for await (const { data: text } of blocks) {
@@ -1498,7 +1547,7 @@
           const frame = parseFrame(text);
           if (!this.#token) {
             if (!frame.token) break;
-            clearTimeout(timer);
+            isGreeted = true;
             if (await this.#gateway.cannotShare(this.#appUrl)) return "unshared";
             this.#token = frame.token;
           }
@@ -1563,6 +1612,8 @@
   var CLOSING = 2;
   var CLOSED2 = 3;
   var RETRY_MS = 5e3;
+  var FIRST_SOCKET_MS = 1500;
+  var GREETING_MS = 5e3;
   var FINAL_CODES = { first: 4001, last: 4099 };
   var PusherSocket = class extends EventTarget {
     #route;
@@ -1629,12 +1680,15 @@
      */
     async #useStream() {
       const { appUrl, host, gateway: gateway2 } = this.#route;
-      const isServing = await gateway2.isServing();
+      const timeUp = host.isTried || gateway2.hasChosenHold ? void 0 : sleep(FIRST_SOCKET_MS);
+      const serving = gateway2.isServing();
+      const isServing = await (timeUp ? Promise.race([serving, timeUp]) : serving);
+      host.isTried = true;
       if (this.#readyState !== CONNECTING2) return "over";
       if (!isServing) return "unshared";
       const stream = new StreamTransport(appUrl, gateway2, (frame) => this.#receive(frame));
       this.#transport = stream;
-      const outcome = await stream.run(this.#replay.formerIds);
+      const outcome = await stream.run(this.#replay.formerIds, timeUp ?? sleep(GREETING_MS));
       if (outcome === "unshared") host.isBridge = true;
       if (outcome === "over") this.#end(stream.ending);
       return outcome;

@@ -8,7 +8,7 @@ export function start(url, options) {
       seen.push(`open ${response.status} ${response.headers.get("content-type")}`);
       if (!response.ok) throw new RangeError(await response.text());
     },
-    onmessage: ({ data }) => data && seen.push(data),
+    onmessage: ({ event, data }) => data && event !== "tick" && seen.push(data),
     onclose: () => seen.push("close"),
     onerror(error) {
       if (error instanceof RangeError) throw error;

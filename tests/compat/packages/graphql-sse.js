@@ -1,8 +1,8 @@
+import assert from "node:assert/strict";
 import { GraphQLNonNull, GraphQLObjectType, GraphQLSchema, GraphQLString } from "graphql";
 import { createHandler } from "graphql-sse/lib/use/express";
-import { sleep, until } from "../../support/wait.js";
+import { until } from "../../support/wait.js";
 import { Feed } from "../feed.js";
-import { QUIET_HANDOVER_MS } from "../site.js";
 
 export const client = new URL("graphql-sse.client.js", import.meta.url);
 
@@ -34,7 +34,7 @@ export const scenarios = [false, true].map((singleConnection) => ({
       await tab.evaluate((...args) => client.start(...args), singleConnection, NAMES[index]);
     }
     await until(() => subscriptions === 3, "three subscriptions");
-    if (singleConnection) await sleep(QUIET_HANDOVER_MS);
+    if (singleConnection) assert.equal(site.streams, 3);
     feed.publish("hello");
     feed.publish("bye");
     await allSee("complete");

@@ -1,14 +1,12 @@
 import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { SSEServerTransport } from "@modelcontextprotocol/sdk/server/sse.js";
-import { sleep } from "../../support/wait.js";
-import { QUIET_HANDOVER_MS } from "../site.js";
 
 export const client = new URL("mcp.client.js", import.meta.url);
 
 export const scenarios = [
   {
     title: "the MCP SDK's SSE transport: each tab keeps its own session",
-    async play({ site, tabs, settle }) {
+    async play({ site, tabs, settle, tempt }) {
       const transports = new Map();
       site.app.get("/mcp", async (_, response) => {
         const transport = new SSEServerTransport("/messages", response);
@@ -23,7 +21,7 @@ export const scenarios = [
       );
 
       for (const tab of tabs) await tab.evaluate(() => client.start());
-      await sleep(QUIET_HANDOVER_MS);
+      await tempt();
       await Promise.all(tabs.map((tab) => tab.evaluate(() => client.whoAmI())));
       await settle(3);
       for (const tab of tabs) await tab.evaluate(() => client.stop());
