@@ -59,13 +59,15 @@ test("it finds a hop that buffers, compresses, drops the mark or splits a link",
   const { app, proxy } = await startSite(t);
   const servers = [proxy, await runProxy(t, app.url)].map(({ port }) => `server 127.0.0.1:${port};`).join(" ");
   const http = `upstream split { ${servers} } upstream hashed { hash $http_tabwire_link; ${servers} }`;
-  const behind = async (directives) => (await startNginx(t, `location / { ${directives} }`, { http })).url;
+  async function assertBehind(directives, ...expected) {
+    await assertProblems((await startNginx(t, `location / { ${directives} }`, { http })).url, ...expected);
+  }
   const pass = `proxy_pass ${proxy.url};`;
   await Promise.all([
-    assertProblems(await behind("proxy_pass http://hashed;")),
-    assertProblems(await behind("proxy_pass http://split;"), /several nodes.*Tabwire-Link/),
-    assertProblems(await behind(`${pass} proxy_ignore_headers X-Accel-Buffering;`), /holds the link's bytes back/),
-    assertProblems(await behind(`${pass} gzip on; gzip_types *;`), /compresses the link/),
-    assertProblems(await behind(`${pass} proxy_set_header Tabwire-Link "";`), /with its mark/),
+    assertBehind("proxy_pass http://hashed;"),
+    assertBehind("proxy_pass http://split;", /several nodes.*Tabwire-Link/),
+    assertBehind(`${pass} proxy_ignore_headers X-Accel-Buffering;`, /holds the link's bytes back/),
+    assertBehind(`${pass} gzip on; gzip_types *;`, /compresses the link/),
+    assertBehind(`${pass} proxy_set_header Tabwire-Link "";`, /with its mark/),
   ]);
 });

@@ -73,8 +73,9 @@ test("with hung sidecars the script comes from the cache, and a marked POST reac
   for (const sidecar of sidecars) sidecar.signal("SIGSTOP");
 
   assert.equal(await script("tabwire.js"), 200);
-  assert.equal(await script("extras.js"), 504);
+  assert.deepEqual([await script("extras.js"), await script("extras.js")], [504, 504]);
   assert.equal(await post(nginx.url), "shop once");
+  assert.equal(nginx.logs.match(/timed out.*extras\.js/g).length, 1, "only the first request waits");
   for (const sidecar of sidecars) sidecar.signal("SIGCONT");
   assert.equal(await total(sidecars, "requests_total"), 0);
   assert.equal(shop.requests.length, 1);
