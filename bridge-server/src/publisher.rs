@@ -6,10 +6,11 @@
 use std::{sync::Arc, time::Instant};
 
 use tabwire_outbox::{AppWebhooks, Published};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    log::{Append, Follower, Log, Receipt, Verdict},
+    log::{Append, Follower, Log, Loss, Receipt, Verdict},
     metrics::AppMetrics,
     model::{Event, Stored},
     refusal::{Cause, Refusal, Result},
@@ -81,6 +82,8 @@ impl Publisher {
 
 impl Worker {
     async fn run(self, mut queue: mpsc::Receiver<Request>) {
+        let losses = report_losses(self.log.last_loss(), self.webhooks.clone());
+        let _reporting = AbortOnDropHandle::new(tokio::spawn(losses));
         // Dropping these at the end answers them.
         let mut stops = Vec::new();
         while let Some(first) = queue.recv().await {
@@ -109,7 +112,7 @@ impl Worker {
     /// Fails as a whole if the log does. An item fails by itself if its webhooks were not stored.
     async fn store(&self, batch: Vec<Append>) -> Result<Vec<Result<Receipt>>> {
         let is_event: Vec<bool> = batch.iter().map(|item| matches!(item.stored, Stored::Event(_))).collect();
-        let wanted: Vec<Option<Published>> = batch.iter().map(|item| self.for_webhooks(item)).collect();
+        let mut wanted: Vec<Option<Published>> = batch.iter().map(|item| self.for_webhooks(item)).collect();
         let receipts = self.log.append(batch).await?;
         let stored =
             receipts.iter().zip(is_event).filter(|(receipt, is_event)| *is_event && receipt.verdict == Verdict::Stored);
@@ -117,17 +120,22 @@ impl Worker {
 
         let mut outcomes: Vec<_> = receipts.iter().copied().map(Ok).collect();
         // A repeat is recorded again, under its first stamp: the first attempt may have ended just here.
-        let owed = wanted.into_iter().zip(&receipts).enumerate().filter_map(|(index, (event, receipt))| {
-            let event = event.filter(|_| receipt.verdict != Verdict::KeyTaken)?;
-            Some((index, Published { sequence: receipt.stamp, ..event }))
-        });
-        let (indexes, events): (Vec<usize>, Vec<Published>) = owed.unzip();
-        if !events.is_empty()
-            && let Err(error) = self.webhooks.record(events).await
-        {
-            let problem = format!("subscribers have the event, but its webhooks were not stored: {error}");
-            for index in indexes {
-                outcomes[index] = Err(Cause::Unavailable.because(&problem));
+        for verdict in [Verdict::Stored, Verdict::Repeat] {
+            let owed = receipts.iter().enumerate().filter(|(_, receipt)| receipt.verdict == verdict);
+            let stamped = |(index, receipt): (usize, &Receipt)| {
+                Some((index, Published { sequence: receipt.stamp, ..wanted[index].take()? }))
+            };
+            let (indexes, events): (Vec<usize>, Vec<Published>) = owed.filter_map(stamped).unzip();
+            let recorded = match verdict {
+                _ if events.is_empty() => continue,
+                Verdict::Stored => self.webhooks.record(events).await,
+                _ => self.webhooks.record_repeats(events).await,
+            };
+            if let Err(unrecorded) = recorded {
+                let problem = format!("subscribers have the event, but its webhooks were not stored: {unrecorded}");
+                for event in unrecorded.events {
+                    outcomes[indexes[event]] = Err(Cause::Unavailable.because(&problem));
+                }
             }
         }
         Ok(outcomes)
@@ -169,6 +177,16 @@ impl Group {
 
     fn is_full(&self) -> bool {
         self.batch.len() >= GROUP_EVENTS || self.bytes >= GROUP_BYTES
+    }
+}
+
+/// A cluster's outbox is in the same Redis as its log, and loses what that does.
+async fn report_losses(mut last_loss: watch::Receiver<Option<Loss>>, webhooks: AppWebhooks) {
+    last_loss.mark_changed();
+    while last_loss.changed().await.is_ok() {
+        if let Some(Loss { from, until }) = *last_loss.borrow_and_update() {
+            webhooks.storage_lost(from, until);
+        }
     }
 }
 

@@ -71,21 +71,29 @@ describe("a failover", { concurrency: 6 }, () => {
     const route = await redis.separateRoute();
     const [[informed], [cutOff]] = await Promise.all([startNodes(t, 1, redis.config), startNodes(t, 1, route.config)]);
     const { reader } = await follow(t, informed);
+    const receiver = await Receiver.of(t, informed, { events: ["e"] });
     const gaps = () => reader.log.filter(({ gap }) => gap).length;
+    await replicated(redis);
     route.cut();
     const switching = redis.switchOver();
 
-    let gapsBeforeLast;
+    let last;
     for (let isTaken = true; isTaken; await sleep(20)) {
-      const gapsBefore = gaps();
+      const attempt = { gapsBefore: gaps(), sentAt: Date.now() };
       isTaken = (await cutOff.api("POST", "events", { ...EVENT, data: "taken" })).ok;
-      if (isTaken) gapsBeforeLast = gapsBefore;
+      if (isTaken) last = attempt;
     }
     await readiness(cutOff, 503);
     await cutOff.kill();
     await switching;
     await until(() => gaps() === 2, "the gap that ends the overlap");
-    assert.ok(gapsBeforeLast < 2, `the last publish was sent after ${gapsBeforeLast} gaps`);
+    assert.ok(last.gapsBefore < 2, `the last publish was sent after ${last.gapsBefore} gaps`);
+
+    const notices = () => receiver.events.filter(({ type }) => type === "tabwire.dropped");
+    await until(() => notices().length > 0, "the endpoint to be told");
+    await receiver.drained(informed);
+    assert.equal(notices().length, 1);
+    assert.ok(Date.parse(notices()[0].data.to) > last.sentAt, JSON.stringify(notices()));
   });
 
   test("is ruled out, with every Sentinel down, for as long as the primary has its replica", async (t) => {

@@ -123,12 +123,20 @@ describe("a Redis", { concurrency: 4 }, () => {
     // The publishes pile up behind the pause, and are stored as one group.
     await redis.command("CLIENT", "PAUSE", 500);
     const eventNames = range(20).map((n) => (n % 2 ? "order" : "chat"));
-    const answers = await Promise.all(eventNames.map((name) => node.api("POST", "events", { ...EVENT, name })));
+    const publish = (name, n) => node.api("POST", "events", { ...EVENT, name, idempotency_key: `${n}` });
+    const answers = await Promise.all(eventNames.map(publish));
     assert.deepEqual(
       answers.map(({ status }) => status),
       eventNames.map((name) => (name === "order" ? 503 : 200)),
     );
     await stream.take(eventNames.length);
+
+    // A retry stores the webhook that is owed, and nothing else.
+    await redis.command("ACL", "SETUSER", "default", "allkeys");
+    for (const { status } of await Promise.all(eventNames.map(publish))) assert.equal(status, 200);
+    await fence(node, "a", stream);
+    await receiver.drained(node);
+    assert.deepEqual([stream.named("order").length, receiver.events.length], [10, 1 + 10]);
   });
 
   test("that is full is not ready, and recovers as history and finished deliveries go", async (t) => {

@@ -49,7 +49,7 @@ for (const [release, { format, run }] of Object.entries(RELEASES)) {
     assert.equal(await state(), before);
 
     await stop();
-    for (const node of nodes) await readiness(node);
+    for (const node of nodes) await until(async () => (await fetch(`${node.url}/readyz?app=1`)).ok);
     await fence(nodes[0], "a", await listen(t, nodes[1], ["a"]));
     assert.equal(await redis.command("HGET", key("state"), "format"), "3", "an old node now refuses to start");
   });

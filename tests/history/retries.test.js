@@ -63,6 +63,17 @@ for (const [engine, start] of Object.entries(ENGINES)) {
       assert.deepEqual(payloads(receiver.events).toSorted(), ["first", "last"]);
     });
 
+    test("a repeat brings no webhook to an endpoint that was added after the first publish", async (t) => {
+      const [node] = await start(t);
+      await node.publish("a", "order", "earlier", { idempotency_key: "k" });
+      const receiver = await Receiver.of(t, node, { events: ["order"] });
+      await node.publish("a", "order", "earlier", { idempotency_key: "k" });
+      await node.publish("a", "order", "last");
+      await receiver.heard(1);
+      await receiver.drained(node);
+      assert.deepEqual(payloads(receiver.events), ["last"]);
+    });
+
     test("a key holds for each channel by itself, in a publish and in a batch", async (t) => {
       const [node] = await start(t);
       const { cursor } = await node.call("GET", "cursor");
