@@ -10,7 +10,7 @@ const WASM_PACK = "0.15.1";
 const PYTHON_PACKAGES = ["gradio==6.34.0", "pusher==3.3.4"];
 
 /** @typedef {"npm" | "python" | "linters" | "wasm-pack" | "debug" | "release"} Step */
-/** @typedef {"curl" | "nginx" | "openssl" | "ps" | "redis" | "wrk"} Tool */
+/** @typedef {"curl" | "haproxy" | "nginx" | "openssl" | "ps" | "redis" | "wrk"} Tool */
 /** @typedef {Step | "chromium" | "chromedriver" | "firefox" | "webkit" | Tool} Need */
 
 /**

@@ -39,6 +39,7 @@ const PACKAGES = {
   openssl: { apt: "openssl", file: "bin/openssl", brew: "openssl", dnf: "openssl" },
   curl: { apt: "curl", file: "bin/curl", brew: "curl", dnf: "curl" },
   wrk: { apt: "wrk", file: "bin/wrk", brew: "wrk", dnf: "wrk" },
+  haproxy: { apt: "haproxy", file: "sbin/haproxy", brew: "haproxy", dnf: "haproxy" },
   ps: { apt: "procps", file: "bin/ps", dnf: "procps-ng" },
   python3: { apt: "python3-venv", brew: "python", dnf: "python3" },
 };

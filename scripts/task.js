@@ -5,7 +5,10 @@ import { main, run } from "./run.js";
 /** @type {Record<string, { script: string, needs: import("./needs.js").Need[] }>} */
 const TASKS = {
   soak: { script: "tests/soak/run.js", needs: ["npm", "release", "chromium", "firefox", "webkit", "ps"] },
-  bench: { script: "bench/run.js", needs: ["npm", "release", "chromium", "nginx", "redis"] },
+  bench: {
+    script: "bench/run.js",
+    needs: ["npm", "release", "chromium", "firefox", "webkit", "nginx", "haproxy", "redis", "wrk"],
+  },
   chaos: { script: "tests/cluster/chaos/main.js", needs: ["npm", "release", "redis"] },
   fuzz: { script: "fuzz/run.js", needs: [] },
 };
