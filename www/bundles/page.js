@@ -1262,8 +1262,7 @@
   }
 
   // www/src/page/push/api.js
-  function createPush(source) {
-    const findRegistration = typeof source === "function" ? source : async ({ create }) => !create || await source ? pageRegistration(navigator.serviceWorker) : void 0;
+  function createPush(findRegistration) {
     const isSupported = "PushManager" in window && "Notification" in window && "locks" in navigator;
     const inTurn = async (change) => navigator.locks.request("tabwire-push", change);
     return {

@@ -43,7 +43,7 @@ pub enum Command {
     },
     /// Resume a disabled endpoint
     Enable(Endpoint),
-    /// Pause an endpoint: it keeps its backlog and takes no new events
+    /// Pause an endpoint: it keeps its backlog, and is told later how many events it missed
     Disable(Endpoint),
     /// Delete an endpoint with its backlog and log
     Delete(Endpoint),

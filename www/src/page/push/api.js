@@ -1,20 +1,14 @@
 // `tabwire.push`: turns this browser's notifications on and off.
 import { resolveUrl } from "../url.js";
-import { pageRegistration } from "../worker/registration.js";
 import { call, keyOf, loadDevice, register, saveDevice } from "./device.js";
 
 /** @typedef {(options: { create: boolean }) => Promise<ServiceWorkerRegistration | undefined>} FindRegistration */
 
 /**
- * @param {FindRegistration | Promise<boolean>} source Gives the worker that shows notifications.
+ * @param {FindRegistration} findRegistration Gives the worker that shows notifications.
  * @returns {Tabwire.Push}
  */
-export function createPush(source) {
-  /** @type {FindRegistration} */
-  const findRegistration =
-    typeof source === "function"
-      ? source
-      : async ({ create }) => (!create || (await source) ? pageRegistration(navigator.serviceWorker) : undefined);
+export function createPush(findRegistration) {
   const isSupported = "PushManager" in window && "Notification" in window && "locks" in navigator;
   /**
    * The tabs share one subscription, so they change it in turn.

@@ -11,8 +11,10 @@ if stored_format ~= limits.format then
   local history_format = tonumber(call('HGET', (prefix:gsub('webhooks:$', 'state')), 'format'))
   if history_format and history_format < 3 then return redis.error_reply('OLDNODES stop the old nodes first') end
 end
-if method ~= 'do_chores' and (format < limits.format or call('EXISTS', UPGRADED) == 1) then
-  return redis.error_reply('CHORES the outbox must be upgraded first')
+-- Nothing else may run during an upgrade. Pruning also takes up a removal whose node has died.
+local is_upgrading = format < limits.format or call('EXISTS', UPGRADED) == 1
+if method ~= 'do_chores' and is_upgrading or method == 'prune' and call('EXISTS', CHORES) == 1 then
+  return redis.error_reply('CHORES the outbox has chores to do first')
 end
 
 local queue = on_queue[method] and queue_of(args.queue)

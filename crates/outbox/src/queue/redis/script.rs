@@ -55,7 +55,7 @@ pub struct Script {
 }
 
 impl Script {
-    /// Upgrades an outbox of an earlier format first.
+    /// Does the chores first if the script asks for that, as it does when it finds an earlier format.
     pub async fn call<T: FromRedisValue>(&self, memory: Memory, method: &str, arguments: String) -> Result<T> {
         let reply = match self.run(memory, method, &arguments).await {
             Err(error) if error.code() == Some("CHORES") => {

@@ -135,7 +135,6 @@ impl Store for RedisStore {
         self.call("save", json!({ "id": endpoint, "revision": revision, "definition": definition }))
     }
 
-    /// If the node dies half way, the next removal finishes this one too.
     fn remove(&self, endpoint: &str) -> Reply<'_, bool> {
         let removed = self.on_queue("remove", endpoint, json!({}));
         Box::pin(async {
