@@ -1,20 +1,82 @@
 // Other people's apps, unmodified, on loopback.
-import { randomUUID } from "node:crypto";
-import { writeFile } from "node:fs/promises";
+import { createHash, randomUUID } from "node:crypto";
+import { readFile, writeFile } from "node:fs/promises";
 import http from "node:http";
 import path from "node:path";
 import { fileURLToPath } from "node:url";
 import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { SSEServerTransport } from "@modelcontextprotocol/sdk/server/sse.js";
 import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
+import { connectNodeAdapter } from "@connectrpc/connect-node";
 import express from "express";
+import { Server as SocketServer } from "socket.io";
 import { build } from "vite";
 import { VitePWA } from "vite-plugin-pwa";
 import { PYTHON } from "../../scripts/programs.js";
 import { Child } from "../support/process.js";
 import { freePort, listen, tempDir } from "../support/scope.js";
 import { bundle } from "../compat/site.js";
-import { STREAM } from "./setup.js";
+import { Feed } from "./clients/feed-service.js";
+import { PAGE, STREAM } from "./setup.js";
+
+export const fromPackage = (file) => readFile(new URL(`../../node_modules/${file}`, import.meta.url));
+const client = (name) => bundle(new URL(`clients/${name}.js`, import.meta.url));
+
+/** A route that serves this script. */
+export const script = (text) => (_, response) => response.setHeader("content-type", "text/javascript").end(text);
+
+/** What Angular's build would write for a site of one page. */
+export async function angularRoutes() {
+  const manifest = {
+    configVersion: 1,
+    timestamp: 1,
+    index: "/",
+    assetGroups: [{ name: "app", installMode: "prefetch", updateMode: "prefetch", urls: ["/"], patterns: [] }],
+    dataGroups: [],
+    hashTable: { "/": createHash("sha1").update(PAGE).digest("hex") },
+    navigationUrls: [{ positive: true, regex: "^\\/.*$" }],
+    navigationRequestStrategy: "performance",
+  };
+  return {
+    "/ngsw.json": (_, response) => response.end(JSON.stringify(manifest)),
+    "/ngsw-worker.js": script(await fromPackage("@angular/service-worker/ngsw-worker.js")),
+  };
+}
+
+export async function mswRoutes() {
+  return {
+    "/mocks.js": script(await client("msw")),
+    "/mockServiceWorker.js": script(await fromPackage("msw/lib/mockServiceWorker.js")),
+  };
+}
+
+/**
+ * One server for Socket.IO, Connect, gRPC-web and sse.js, and a page with their clients. `subscribers` has a function
+ * for each open stream, by the name that its page gave, which sends it a text.
+ */
+export async function startFrameworks(t) {
+  const subscribers = {};
+  const code = await client("frameworks");
+  async function* watch({ value }) {
+    for (;;) yield { value: await new Promise((resolve) => (subscribers[value] = resolve)) };
+  }
+  const app = express().use(
+    connectNodeAdapter({ routes: (router) => router.service(Feed, { watch }), fallback: serve }),
+  );
+  function serve({ url }, response) {
+    const name = url.split("/sse?")[1];
+    if (url === "/client.js") return script(code)(undefined, response);
+    if (!name) return response.setHeader("content-type", "text/html").end(`<script src="/client.js"></script>`);
+    response.writeHead(200, STREAM).flushHeaders();
+    subscribers[name] = (text) => response.write(`data: ${text}\n\n`);
+  }
+  const server = http.createServer(app);
+  const sockets = new SocketServer(server, { serveClient: false }).on("connection", (socket) => {
+    subscribers[socket.handshake.query.name] = (text) => socket.send(text);
+  });
+  t.after(() => sockets.disconnectSockets(true));
+  return { url: await listen(t, server), subscribers };
+}
 
 export async function startGradio(t) {
   const [port, cwd] = [await freePort(), await tempDir(t)];
@@ -33,10 +95,10 @@ export async function startMcp(t) {
     await server.connect(transport);
     return transport;
   }
-  const client = await bundle(new URL("mcp-client.js", import.meta.url));
+  const code = await client("mcp");
   const app = express();
   app.get("/", (_, response) => response.send(`<!doctype html><script src="/client.js"></script>`));
-  app.get("/client.js", (_, response) => response.type("js").send(client));
+  app.get("/client.js", (_, response) => response.type("js").send(code));
   app.get("/sse", (_, response) => {
     const transport = new SSEServerTransport("/messages", response);
     sessions.set(transport.sessionId, transport);

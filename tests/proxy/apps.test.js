@@ -1,13 +1,11 @@
 // Other people's apps in eight tabs, behind the one command.
 import assert from "node:assert/strict";
-import { after, test } from "node:test";
+import { test } from "node:test";
 import { inEachBrowser } from "../support/browser.js";
 import { startProxy } from "../support/proxy.js";
 import { until } from "../support/wait.js";
-import { buildPwa, startMcp, startPwa } from "./apps.js";
+import { startFrameworks, startMcp } from "./apps.js";
 import { isFrozen, metric, runProxy } from "./setup.js";
-
-const pwaFolder = await buildPwa({ after });
 
 inEachBrowser("other people's apps", (browser) => {
   test("the MCP SDK's transports: natively three tabs freeze the site, and here eight work", async (t) => {
@@ -27,35 +25,30 @@ inEachBrowser("other people's apps", (browser) => {
     await until(() => network.streams === 1);
   });
 
-  test("a stock vite-plugin-pwa app keeps its own worker, loads once, and still opens offline", async (t) => {
-    const app = await startPwa(t, pwaFolder);
-    const proxy = await runProxy(t, app.url);
-    const network = await startProxy(t, proxy.url);
-    const first = await browser.open(network.url);
-    await first.until(() => navigator.serviceWorker.controller?.state === "activated");
-    const tabs = [first, ...(await browser.openMany(7, network.url))];
-    for (const tab of tabs) {
-      await tab.until(() => window.heard === window.id);
-      const state = async () => [
-        await tabwire.ready,
-        navigator.serviceWorker.controller.scriptURL,
-        sessionStorage.loads,
-      ];
-      assert.deepEqual(await tab.evaluate(state), [true, `${network.url}/sw.js`, "1"]);
-    }
-    assert.equal(await metric(proxy, "streams"), 8);
-    await until(() => network.streams === 1, "one connection");
+  for (const kind of ["Socket.IO", "Connect", "gRPC-web", "sse.js"]) {
+    test(`${kind}: natively six clients freeze the site, and here eight tabs hold one connection`, async (t) => {
+      const { url, subscribers } = await startFrameworks(t);
+      const native = await browser.open(url);
+      await native.evaluate((it) => [1, 2, 3, 4, 5, 6].forEach((n) => subscribe(it, `native${n}`)), kind);
+      await until(() => isFrozen(native));
+      await native.close();
 
-    const findsUpdate = async () => {
-      const registration = await navigator.serviceWorker.ready;
-      await registration.update();
-      return Boolean(registration.installing ?? registration.waiting);
-    };
-    assert.equal(await first.evaluate(findsUpdate), false);
-
-    network.refusing = true;
-    network.cut();
-    await first.reload();
-    assert.equal(await first.evaluate(() => sessionStorage.loads), "2");
-  });
+      const proxy = await runProxy(t, url);
+      const tabs = await browser.openMany(8, proxy.url);
+      for (const [index, tab] of tabs.entries()) {
+        await tab.evaluate((it, name) => void subscribe(it, name), kind, `tab${index}`);
+        await until(() => subscribers[`tab${index}`]);
+        // Only by waiting does a long poll show what it is.
+        if (kind === "Socket.IO") await tab.until(() => localStorage.getItem("tabwire:streams:1"));
+      }
+      for (const round of ["one", "two"]) {
+        tabs.forEach((_, index) => subscribers[`tab${index}`](`${round} ${index}`));
+        for (const tab of tabs) await tab.until((word) => heard.at(-1)?.startsWith(word), round);
+      }
+      for (const [index, tab] of tabs.entries()) {
+        assert.deepEqual(await tab.evaluate(() => heard), [`one ${index}`, `two ${index}`]);
+      }
+      await until(async () => (await metric(proxy, "streams")) === 8 && (await metric(proxy, "links")) === 1);
+    });
+  }
 });

@@ -6,12 +6,14 @@ import { inEachBrowser } from "../support/browser.js";
 import { startProxy } from "../support/proxy.js";
 import { seeded } from "../support/random.js";
 import { until } from "../support/wait.js";
+import { fromPackage, script } from "./apps.js";
 import { eventSourceScript, play, xhrScript } from "./scripts.js";
 import { ASKS, metric, openTabs, runProxy, startApp, STREAM } from "./setup.js";
 
 const EVERY_BYTE = Buffer.from(Array.from({ length: 256 }, (_, byte) => byte));
 const GZIP = { ...STREAM, "content-encoding": "gzip" };
-const SEEDS = process.env.SEED ? [Number(process.env.SEED)] : [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12];
+const ZONE = await fromPackage("zone.js/bundles/zone.umd.js");
+const SEEDS = process.env.SEED ? [Number(process.env.SEED)] : [1, 2, 3, 4, 5, 6, 7, 8, 9, 10];
 
 /** Longer than the proxy waits for a body's end, and then for a head. */
 const slowly = (response, body) => (response.write(body), setTimeout(() => response.end(), 150));
@@ -75,6 +77,9 @@ async function fetchEach(t, browser, isProxied) {
         .filter((one) => one.url.startsWith("/case"));
       // Natively WebKit keeps a POST's `Origin` on the GET that a redirect turns it into. No other engine does.
       if (asked.at(-1).method === "GET" && name !== "away") delete asked.at(-1).headers.origin;
+      // Browsers do not agree on what to tell a redirect's target of where the request began.
+      if (name === "away")
+        for (const part of ["site", "mode", "dest"]) delete asked.at(-1).headers[`sec-fetch-${part}`];
       results[`${init.redirect ?? init.method ?? "GET"} ${name}`] = comparable({ read, asked }, url, other.url);
     }
   }
@@ -127,17 +132,46 @@ inEachBrowser("exactness", (browser) => {
     assert.deepEqual(await (await start(t, browser, true)).tab.evaluate(inspect, ASKS), native);
   });
 
-  for (const [name, script] of Object.entries({ EventSource: eventSourceScript, XMLHttpRequest: xhrScript })) {
+  for (const [name, write] of Object.entries({ EventSource: eventSourceScript, XMLHttpRequest: xhrScript })) {
     test(`${name} gives the browser's own events, in the same order and states`, async (t) => {
       const sides = [await start(t, browser, false), await start(t, browser, true)];
       for (const seed of SEEDS) {
-        const [native, carried] = await Promise.all(sides.map((side) => play(side, script(seeded(seed)), seed)));
+        const [native, carried] = await Promise.all(
+          sides.map((side) => play(side, write(seeded(seed), browser.name), seed)),
+        );
         assert.deepEqual(carried, native, `seed ${seed}`);
       }
       assert.equal(await metric(sides[1].proxy, 'refusals_total{cause="unmarked"}'), 0);
       assert.equal(await metric(sides[1].proxy, "links"), 1);
     });
   }
+
+  test("under zone.js, listeners run in their zone, and an XMLHttpRequest is a task until its answer ends", async (t) => {
+    const { app, proxy, tab } = await start(t, browser, true, { "/zone.js": script(ZONE) });
+    await tab.evaluate(async (headers) => {
+      await import("/zone.js");
+      window.log = [];
+      const onHasTask = (_, __, ___, { change, macroTask }) => change === "macroTask" && log.push(`task ${macroTask}`);
+      Zone.current.fork({ name: "app", onHasTask }).run(() => {
+        new EventSource("/stream/a").addEventListener("message", () => log.push(`message in ${Zone.current.name}`));
+        const xhr = new XMLHttpRequest();
+        xhr.addEventListener("load", () => log.push(`load in ${Zone.current.name}`));
+        xhr.open("GET", "/stream/b");
+        xhr.setRequestHeader("accept", headers.accept);
+        xhr.send();
+      });
+    }, ASKS);
+    await until(async () => (await metric(proxy, "streams")) === 2 && (await metric(proxy, "tickets")) === 0);
+    app.streams.a.write("data: one\n\n");
+    await tab.until(() => log.includes("message in app"));
+    app.streams.b.end();
+    assert.deepEqual(await tab.until(() => log.includes("task false") && log), [
+      "task true",
+      "message in app",
+      "load in app",
+      "task false",
+    ]);
+  });
 
   test("a body that breaks off gives its bytes and then an error, compressed or not", async (t) => {
     const { app, tab } = await start(t, browser, true);

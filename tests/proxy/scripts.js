@@ -33,7 +33,7 @@ export async function play({ app, tab }, { start, settings, steps }, seed) {
 
 const times = (count, make) => Array.from({ length: count }, make);
 
-export function eventSourceScript(random) {
+export function eventSourceScript(random, engine) {
   const field = () =>
     random.pick([
       "data: one",
@@ -46,6 +46,7 @@ export function eventSourceScript(random) {
       "event:",
       "id: 5",
       "id: a b",
+      "id: é✓",
       "id",
       "id: nul\0",
       "retry: x",
@@ -56,7 +57,9 @@ export function eventSourceScript(random) {
 
   const events = () => {
     const end = random.pick(["\n", "\r\n", "\r"]);
-    const blocks = times(1 + random.below(4), () => times(random.below(4), () => field() + end).join("") + end);
+    // Against the standard, Firefox forgets the id of a block that has no data.
+    const last = engine === "firefox" ? `data${end}${end}` : end;
+    const blocks = times(1 + random.below(4), () => times(random.below(4), () => field() + end).join("") + last);
     const mark = `mark ${marks++}`;
     const bytes = Buffer.from(`${blocks.join("")}data: ${mark}\n\n`);
     const split = random.below(bytes.length);
@@ -165,13 +168,9 @@ export function xhrScript(random) {
       body instanceof Blob ? body.size : (body?.byteLength ?? JSON.stringify(body)?.replaceAll("-", ""));
     const note = ({ type, loaded = "" }) => {
       const { readyState, status, statusText, responseURL } = xhr;
-      const state = [
-        readyState,
-        status,
-        statusText,
-        responseURL.replace(location.origin, ""),
-        xhr.getResponseHeader("x-own"),
-      ];
+      // What is left of a failed answer's head differs between browsers.
+      const head = status ? [statusText, responseURL.replace(location.origin, ""), xhr.getResponseHeader("x-own")] : [];
+      const state = [readyState, status, ...head];
       const entry = `${type} ${type === "progress" ? loaded : ""} ${state} ${describe(xhr.response)}`;
       // How often a browser says the same again is a matter of its timers.
       if (!log.slice(-2).includes(entry)) log.push(entry);

@@ -87,9 +87,9 @@ pub fn expose(response: &mut HeaderMap, names: &'static str) {
 }
 
 pub fn is_cross_origin(request: &HeaderMap) -> bool {
-    let authority = headers::text(request, ORIGIN).split_once("://").map(|(_, authority)| authority);
-    let is_other = |authority| authority != headers::text(request, HOST);
-    authority.is_some_and(is_other) && headers::text(request, "sec-fetch-site") != "same-origin"
+    let origin = headers::text(request, ORIGIN);
+    let is_own = origin.split_once("://").is_some_and(|(_, authority)| authority == headers::text(request, HOST));
+    !origin.is_empty() && !is_own && headers::text(request, "sec-fetch-site") != "same-origin"
 }
 
 /// Whether this is the preflight of a marked request.

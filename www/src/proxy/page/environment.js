@@ -60,13 +60,15 @@ export function startWorker() {
  * @returns {Promise<typeof import("../link/main.js")>}
  */
 export async function importLink() {
-  // Under an Integrity-Policy, only an element can give the hash.
+  // Under an Integrity-Policy, only an element can give the hash. A script's `src` is a sink, and WebKit's imports
+  // ignore a preload.
   if (tag?.integrity) {
-    const { nonce } = tag;
-    const attributes = { rel: "modulepreload", href: linkScript, integrity: tabwireSettings.linkIntegrity, nonce };
-    const preload = Object.assign(document.createElement("link"), attributes);
-    await new Promise((resolve) => document.head.append(Object.assign(preload, { onload: resolve, onerror: resolve })));
-    preload.remove();
+    const element = needsTrustedTypes()
+      ? Object.assign(document.createElement("link"), { rel: "modulepreload", href: linkScript })
+      : Object.assign(document.createElement("script"), { type: "module", src: linkScript });
+    Object.assign(element, { integrity: tabwireSettings.linkIntegrity, nonce: tag.nonce });
+    await new Promise((resolve) => document.head.append(Object.assign(element, { onload: resolve, onerror: resolve })));
+    element.remove();
   }
   return import(linkScript);
 }

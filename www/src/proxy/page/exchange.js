@@ -2,7 +2,7 @@
 import { DECLINED, fetch, HEAD, post, READY, sleep } from "../protocol.js";
 import { exclude, markFor, shouldMark } from "./marks.js";
 import { addressOf, hasLostProxy } from "./origins.js";
-import { disguise, respond } from "./response.js";
+import { disguise, respond, withoutLabel } from "./response.js";
 import { networkError, Stream } from "./stream.js";
 
 /**
@@ -17,7 +17,7 @@ import { networkError, Stream } from "./stream.js";
 /** @typedef {{ id?: string, node: string, seconds: number, redirect?: number, refused?: boolean }} Terms */
 
 export const TICKET = "tabwire-ticket";
-const TICKET_BODY = `${TICKET}\n`;
+export const TICKET_BODY = `${TICKET}\n`;
 
 /** A ticket's body comes with its head. An answer whose body takes longer than this is no ticket. */
 const SNIFF_MS = 50;
@@ -56,7 +56,10 @@ export async function exchange(asking) {
   const isNotice = answer.headers.has(TICKET);
   if (hasServiceWorker() && (isNotice ? await isChanged(answer) : await looksLikeTicket(answer))) {
     exclude(call);
-    if (call.method === "GET") return (cancel(answer), send(request, signal));
+    if (call.method === "GET") {
+      cancel(answer);
+      return send(request, signal);
+    }
     if (!isNotice) throw networkError();
   }
   return isNotice ? redeem(answer, asking) : answer;
@@ -172,7 +175,7 @@ function hasServiceWorker() {
 
 /** @param {Response} notice */
 async function isChanged(notice) {
-  return notice.status !== 202 || (await notice.text().catch(() => "")) !== TICKET_BODY;
+  return notice.status !== 202 || (await notice.text().catch(() => TICKET_BODY)) !== TICKET_BODY;
 }
 
 /**
@@ -190,10 +193,4 @@ async function looksLikeTicket(answer) {
 function cancel(notice) {
   const { id, node } = JSON.parse(notice.headers.get(TICKET) ?? "{}");
   if (id) post({ ...addressOf(new URL(notice.url).origin), node }, { call: "cancel", tickets: [id] }).catch(() => {});
-}
-
-/** @param {Response} collected */
-function withoutLabel({ body, status, statusText, headers }) {
-  const own = [...headers].filter(([name]) => name !== "tabwire-answer");
-  return new Response([204, 205, 304].includes(status) ? null : body, { status, statusText, headers: own });
 }

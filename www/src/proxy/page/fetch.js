@@ -14,10 +14,9 @@ export function patchFetch() {
     const hear = observe(call, isMarked);
     /** @type {Promise<Response>} */
     const answer = isMarked ? fetchMarked(input, init, call.asksForStream) : proceed();
-    return answer.then(
-      (response) => (hear(response), response),
-      (error) => (hear(), Promise.reject(error)),
-    );
+    answer.then(hear, () => hear());
+    // A promise of its own, so that a failure which the app ignores is still reported as unhandled.
+    return answer.then();
   });
 }
 

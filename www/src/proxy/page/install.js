@@ -20,13 +20,20 @@ export function install(createApi) {
   patchXhr();
   patchStop();
 
-  window.addEventListener("pagehide", () => {
+  let hasLeft = false;
+  function onHide() {
+    if (hasLeft) return;
     leave();
     stopListening();
-  });
+    hasLeft = true;
+  }
+  // Twice: when a tab's process is to end with it, Firefox stops whichever script runs first.
+  window.addEventListener("pagehide", onHide);
+  window.addEventListener("pagehide", () => onHide());
   // A page learns that its streams have ended only if it comes back from the back/forward cache.
   window.addEventListener("pageshow", ({ persisted }) => {
     if (persisted) endAll(BROKEN);
+    hasLeft = false;
     listen();
   });
 }

@@ -29,6 +29,12 @@ export function respond(head, stream, ticket, signal) {
   return new Response(body, { status: head.status, statusText: ticket.statusText && head.reason, headers });
 }
 
+/** @param {Response} collected An answer that came from the link's path, which labels all that it gives. */
+export function withoutLabel({ body, status, statusText, headers }) {
+  const own = [...headers].filter(([name]) => name !== "tabwire-answer");
+  return new Response(NULL_BODY_STATUSES.includes(status) ? null : body, { status, statusText, headers: own });
+}
+
 /**
  * Gives a response what only `fetch` can: its origin in the network, headers that cannot change, and its abort.
  * @param {Response} response

@@ -1,7 +1,7 @@
 // Patches `XMLHttpRequest`. The app's own object sends its request. Only if a ticket comes back are that object's events
 // held back, and the app's answer played in their place.
 import { patchAttribute, patchConstructor, patchMethod } from "../../page/patch.js";
-import { isHttp, redeem, TICKET } from "./exchange.js";
+import { isHttp, redeem, TICKET, TICKET_BODY } from "./exchange.js";
 import { asksForStream } from "./fetch.js";
 import { exclude, markFor, observe, shouldMark } from "./marks.js";
 import { hasLostProxy } from "./origins.js";
@@ -121,10 +121,20 @@ function intercept(event) {
   if (!event.isTrusted) return;
   const request = opened.get(this);
   if (request?.hear && this.readyState >= HEADERS_RECEIVED) onAnswer(this, request, request.hear);
-  if (request?.isMarked && event.type === "error" && request.url.origin !== location.origin) {
-    void hasLostProxy(request.url.origin);
-  }
   if (request?.player || muted === this) event.stopImmediatePropagation();
+  else if (request?.isMarked) learnFromEnd(this, request, event.type);
+}
+
+/**
+ * A mark that has done harm is not used again.
+ * @param {XMLHttpRequest} xhr
+ * @param {Opened} request
+ * @param {string} type
+ */
+function learnFromEnd(xhr, request, type) {
+  if (type === "error" && request.url.origin !== location.origin) void hasLostProxy(request.url.origin);
+  if (type === "load" && typeof xhr.response === "string" && xhr.response.startsWith(TICKET_BODY))
+    exclude(callOf(request));
 }
 
 /**
