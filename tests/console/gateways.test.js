@@ -89,6 +89,7 @@ describe("gateways", SIDE_BY_SIDE, () => {
     const main = page.getByRole("main");
     await page.evaluate(() => navigator.serviceWorker.register("/worker.js").then(() => {}));
     await page.waitForFunction(() => navigator.serviceWorker.controller);
+    await page.reload();
     const openStream = (channel) => page.evaluate((url) => void new EventSource(url), bridge.ssePath(channel));
     await openStream("a");
     await shows(main, /Gateways\s+1\s[^]*Streams\s+1\s/);

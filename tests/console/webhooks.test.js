@@ -197,9 +197,10 @@ describe("webhooks", SIDE_BY_SIDE, () => {
   test("the log holds still under the pointer, pauses, and shows failures alone", async (t) => {
     const { bridge, receiver, page, main } = await startWithEndpoint(t);
     const rows = page.locator("tbody tr:visible");
+    const received = (name) => until(() => receiver.requests.some(({ body }) => body.includes(name)), name);
     async function deliver(name) {
       await bridge.publish("accounts", name);
-      await until(() => receiver.requests.at(-1)?.body.includes(name), name);
+      await received(name);
     }
     receiver.status = 500;
     await deliver("user.first");
@@ -208,19 +209,20 @@ describe("webhooks", SIDE_BY_SIDE, () => {
 
     await button(rows, "Redeliver").hover();
     await deliver("user.second");
+    await received("tabwire.dropped");
     await shows(main, "Held while you are on it");
     await page.mouse.down();
     await page.mouse.up();
-    await until(() => receiver.requests.length === 3, "the redelivery");
-    assert.match(receiver.requests[2].body, /user\.first/);
+    await until(() => receiver.requests.length === 4, "the redelivery");
+    assert.match(receiver.requests[3].body, /user\.first/);
     await page.mouse.move(0, 0);
-    await until(async () => (await rows.count()) === 3, "three rows");
+    await until(async () => (await rows.count()) === 4, "four rows");
 
     await press(page, "Pause");
     await nextReading(page);
     await deliver("user.third");
     await nextReading(page);
-    assert.equal(await rows.count(), 3);
+    assert.equal(await rows.count(), 4);
     await press(page, "Pause");
     await shows(rows, "user.third");
 
