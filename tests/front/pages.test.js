@@ -21,7 +21,7 @@ async function start(t, handler) {
 /** Gives a function that has the app send this body and head, and gives what the client then gets. */
 async function startMirror(t) {
   let next;
-  const { proxy } = await start(t, (_, response) => response.writeHead(200, next.head).end(next.body));
+  const { proxy } = await start(t, (_, response) => response.writeHead(200, next.head).end(Buffer.from(next.body)));
   return (body, head = {}, headers = NAVIGATION) => {
     next = { body, head: { ...HTML, "content-length": Buffer.byteLength(body), ...head } };
     return ask(proxy.url, { headers });
@@ -73,6 +73,7 @@ test("whatever is not a navigation's page, or cannot be rewritten safely, passes
     "UTF-16": [Buffer.from("\ufeff<p>格㹲 <b>", "utf16le")],
     "UTF-16, by its header": [Buffer.from("格㹲", "utf16le"), { "content-type": "text/html; charset=utf-16le" }],
     "no-transform": [PAGE, { "cache-control": "max-age=5, No-Transform" }],
+    "a policy that is not ASCII": [PAGE, { "content-security-policy": "script-src 'none'; report-uri /\xc3\xa9" }],
     "a download": [PAGE, { "content-disposition": "attachment" }],
     "empty gzip": ["", { "content-encoding": "gzip" }],
     "false gzip": [PAGE, { "content-encoding": "gzip" }],

@@ -58,6 +58,20 @@ test("each app gets its pages, WebSockets and marked requests, and only pages ge
   await until(async () => (await post(nginx.url)) && (await total(sidecars, "requests_total")));
 });
 
+test("the preflight of a marked request goes to a sidecar, and any other to the app", async (t) => {
+  const { nginx, shop } = await startSite(t);
+  async function allowed(names) {
+    const request = { "access-control-request-method": "GET", "access-control-request-headers": names };
+    const { headers } = await ask(nginx.url, {
+      method: "OPTIONS",
+      headers: { origin: "https://www.test", ...request },
+    });
+    return headers["access-control-allow-headers"];
+  }
+  assert.deepEqual([await allowed("x-own"), shop.requests.length], [undefined, 1]);
+  await until(async () => /tabwire-link/.test(await allowed("tabwire-cors,tabwire-link")));
+});
+
 test("a mark is no way around an app's access rules", async (t) => {
   const { nginx, chat } = await startSite(t, (config) => config.replace("set $app chat;", "$& deny all;"));
   for (const path of ["/chat/", "//chat/", "/x/../chat/", "/%63hat/"]) {
