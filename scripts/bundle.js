@@ -17,14 +17,16 @@ const PROXY_SCRIPTS = {
   "proxy/prefix": "www/src/proxy/service-worker/prefix.js",
   "proxy/push-only": "www/src/proxy/service-worker/push-only.js",
 };
+const PROXY_GLOBALS = "www/src/proxy/globals.js";
 const PROXY_MODULES = { "proxy/link": "www/src/proxy/link/main.js", "proxy/extras": "www/src/proxy/extras.js" };
 
 /**
  * @param {Record<string, string>} entryPoints
  * @param {boolean} minify
  * @param {import("esbuild").Format} [format]
+ * @param {string[]} [inject] Modules whose exports stand for the globals of their names.
  */
-async function bundle(entryPoints, minify, format = "iife") {
+async function bundle(entryPoints, minify, format = "iife", inject = []) {
   const { outputFiles } = await build({
     absWorkingDir: ROOT,
     entryPoints,
@@ -32,6 +34,7 @@ async function bundle(entryPoints, minify, format = "iife") {
     outdir: "www/bundles",
     bundle: true,
     format,
+    inject,
     target: "es2022",
     banner: { js: "// Generated from www/src by `npm run bundle`." },
     write: false,
@@ -45,7 +48,7 @@ await main(async () => {
     // The worker shares a limit on its size with the WebAssembly.
     ...(await bundle({ worker: "www/src/worker/boot.js" }, true)),
     ...(await bundle(Object.fromEntries(PAGES.map((page) => [page, `www/src/${page}.js`])), true, "esm")),
-    ...(await bundle(PROXY_SCRIPTS, true)),
+    ...(await bundle(PROXY_SCRIPTS, true, "iife", [PROXY_GLOBALS])),
     ...(await bundle(PROXY_MODULES, true, "esm")),
   ];
   // An unchanged file is left alone, or Cargo would build the binary again.

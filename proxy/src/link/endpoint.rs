@@ -22,6 +22,7 @@ use super::{
     mark::Mark,
     reason::Reason,
     token::Token,
+    visitor::Visitor,
 };
 use crate::headers;
 
@@ -111,7 +112,8 @@ async fn call(links: &Links, message: Message, request: &HeaderMap, client: IpAd
             Ok(StatusCode::NO_CONTENT.into_response())
         }
         Call::Collect { ticket, whole } => {
-            let mut answer = links.tickets.collect(ticket, whole, |mark| comes_from(request, mark)).await?;
+            let visitor = Visitor::of(request, client);
+            let mut answer = links.tickets.collect(ticket, whole, &visitor, |mark| comes_from(request, mark)).await?;
             answer.extensions_mut().insert(Collected);
             Ok(answer)
         }

@@ -14,7 +14,7 @@ use axum::{
     },
 };
 
-use super::{cors::Reader, routes};
+use super::{cors::Reader, routes, visitor::Visitor};
 use crate::coding;
 
 /// Four hexadecimal digits that a browser keeps, by which a balancer sends all of its requests to one node.
@@ -34,6 +34,7 @@ pub struct Browser {
 #[derive(Clone)]
 pub struct Mark {
     pub browser: Browser,
+    pub visitor: Visitor,
     pub reader: Reader,
     pub route: Arc<str>,
     pub path: Box<str>,
@@ -68,6 +69,7 @@ impl Mark {
         }
         Some(Self {
             browser: Browser { address, affinity },
+            visitor: Visitor::of(request.headers(), address),
             reader,
             route: routes::name(request.method(), request.uri().path()),
             path: request.uri().path().into(),

@@ -19,6 +19,7 @@ mod session;
 mod shape;
 mod tickets;
 mod token;
+mod visitor;
 mod window;
 
 use std::{

@@ -49,8 +49,9 @@ pub enum Notice {
     /// The answer waits at `node`, and survives a cut of `seconds`.
     Ticket { id: Token, node: Token, seconds: u64 },
     /// The page must go to `Location` by itself: the browser would take the mark along, and need a preflight for it.
-    /// With 401, it must ask again with no mark, so that the browser can sign in.
-    Redirect { redirect: u16 },
+    /// With 401, it must ask again with no mark, so that the browser can sign in. `get` says whether the
+    /// request was a GET, which the page cannot know: an earlier redirect may have made it one.
+    Redirect { redirect: u16, get: bool },
     /// The app does not let this page read its answer, or gave none.
     Failed { refused: bool },
 }
@@ -103,10 +104,7 @@ pub fn head(answer: &Parts, reader: &Reader, has_passed: bool) -> Vec<u8> {
 }
 
 /// Makes an answer's cookies fit to be collected from the link's path, though it answers a request for `path`.
-pub fn readdress(answer: &mut HeaderMap, reader: &Reader, path: &str) {
-    if !reader.takes_cookies() {
-        answer.remove(SET_COOKIE);
-    }
+pub fn readdress(answer: &mut HeaderMap, path: &str) {
     // A cookie that names no path gets the folder of the request's (RFC 6265, section 5.1.4). The last path named wins.
     let folder = path.rsplit_once('/').map(|(folder, _)| folder).filter(|folder| !folder.is_empty()).unwrap_or("/");
     let folder = folder.split(';').next().unwrap_or_default();

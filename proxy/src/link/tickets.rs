@@ -8,11 +8,15 @@ use std::{
 
 use axum::{
     body::Body,
-    http::{HeaderMap, header::SET_COOKIE},
+    http::{
+        HeaderMap,
+        header::{LOCATION, SET_COOKIE},
+    },
     response::Response,
 };
 use futures::{FutureExt, StreamExt, future::BoxFuture};
 use parking_lot::Mutex;
+use percent_encoding::{CONTROLS, percent_encode};
 use tokio::{
     sync::oneshot,
     time::{sleep, timeout},
@@ -32,6 +36,7 @@ use super::{
     session::{Lane, Link},
     shape,
     token::Token,
+    visitor::Visitor,
 };
 use crate::upload::hold_until_sent;
 
@@ -168,6 +173,7 @@ impl Tickets {
         self: &Arc<Self>,
         id: Token,
         is_whole: bool,
+        visitor: &Visitor,
         may_collect: impl FnOnce(&Mark) -> bool,
     ) -> Result<Response, Reason> {
         let (collector, collected) = oneshot::channel();
@@ -180,16 +186,23 @@ impl Tickets {
         let Ok(mut answer) = collected.await else {
             return Ok(Notice::Failed { refused: false }.into_response(HeaderMap::new(), &mark.reader));
         };
-        notice::readdress(answer.headers_mut(), &mark.reader, &mark.path);
-        let is_readable = mark.reader.may_read(answer.headers());
-        // The browser would follow a redirect, or sign in, with the request that collects. The page asks again instead.
-        if is_readable && shape::is_challenge(&answer) {
-            return Ok(Notice::Redirect { redirect: 401 }.into_response(HeaderMap::new(), &mark.reader));
+        // Any site can get a late head's ticket, so a refusal holds nothing of the answer, not even its cookies.
+        if !mark.reader.may_read(answer.headers()) {
+            return Ok(Notice::Failed { refused: true }.into_response(HeaderMap::new(), &mark.reader));
         }
-        if is_readable && shape::is_redirect(&answer) {
+        if !mark.reader.takes_cookies() || !mark.visitor.is_continued_by(visitor) {
+            answer.headers_mut().remove(SET_COOKIE);
+        }
+        notice::readdress(answer.headers_mut(), &mark.path);
+        // The browser would follow a redirect, or sign in, with the request that collects. The page asks again instead.
+        if shape::is_challenge(&answer) {
+            let notice = Notice::Redirect { redirect: 401, get: mark.is_repeatable };
+            return Ok(notice.into_response(cookies_of(answer.headers()), &mark.reader));
+        }
+        if shape::is_redirect(&answer) {
             return Ok(redirect(answer, &mark));
         }
-        if is_readable && is_whole {
+        if is_whole {
             return Ok(self.leave(&mark.route, answer, Reason::Collected));
         }
         Ok(self.settle(mark, answer, true).await)
@@ -257,7 +270,7 @@ impl Ticket {
         claimed: oneshot::Receiver<Claimant>,
         answer: Awaited,
     ) -> Option<(Lane, Awaited)> {
-        let patience = self.tickets.budget.limits.load().grace(true);
+        let patience = self.tickets.budget.limits.load().grace(self.mark.is_repeatable);
         let claimant = tokio::select! {
             claimant = timeout(patience, claimed) => claimant.ok()?.ok()?,
             () = self.tickets.turn_to_stop(true) => return None,
@@ -311,8 +324,13 @@ impl Drop for Ticket {
 }
 
 fn redirect(answer: Response, mark: &Mark) -> Response {
-    let (head, _) = answer.into_parts();
-    Notice::Redirect { redirect: head.status.as_u16() }.into_response(head.headers, &mark.reader)
+    let (mut head, _) = answer.into_parts();
+    // A script would take each byte of UTF-8 for a letter.
+    if let Some(location) = head.headers.get_mut(LOCATION) {
+        *location = percent_encode(location.as_bytes(), CONTROLS).to_string().try_into().expect("it is ASCII");
+    }
+    Notice::Redirect { redirect: head.status.as_u16(), get: mark.is_repeatable }
+        .into_response(head.headers, &mark.reader)
 }
 
 /// A browser keeps the cookies even of an answer that its page may not read.

@@ -47,7 +47,7 @@ export function createApi() {
 /** @returns {Promise<Tabwire.Status>} */
 async function status() {
   const { streams = 0, links = 0, state = "idle" } = (mayHoldLink(home) && (await askStatus())) || {};
-  const left = Array.from(notCarried, ([route, reason]) => ({ route, reason }));
+  const left = [...notCarried].map(([route, reason]) => ({ route, reason }));
   return {
     state: disabledBy() ? "disabled" : "on",
     disabledBy: disabledBy(),

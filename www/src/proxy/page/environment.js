@@ -1,8 +1,12 @@
 // What the page's tag and policy say: where the proxy is, and where a link may be held.
 import { allows, every, FOR_REQUESTS, FOR_SCRIPTS, FOR_WORKERS } from "../policy.js";
 import { LINK_PATH } from "../protocol.js";
+import { WORKER_PATH } from "../service-worker/paths.js";
 
 export const tag = /** @type {HTMLScriptElement | null} */ (document.currentScript);
+
+/** In a sandboxed frame it is "null", whatever `location` says, and every request is to another origin. */
+export const ownOrigin = globalThis.origin;
 
 /** The origin that served this script. On a static host it is not the page's. */
 export const home = new URL(tag?.src || location.href).origin;
@@ -19,7 +23,7 @@ function metaPolicy() {
   const tags = /** @type {NodeListOf<HTMLMetaElement>} */ (
     document.querySelectorAll("meta[http-equiv=content-security-policy i]")
   );
-  return Array.from(tags, ({ content }) => content).join();
+  return [...tags].map(({ content }) => content).join();
 }
 
 const policy = () => `${headerPolicy},${metaPolicy()}`;
@@ -71,4 +75,14 @@ export async function importLink() {
     element.remove();
   }
   return import(linkScript);
+}
+
+/** Whether the page's requests pass through a service worker that is not Tabwire's. */
+export function isUnderAppWorker() {
+  try {
+    return navigator.serviceWorker?.controller?.scriptURL.includes(WORKER_PATH) === false;
+  } catch {
+    // A sandboxed frame has none.
+    return false;
+  }
 }

@@ -2,9 +2,11 @@
 import { defineHandlers } from "../../page/handlers.js";
 import { patchAttribute, patchConstructor, patchMethod } from "../../page/patch.js";
 import { sleep } from "../protocol.js";
+import { ownOrigin } from "./environment.js";
 import { eventParser } from "./event-parser.js";
-import { exchange, isHttp, refusals } from "./exchange.js";
+import { exchange, isHttp, refusals, send } from "./exchange.js";
 import { noteUnmarked, shouldMark } from "./marks.js";
+import { isProxied, NO_PROXY, troubleAt } from "./origins.js";
 import { untilStop } from "./stop.js";
 import { onCommand } from "./switches.js";
 import { fire, nextTask } from "./tasks.js";
@@ -21,8 +23,10 @@ const MAX_RETRY_MS = 2 ** 31 - 1;
 /** @type {WeakMap<object, StandIn>} */
 const standIns = new WeakMap();
 
+const Native = EventSource;
+const { addEventListener } = EventTarget.prototype;
+
 export function patchEventSource() {
-  const Native = EventSource;
   const { prototype } = Native;
   for (const name of ["url", "withCredentials", "readyState", ...EVENT_TYPES.map((type) => `on${type}`)]) {
     patchAttribute(prototype, name, (source) => standIns.get(source));
@@ -58,6 +62,10 @@ class StandIn {
   #retry = FIRST_RETRY_MS;
   #attempt = new AbortController();
   #closed = new AbortController();
+  /** The types of event that the app listens for. */
+  #types = new Set(EVENT_TYPES);
+  /** The browser's own object, once the stream has been left to it. @type {EventSource | undefined} */
+  #native;
 
   /**
    * @param {EventTarget} target The object that the app has.
@@ -69,6 +77,12 @@ class StandIn {
     this.url = url;
     this.withCredentials = withCredentials;
     defineHandlers(this, target, EVENT_TYPES);
+    /** @type {EventTarget["addEventListener"]} */
+    const value = (type, ...rest) => {
+      this.#relay(String(type));
+      return Object.getPrototypeOf(target).addEventListener.call(target, type, ...rest);
+    };
+    Object.defineProperty(target, "addEventListener", { value, configurable: true, writable: true });
     // While carrying was off, it has had a connection of its own.
     this.#closed.signal.onabort = onCommand((name) => name === "on" && this.#attempt.abort());
     untilStop().addEventListener("abort", () => void this.#fail(), { signal: this.#closed.signal });
@@ -79,6 +93,7 @@ class StandIn {
     this.readyState = CLOSED;
     this.#closed.abort();
     this.#attempt.abort();
+    this.#native?.close();
   };
 
   async #run() {
@@ -102,7 +117,7 @@ class StandIn {
     if (cursor) headers.set("last-event-id", cursor);
     const credentials = this.withCredentials ? "include" : "same-origin";
     const request = new Request(this.url, { headers, credentials, cache: "no-store" });
-    const response = await exchange({ request, signal, asksForStream: true });
+    const response = await exchange({ request, signal, asksForStream: true, sendUnmarked: this.#sendUnmarked });
     const isStream = /^text\/event-stream\s*(;|$)/i.test(response.headers.get("content-type") ?? "");
     if (response.status !== 200 || !isStream) return false;
 
@@ -118,6 +133,36 @@ class StandIn {
     }
     return true;
   }
+
+  /**
+   * A script's `Last-Event-ID` needs a preflight at another origin, which an app does not expect. A proxy there answers
+   * it, for a mark that names no link. With no proxy, the stream is left to the browser while it has no id to lose.
+   * @type {typeof send}
+   */
+  #sendUnmarked = (request, signal) => {
+    signal.throwIfAborted();
+    const url = new URL(request.url);
+    if (url.origin === ownOrigin) return send(request, signal);
+    const hasProxy = isProxied(url) === true && troubleAt(url.origin) !== NO_PROXY;
+    if (hasProxy && this.#lastEventId) request.headers.set("tabwire-link", "none");
+    if (hasProxy || this.#lastEventId) return send(request, signal);
+    this.#native = new Native(url, { withCredentials: this.withCredentials });
+    this.#types.forEach((type) => this.#relay(type));
+    return new Promise(() => {});
+  };
+
+  /** @param {string} type */
+  #relay(type) {
+    this.#types.add(type);
+    if (this.#native) addEventListener.call(this.#native, type, this.#repeat);
+  }
+
+  /** @param {Event} event */
+  #repeat = (event) => {
+    const { type, data, origin, lastEventId } = /** @type {MessageEvent} */ (event);
+    const copy = data === undefined ? new Event(type) : new MessageEvent(type, { data, origin, lastEventId });
+    void this.#announce(this.#native?.readyState ?? CLOSED, copy);
+  };
 
   /**
    * @param {number} state

@@ -1,8 +1,10 @@
 // Sends a marked request, and turns what the proxy answers back into what the app did.
 import { DECLINED, fetch, HEAD, post, READY, sleep } from "../protocol.js";
+import { isUnderAppWorker, ownOrigin } from "./environment.js";
 import { exclude, markFor, shouldMark } from "./marks.js";
 import { addressOf, hasLostProxy } from "./origins.js";
 import { disguise, respond, withoutLabel } from "./response.js";
+import { hasStreamType, noteTicket, routeOf } from "./routes.js";
 import { networkError, Stream } from "./stream.js";
 
 /**
@@ -10,11 +12,12 @@ import { networkError, Stream } from "./stream.js";
  * @property {Request} request As the app made it, with its body unused.
  * @property {AbortSignal} signal
  * @property {boolean} asksForStream
+ * @property {typeof send} [sendUnmarked] Makes the request in place of `fetch`, if it is to have no mark.
  * @property {number} [redirects] How many the page has followed by itself.
  */
 
 /** @typedef {Pick<Response, "status" | "statusText" | "headers" | "url" | "type" | "redirected">} Notice */
-/** @typedef {{ id?: string, node: string, seconds: number, redirect?: number, refused?: boolean }} Terms */
+/** @typedef {{ id?: string, node: string, seconds: number, redirect?: number, get?: boolean, refused?: boolean }} Terms */
 
 export const TICKET = "tabwire-ticket";
 export const TICKET_BODY = `${TICKET}\n`;
@@ -23,11 +26,10 @@ export const TICKET_BODY = `${TICKET}\n`;
 const SNIFF_MS = 50;
 const MAX_REDIRECTS = 20;
 const COLLECT_RETRY_MS = 1000;
+const BODY_HEADERS = ["content-type", "content-encoding", "content-language", "content-location"];
 
 /** The failures that an `EventSource` does not retry. */
 export const refusals = new WeakSet();
-
-const { Request } = globalThis;
 
 /** @param {Asking} asking */
 const callOf = ({ request, asksForStream }) => ({ method: request.method, url: new URL(request.url), asksForStream });
@@ -41,7 +43,7 @@ export async function exchange(asking) {
   const { request, signal } = asking;
   const call = callOf(asking);
   const verdict = shouldMark(call);
-  if (!(verdict === true || (await verdict))) return send(request, signal);
+  if (!(verdict === true || (await verdict))) return (asking.sendUnmarked ?? send)(request, signal);
 
   const marked = request.clone();
   for (const [name, value] of markFor(call, request.credentials === "include")) marked.headers.set(name, value);
@@ -49,12 +51,12 @@ export async function exchange(asking) {
   try {
     answer = await send(marked, signal);
   } catch (error) {
-    const mayBeTheMark = call.url.origin !== location.origin && !signal.aborted;
+    const mayBeTheMark = call.url.origin !== ownOrigin && !signal.aborted;
     if (mayBeTheMark && (await hasLostProxy(call.url.origin)) && call.method === "GET") return send(request, signal);
     throw error;
   }
   const isNotice = answer.headers.has(TICKET);
-  if (hasServiceWorker() && (isNotice ? await isChanged(answer) : await looksLikeTicket(answer))) {
+  if (isUnderAppWorker() && (isNotice ? await isChanged(answer) : await looksLikeTicket(answer))) {
     exclude(call);
     if (call.method === "GET") {
       cancel(answer);
@@ -76,15 +78,18 @@ export async function redeem(first, asking) {
   for (let notice = first; ;) {
     /** @type {Terms} */
     const terms = JSON.parse(notice.headers.get(TICKET) ?? "");
-    if (terms.redirect) return follow(terms.redirect, notice.headers.get("location") ?? "", first, asking);
+    if (terms.redirect) return follow(terms, notice.headers.get("location") ?? "", first, asking);
     if (!terms.id) {
       const error = networkError();
       if (terms.refused) refusals.add(error);
       throw error;
     }
+    const route = routeOf(request.method, new URL(request.url));
+    noteTicket(route);
     const address = { ...addressOf(new URL(request.url).origin), node: terms.node };
     const isRepeatable = request.method === "GET";
-    const stream = new Stream(terms.id, { address, seconds: terms.seconds }, { signal, isRepeatable });
+    const mayReconnect = isRepeatable && (asking.asksForStream || hasStreamType(route));
+    const stream = new Stream(terms.id, { address, seconds: terms.seconds }, { signal, mayReconnect });
     const [kind, payload] = await stream.nextFrame();
     if (kind === HEAD) {
       return disguise(respond(JSON.parse(new TextDecoder().decode(payload)), stream, notice, signal), first, signal);
@@ -94,8 +99,8 @@ export async function redeem(first, asking) {
     const { response, answer } = await collect(address, terms, kind === DECLINED, asking);
     if (answer !== "ok") {
       // A ticket that is no good from the start has been stored, and given out again.
-      if (kind === READY || !(answer === "refused" || hasServiceWorker())) throw networkError();
-      if (hasServiceWorker()) exclude(callOf(asking));
+      if (kind === READY || !(answer === "refused" || isUnderAppWorker())) throw networkError();
+      if (isUnderAppWorker()) exclude(callOf(asking));
       if (isRepeatable) return send(request, signal);
       throw networkError();
     }
@@ -108,7 +113,7 @@ export async function redeem(first, asking) {
  * @param {Request} request
  * @param {AbortSignal} signal WebKit loses the link from the app's signal to a request's at a garbage collection.
  */
-function send(request, signal) {
+export function send(request, signal) {
   return fetch(request, { signal, referrer: request.referrer, referrerPolicy: request.referrerPolicy });
 }
 
@@ -121,7 +126,7 @@ function send(request, signal) {
  */
 async function collect(address, { id, seconds }, whole, { request: { credentials }, signal }) {
   // The type proves that the page is of the proxy's own origin: no other could send it without a preflight.
-  const headers = address.origin === location.origin ? { "content-type": "application/json" } : undefined;
+  const headers = address.origin === ownOrigin ? { "content-type": "application/json" } : undefined;
   for (const deadline = Date.now() + seconds * 1000; ; await sleep(COLLECT_RETRY_MS)) {
     try {
       return await post(address, { call: "collect", ticket: id, whole }, { credentials, signal, headers });
@@ -133,14 +138,15 @@ async function collect(address, { id, seconds }, whole, { request: { credentials
 
 /**
  * The "HTTP-redirect fetch" of the Fetch standard.
- * @param {number} status
+ * @param {Terms} terms
  * @param {string} location
  * @param {Notice} from
  * @param {Asking} asking
  */
-async function follow(status, location, from, asking) {
+async function follow({ redirect: status = 0, get: wasGet }, location, from, asking) {
   const { request, signal, redirects = 0 } = asking;
-  if (status === 401) return send(request, signal);
+  const isChallenge = status === 401;
+  if (isChallenge && (request.method === "GET" || !wasGet)) return send(request, signal);
   if (request.redirect === "manual") {
     return disguise(Response.error(), { url: from.url, type: "opaqueredirect", redirected: false }, signal);
   }
@@ -148,29 +154,21 @@ async function follow(status, location, from, asking) {
   if (request.redirect === "error" || redirects === MAX_REDIRECTS || !isHttp(url)) throw networkError();
 
   const becomesGet = status === 303 || (status < 303 && request.method === "POST");
-  const method = becomesGet ? "GET" : request.method;
+  const method = wasGet || becomesGet ? "GET" : request.method;
   const headers = new Headers(request.headers);
   if (url.origin !== new URL(from.url).origin) headers.delete("authorization");
-  if (becomesGet) for (const name of ["type", "encoding", "language", "location"]) headers.delete(`content-${name}`);
+  if (becomesGet || method !== request.method) for (const name of BODY_HEADERS) headers.delete(name);
   const body = method === "GET" ? null : await request.arrayBuffer();
   const { mode, credentials, cache, referrer, referrerPolicy } = request;
   const next = new Request(url, { method, headers, body, mode, credentials, cache, referrer, referrerPolicy });
-  const response = await exchange({ ...asking, request: next, redirects: redirects + 1 });
+  const again = { ...asking, request: next, redirects: redirects + 1 };
+  const response = await (isChallenge ? send(next, signal) : exchange(again));
   return disguise(response, { url: response.url, type: response.type, redirected: true }, signal);
 }
 
 /** @param {URL} url */
 export function isHttp({ protocol }) {
   return protocol === "http:" || protocol === "https:";
-}
-
-function hasServiceWorker() {
-  try {
-    return Boolean(navigator.serviceWorker?.controller);
-  } catch {
-    // A sandboxed frame has none.
-    return false;
-  }
 }
 
 /** @param {Response} notice */

@@ -4,8 +4,6 @@ import { exchange, isHttp } from "./exchange.js";
 import { observe, shouldMark } from "./marks.js";
 import { STREAM_TYPE } from "./routes.js";
 
-const { Request, Headers } = globalThis;
-
 export function patchFetch() {
   patchMethod(window, "fetch", (_self, [input, init], proceed) => {
     const call = describe(input, init);

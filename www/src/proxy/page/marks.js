@@ -1,8 +1,8 @@
 // Decides which requests are marked. Only a likely stream is: a mark has costs that an ordinary request must not pay.
-import { mayHoldLink } from "./environment.js";
+import { isUnderAppWorker, mayHoldLink, ownOrigin } from "./environment.js";
 import { connect } from "./holder.js";
 import { addressOf, isProxied, troubleAt } from "./origins.js";
-import { isStreamRoute, routeOf, ruleFor, watch } from "./routes.js";
+import { hasStreamType, isStreamRoute, routeOf, ruleFor, watch } from "./routes.js";
 import { isListed, setListed } from "./storage.js";
 import { disabledBy } from "./switches.js";
 
@@ -47,7 +47,7 @@ export function shouldMark(call) {
 export function markFor({ url, asksForStream }, hasCredentials) {
   // The hub starts while the request is on its way.
   if (asksForStream) connect();
-  const cors = url.origin === location.origin ? {} : { "tabwire-cors": hasCredentials ? "include" : "omit" };
+  const cors = url.origin === ownOrigin ? {} : { "tabwire-cors": hasCredentials ? "include" : "omit" };
   return /** @type {[string, string][]} */ (
     Object.entries({ "tabwire-link": addressOf(url.origin).affinity, ...cors })
   );
@@ -81,12 +81,16 @@ export function exclude({ method, url }) {
  * Why a likely stream is not to be marked.
  * @param {Call} call
  */
-function obstacle({ method, url }) {
+function obstacle({ method, url, asksForStream }) {
   const rule = ruleFor(method, url);
+  const route = routeOf(method, url);
   if (disabledBy()) return "Tabwire is switched off";
   if (rule === "never" || (rule === "gateway" && method === "GET" && gateway.isServing)) return "a rule says so";
   if (url.username) return "its URL holds a user name";
-  if (isListed("unmarked", routeOf(method, url))) return "the app's service worker stores or changes its answers";
+  if (isListed("unmarked", route)) return "the app's service worker stores or changes its answers";
+  // A worker would parse a ticket as the answer, or go on serving its old copy, and the page could not tell.
+  const isOnlySlow = !asksForStream && rule !== "always" && !hasStreamType(route);
+  if (isOnlySlow && isUnderAppWorker()) return "it is only slow, and the app's service worker may need its answers";
   if (!mayHoldLink(url.origin)) return "the page's Content-Security-Policy allows no link";
   return troubleAt(url.origin);
 }

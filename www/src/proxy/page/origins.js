@@ -7,6 +7,8 @@ import { isListed, load, save, setListed } from "./storage.js";
 /** After this long, an origin whose link failed is tried again. */
 const TROUBLE_MS = 60_000;
 
+export const NO_PROXY = "no proxy answers there";
+
 /**
  * Whether a proxy answers there, for the origins that this page has asked.
  * @type {Map<string, boolean | Promise<boolean>>}
@@ -70,7 +72,7 @@ export function noteAnnouncement(url) {
 export async function hasLostProxy(origin) {
   if (await answersAsProxy(origin)) return false;
   if (!(await fetch(origin + LINK_PATH, { mode: "no-cors" }).catch(() => false))) return false;
-  noteTrouble(origin, "no proxy answers there");
+  noteTrouble(origin, NO_PROXY);
   setListed("origins", origin, false);
   return true;
 }

@@ -6,10 +6,11 @@ import { networkError } from "./stream.js";
 
 const NULL_BODY_STATUSES = [204, 205, 304];
 
+/** The highest that a script may give a response. A server may send more. */
+const MAX_STATUS = 599;
+
 /** What a ticket says of itself, and not of the app's answer. */
 const OF_THE_TICKET = /^(tabwire-ticket|content-type|content-length|content-encoding|cache-control|vary)$/;
-
-const { Response, Headers, ReadableStream } = globalThis;
 
 /**
  * @param {{ status: number, reason: string, headers: [string, string][], gzip: boolean }} head
@@ -26,13 +27,19 @@ export function respond(head, stream, ticket, signal) {
   const hasBody = !NULL_BODY_STATUSES.includes(head.status);
   const body = hasBody ? readable(head.gzip ? inflate(source) : source, () => stream.break(), signal) : null;
   // HTTP/2 has no reason phrase.
-  return new Response(body, { status: head.status, statusText: ticket.statusText && head.reason, headers });
+  return create(body, { status: head.status, statusText: ticket.statusText && head.reason, headers });
 }
 
 /** @param {Response} collected An answer that came from the link's path, which labels all that it gives. */
 export function withoutLabel({ body, status, statusText, headers }) {
   const own = [...headers].filter(([name]) => name !== "tabwire-answer");
-  return new Response(NULL_BODY_STATUSES.includes(status) ? null : body, { status, statusText, headers: own });
+  return create(body, { status, statusText, headers: own });
+}
+
+/** @type {(body: ReadableStream | null, init: ResponseInit & { status: number }) => Response} */
+function create(body, { status, ...init }) {
+  const allowed = { ...init, status: Math.min(status, MAX_STATUS) };
+  return define(new Response(NULL_BODY_STATUSES.includes(status) ? null : body, allowed), { status });
 }
 
 /**
@@ -44,8 +51,9 @@ export function withoutLabel({ body, status, statusText, headers }) {
  */
 export function disguise(response, { url, type, redirected }, signal) {
   const provenance = { url, type, redirected };
+  const copy = () => define(Response.prototype.clone.call(response), { status: response.status });
   /** @type {Record<string, unknown>} */
-  const members = { ...provenance, clone: () => disguise(Response.prototype.clone.call(response), provenance, signal) };
+  const members = { ...provenance, clone: () => disguise(copy(), provenance, signal) };
   // Chromium turns the error of any body that a script feeds into a network error.
   for (const name of /** @type {const} */ (["arrayBuffer", "blob", "bytes", "json", "text"])) {
     const read = Response.prototype[name];

@@ -65,6 +65,22 @@ export function isStreamRoute(route) {
 }
 
 /**
+ * Whether a route has answered with a stream's type, and was not merely slow.
+ * @param {string} route
+ */
+export function hasStreamType(route) {
+  return isListed("typed", route);
+}
+
+/**
+ * A ticket comes quickly, but is no quick answer.
+ * @param {string} route
+ */
+export function noteTicket(route) {
+  quickAnswers.delete(route);
+}
+
+/**
  * Learns from a request that has just been sent. Gives the function that is to hear its answer, or its failure.
  * @param {string} method
  * @param {URL} url
@@ -97,12 +113,26 @@ export function watch(method, url, onHolding) {
     const header = (/** @type {string} */ name) => answer?.headers.get(name) ?? "";
     if (header("tabwire-answer")) noteAnnouncement(url);
     if (!answer?.ok) return void stop();
-    if (STREAM_TYPE.test(header("content-type"))) return learn();
+    if (STREAM_TYPE.test(header("content-type"))) {
+      if (mayBeProxied(url)) setListed("typed", route, true);
+      return learn();
+    }
     // A download, or what the browser's cache would keep, stays where it is.
-    if (/^attachment/i.test(header("content-disposition")) || /\bmax-age=[1-9]/.test(header("cache-control"))) {
+    if (/^attachment/i.test(header("content-disposition")) || isFresh(header)) {
       stop();
       return setListed("streams", route, false);
     }
     if (header("content-length")) finish();
   };
+}
+
+/**
+ * Whether a cache may give this answer again without asking (RFC 9111, section 4.2).
+ * @param {(name: string) => string} header
+ */
+function isFresh(header) {
+  const control = header("cache-control");
+  if (/\bno-(store|cache)/i.test(control)) return false;
+  if (/\bmax-age=/i.test(control)) return /\bmax-age=[1-9]/i.test(control);
+  return header("expires") ? Date.parse(header("expires")) > Date.now() : Boolean(header("last-modified"));
 }

@@ -1,6 +1,7 @@
 // One carried stream, as its page reads it.
 import { BROKEN, COMPLETE, DATA, FIRST_CREDIT, HEAD } from "../protocol.js";
 import { allow, claim, close } from "./holder.js";
+import { untilStop } from "./stop.js";
 import { onCommand } from "./switches.js";
 
 /** The most that a stream may get ahead of its reader. It earns that by being read. */
@@ -17,20 +18,22 @@ export class Stream {
   #read = 0;
   #allowed = FIRST_CREDIT;
   #stopObeying;
-  #abort = () => this.break();
+  #over = new AbortController();
 
   /**
    * @param {string} ticket
    * @param {import("../messages.js").Claim} terms
-   * @param {{ signal: AbortSignal, isRepeatable: boolean }} request
+   * @param {{ signal: AbortSignal, mayReconnect: boolean }} request
    */
-  constructor(ticket, terms, { signal, isRepeatable }) {
+  constructor(ticket, terms, { signal, mayReconnect }) {
     this.#ticket = ticket;
     this.#signal = signal;
-    // Switching off spares an answer that cannot be asked for again.
-    this.#stopObeying = onCommand((name) => (name === "reset" || (name === "off" && isRepeatable)) && this.break());
+    // Switching off spares an answer that its page would not ask for again.
+    this.#stopObeying = onCommand((name) => (name === "reset" || (name === "off" && mayReconnect)) && this.break());
     claim(ticket, { ...terms, receive: (kind, payload) => this.#receive(kind, payload) });
-    signal.addEventListener("abort", this.#abort);
+    for (const ending of [signal, untilStop()]) {
+      ending.addEventListener("abort", () => this.break(), { signal: this.#over.signal });
+    }
     if (signal.aborted) this.break();
   }
 
@@ -70,6 +73,6 @@ export class Stream {
     this.#wake();
     if (kind === HEAD || kind === DATA) return;
     this.#stopObeying();
-    this.#signal.removeEventListener("abort", this.#abort);
+    this.#over.abort();
   }
 }

@@ -1,5 +1,6 @@
 // Plays a carried answer on the app's `XMLHttpRequest`, whose own request has been answered with a ticket.
 import { clearTimeout, setTimeout } from "../protocol.js";
+import { untilStop } from "./stop.js";
 import { fire, nextTask } from "./tasks.js";
 
 const UNSENT = 0;
@@ -21,6 +22,13 @@ export const PLAYED_ATTRIBUTES = /** @type {const} */ ([
   "timeout",
 ]);
 export const PLAYED_METHODS = /** @type {const} */ (["abort", "getResponseHeader", "getAllResponseHeaders"]);
+
+const BYTE_ORDER_MARKS = [
+  ["\xef\xbb\xbf", "utf-8"],
+  ["\xfe\xff", "utf-16be"],
+  ["\xff\xfe", "utf-16le"],
+];
+const DECLARATION_BYTES = 200;
 
 const invalidState = () => new DOMException("The object is in an invalid state.", "InvalidStateError");
 
@@ -53,6 +61,7 @@ export class Player {
     this.#sentAt = sentAt;
     this.#type = xhr.responseType;
     this.timeout = xhr.timeout;
+    untilStop().addEventListener("abort", () => this.#fail("abort"), { signal: this.#stopped.signal });
   }
 
   get status() {
@@ -107,7 +116,7 @@ export class Player {
   }
 
   getAllResponseHeaders() {
-    return Array.from(this.#answer?.headers ?? [], ([name, value]) => `${name}: ${value}\r\n`).join("");
+    return [...(this.#answer?.headers ?? [])].map(([name, value]) => `${name}: ${value}\r\n`).join("");
   }
 
   abort() {
@@ -137,18 +146,19 @@ export class Player {
       this.#answer = answer;
       step(this.#enter(HEADERS_RECEIVED));
       await nextTask();
-      const decoder = this.#decoder();
+      /** @type {TextDecoder | undefined} */
+      let decoder;
       const reader = answer.body?.getReader();
       for (let chunk; (chunk = (await reader?.read())?.value); await nextTask()) {
         signal.throwIfAborted();
         this.#loaded += chunk.length;
         if (this.#type === "arraybuffer" || this.#type === "blob") this.#chunks.push(chunk);
-        else this.#text += decoder.decode(chunk, { stream: true });
+        else this.#text += (decoder ??= this.#decoder(chunk)).decode(chunk, { stream: true });
         step(this.#enter(LOADING));
         step(this.#progress("progress"));
       }
       signal.throwIfAborted();
-      this.#text += decoder.decode();
+      this.#text += decoder?.decode() ?? "";
       if (this.#type === "arraybuffer") this.#parsed = await new Blob(this.#chunks).arrayBuffer();
       signal.throwIfAborted();
     } catch {
@@ -161,13 +171,22 @@ export class Player {
     return !this.#type || this.#type === "text";
   }
 
+  get #isXml() {
+    return /^[^;]*[/+]xml\s*(;|$)/i.test(this.#contentType);
+  }
+
   get #contentType() {
     return this.mimeType ?? this.getResponseHeader("content-type") ?? "";
   }
 
-  #decoder() {
+  /** @param {Uint8Array} start A byte order mark outranks the headers, and they outrank an XML declaration. */
+  #decoder(start) {
     const charsetIn = (/** @type {string | null} */ type) => /charset="?([^";\s]+)/i.exec(type ?? "")?.[1];
-    const charset = charsetIn(this.#contentType) ?? charsetIn(this.getResponseHeader("content-type"));
+    const opening = String.fromCharCode(...start.subarray(0, DECLARATION_BYTES));
+    const [, marked] = BYTE_ORDER_MARKS.find(([mark]) => opening.startsWith(mark)) ?? [];
+    const labelled = charsetIn(this.#contentType) ?? charsetIn(this.getResponseHeader("content-type"));
+    const declared = !this.#type && this.#isXml ? /^<\?xml[^>]*encoding=["']([^"']+)/.exec(opening)?.[1] : undefined;
+    const charset = marked ?? labelled ?? declared;
     try {
       return new TextDecoder(this.#type === "json" ? undefined : charset);
     } catch {
@@ -182,7 +201,7 @@ export class Player {
     try {
       if (this.#type === "blob") this.#parsed ??= new Blob(this.#chunks, { type: essence });
       else if (this.#type === "json") this.#parsed ??= JSON.parse(this.#text);
-      else if (/[/+]xml$/.test(essence)) this.#parsed ??= new DOMParser().parseFromString(this.#text, "text/xml");
+      else if (this.#isXml) this.#parsed ??= new DOMParser().parseFromString(this.#text, "text/xml");
     } catch {
       // What cannot be parsed is null.
     }

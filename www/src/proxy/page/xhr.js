@@ -1,6 +1,7 @@
 // Patches `XMLHttpRequest`. The app's own object sends its request. Only if a ticket comes back are that object's events
 // held back, and the app's answer played in their place.
 import { patchAttribute, patchConstructor, patchMethod } from "../../page/patch.js";
+import { ownOrigin } from "./environment.js";
 import { isHttp, redeem, TICKET, TICKET_BODY } from "./exchange.js";
 import { asksForStream } from "./fetch.js";
 import { exclude, markFor, observe, shouldMark } from "./marks.js";
@@ -132,7 +133,7 @@ function intercept(event) {
  * @param {string} type
  */
 function learnFromEnd(xhr, request, type) {
-  if (type === "error" && request.url.origin !== location.origin) void hasLostProxy(request.url.origin);
+  if (type === "error" && request.url.origin !== ownOrigin) void hasLostProxy(request.url.origin);
   if (type === "load" && typeof xhr.response === "string" && xhr.response.startsWith(TICKET_BODY))
     exclude(callOf(request));
 }
