@@ -299,7 +299,10 @@ async fn open_storage(
         }
         None => {
             let dir = lock_folder(&config.data_dir, patience).await?;
-            let outbox = tabwire_outbox::Storage::Folder(dir.path().into(), dir.in_place.clone());
+            let outbox = match config.history.sync {
+                true => tabwire_outbox::Storage::SyncedFolder(dir.path().into()),
+                false => tabwire_outbox::Storage::Folder(dir.path().into(), dir.in_place.clone()),
+            };
             let store = Store::in_folder(dir.path());
             (Storage::Folder(dir), outbox, store)
         }
