@@ -192,7 +192,7 @@ inEachBrowser("ordinary requests", (browser) => {
     await tab.until(() => Boolean(localStorage.getItem("tabwire:streams:1")));
     for (let count = 4; count <= 24; count += 4) {
       await tab.evaluate((last) => [0, 1, 2, 3].forEach((index) => (seen[last] = xhr(`/poll?${last - index}`))), count);
-      await until(async () => (await metric(proxy, "streams")) === count);
+      await until(async () => (await metric(proxy, "streams")) === count && (await metric(proxy, "tickets")) === 0);
     }
     await tab.evaluate(() => tabwire.disable());
     polls.forEach((response) => response.end("news"));
