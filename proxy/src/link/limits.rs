@@ -42,7 +42,7 @@ impl Default for Limits {
             address_links: 1_000,
             address_streams: 4_000,
             address_tickets: 500,
-            link_bytes: 4 << 20,
+            link_bytes: 8 << 20,
             buffered_bytes: 256 << 20,
             resume_seconds: 30,
             answer_seconds: 300,

@@ -17,7 +17,7 @@ const FIRST_CREDIT: u64 = 256 << 10;
 const DATA_BYTES: usize = 16 << 10;
 
 /// A stream with less than this unacknowledged is quiet, and does not wait for the fast ones.
-const QUIET_BYTES: usize = 4 << 10;
+const QUIET_BYTES: usize = 2 << 10;
 
 /// What keeping a frame costs beyond its bytes. Without it, tiny events would take many times their window.
 const FRAME_OVERHEAD: usize = 64;
@@ -242,7 +242,7 @@ impl Sender {
 mod tests {
     use super::*;
 
-    const CEILING: usize = 4 << 20;
+    const CEILING: usize = 8 << 20;
     static FLOOD: [u8; 1 << 20] = [0; 1 << 20];
 
     fn with_streams(count: StreamId) -> Sender {

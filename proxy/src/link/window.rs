@@ -3,11 +3,11 @@
 
 use std::time::Duration;
 
-const LEAST_BYTES: usize = 16 << 10;
+const LEAST_BYTES: usize = 8 << 10;
 const FIRST_BYTES: usize = 32 << 10;
 
 /// The queue that is tolerated, beyond two of the quickest round trips.
-const QUEUE_TIME: Duration = Duration::from_millis(60);
+const QUEUE_TIME: Duration = Duration::from_millis(40);
 
 #[derive(Debug)]
 pub struct Window {
