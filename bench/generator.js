@@ -8,6 +8,27 @@ import { withScope } from "../tests/support/scope.js";
 export const GENERATOR = process.env.TABWIRE_BENCH_BIN ?? path.join(TARGET, "release/tabwire-bench");
 const TIMEOUT_MS = 60_000;
 
+/** The generator derives an app's key and secret from its id. The second app is the bystander's. */
+export const APPS = ["benchmark-app-1", "benchmark-app-2"].map((id) => ({
+  id,
+  key: `key-${id}`,
+  secret: `secret-${id}`,
+  api_token: `api-token-of-${id}`,
+}));
+
+/**
+ * Aims the generator at nodes that speak Pusher's protocol.
+ * @param {string} list the generator's cores
+ * @param {{ port: number, pid: number }[]} nodes
+ * @param {number[]} [others] further processes whose CPU time and memory count
+ * @returns {import("./servers.js").Running}
+ */
+export function aim(list, nodes, others = []) {
+  const pids = [...nodes.map(({ pid }) => pid), ...others].map((pid) => `--pid=${pid}`);
+  const ports = nodes.map(({ port }) => `--port=${port}`);
+  return { cores: list, args: ["--dialect=pusher", `--app=${APPS[0].id}`, ...ports, ...pids] };
+}
+
 /**
  * Starts a server, runs one of the generator's commands against it, and gives the generator's report.
  * @param {import("./servers.js").Server} server

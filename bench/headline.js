@@ -1,24 +1,30 @@
 // The few figures that a user looks for first, beside the peers', with the ratio on every machine that was measured.
 import { format } from "./figures.js";
-import { figuresOf, table } from "./report.js";
+import { figuresOf, labelOf, table } from "./report.js";
 import { WORKLOADS } from "./workloads.js";
 
 /** @typedef {import("./figures.js").Results} Results */
+/** @typedef {{ title: string, workload: string, figure: string, isHigherBetter?: boolean }} Row */
 
-/** Sockudo has WebSockets alone, so `sockudo` says where its figure is if that is somewhere else. */
+const PEERS = ["nginx", "nginx-fast", "haproxy", "nchan", "pushpin", "sockudo"];
+
+/** @type {Row[]} */
 const ROWS = [
-  { title: "One event for one user, 4 publishers: CPU per publish", workload: "users", figure: "cpu" },
+  { title: "Proxy: CPU per GET of 1 KB", workload: "proxyRequests", figure: "small" },
+  { title: "Proxy: CPU per GET of 500 KB", workload: "proxyRequests", figure: "large" },
+  { title: "Proxy: CPU per gzipped page that gets the tag", workload: "proxyPages", figure: "cpu" },
+  { title: "Proxy: memory per idle stream", workload: "proxyIdle", figure: "memory" },
+  { title: "Bridge: CPU per event for one user, 4 publishers", workload: "users", figure: "cpu" },
   { title: "The same with 64 publishers", workload: "busy", figure: "cpu" },
-  { title: "10 events a second to 5,000 subscribers: CPU per delivery", workload: "paced", figure: "cpu" },
+  { title: "Bridge: CPU per delivery, 10 events a second to 5,000", workload: "paced", figure: "cpu" },
   {
-    title: "A burst to 1,000 subscribers: deliveries per CPU-second",
+    title: "Bridge: deliveries per CPU-second in a burst to 1,000",
     workload: "burst",
     figure: "perCpuSecond",
     isHigherBetter: true,
-    sockudo: { workload: "websocket" },
   },
-  { title: "The burst's p99 latency", workload: "burst", figure: "p99", sockudo: { workload: "websocket" } },
-  { title: "Memory per idle subscriber", workload: "idle", figure: "sse", sockudo: { figure: "websocket" } },
+  { title: "The burst's p99 latency", workload: "burst", figure: "p99" },
+  { title: "Bridge: memory per idle subscriber", workload: "idle", figure: "sse" },
 ];
 
 /**
@@ -26,27 +32,41 @@ const ROWS = [
  * @param {Results[]} machines those of every machine, this one included
  */
 export function headline(results, machines) {
-  const rows = ROWS.map((row) => {
-    /** @type {(from: Results, server: string) => number | undefined} */
-    const read = (from, server) => {
-      const { workload, figure } = server === "sockudo" ? { ...row, ...row.sockudo } : row;
-      return figuresOf(from, workload, server)?.[figure];
+  const rows = ROWS.flatMap((row) => {
+    const ranked = rank(results, row);
+    const ours = ranked.find(({ server }) => server === "tabwire");
+    if (!ours) return [];
+    /** @param {typeof ours} entry */
+    const show = (entry) => {
+      const text = WORKLOADS[row.workload].figures[row.figure].format(entry.value);
+      return entry === ranked[0] ? `**${text}**` : text;
     };
-    const values = ["tabwire", "nchan", "sockudo"].map((server) => read(results, server));
-    const best = (row.isHigherBetter ? Math.max : Math.min)(...values.flatMap((value) => value ?? []));
-    const cells = values.map((value) => {
-      if (value === undefined) return "not measured";
-      const text = WORKLOADS[row.workload].figures[row.figure].format(value);
-      return value === best ? `**${text}**` : text;
-    });
-    const ratios = machines.map((from) => Number(read(from, "tabwire")) / Number(read(from, "nchan")));
-    return [row.title, ...cells, range(ratios.filter(Number.isFinite))];
+    const peers = ranked
+      .filter((one) => one !== ours)
+      .map((one) => `${labelOf(row.workload, one.server)} ${show(one)}`);
+    const ratios = machines.map((from) => ratio(rank(from, row)));
+    return [[row.title, show(ours), peers.join("; "), range(ratios.filter(Number.isFinite))]];
   });
-  const measured = machines.length === 1 ? "one machine" : `${machines.length} machines`;
-  return table(
-    ["One core each; the best is bold", "Tabwire", "Nchan", "Sockudo", `Tabwire ÷ Nchan, ${measured}`],
-    rows,
-  );
+  return table(["One core each; the best is bold", "Tabwire", "Peers", "Tabwire ÷ the best peer"], rows);
+}
+
+/**
+ * The servers that have a row's figure, the best first.
+ * @param {Results} results
+ * @param {Row} row
+ */
+function rank(results, { workload, figure, isHigherBetter }) {
+  const entries = ["tabwire", ...PEERS].flatMap((server) => {
+    const value = figuresOf(results, workload, server)?.[figure];
+    return value === undefined ? [] : { server, value };
+  });
+  return entries.toSorted((a, b) => (isHigherBetter ? b.value - a.value : a.value - b.value));
+}
+
+/** @param {ReturnType<typeof rank>} ranked */
+function ratio(ranked) {
+  const ours = ranked.find(({ server }) => server === "tabwire");
+  return Number(ours?.value) / Number(ranked.find((entry) => entry !== ours)?.value);
 }
 
 /** @param {number[]} ratios */

@@ -1,26 +1,30 @@
-// `npm run bench`, which builds the release bridge first. docs/performance.md describes the method.
+// `npm run bench`, which builds the release binary first. docs/performance.md describes the method.
 import os from "node:os";
 import { parseArgs } from "node:util";
 import { Failure, main, run } from "../scripts/run.js";
 import { cores } from "./machine.js";
 import { writePage } from "./page.js";
+import { installPeers } from "./peers.js";
 import { targetTable, workloadTables } from "./report.js";
-import { installNchan, SERVERS } from "./servers.js";
-import { LOADS, WORKLOADS } from "./workloads.js";
+import { SERVERS } from "./servers.js";
+import { SECTIONS, WORKLOADS } from "./workloads.js";
 
 /** @typedef {import("./figures.js").Outcome} Outcome */
 /** @typedef {{ workloads: string[], servers: string[], runs: number, scale: number, write: boolean }} Plan */
 
 const RUNS = 3;
 const SERVER_NAMES = [...new Set(Object.values(WORKLOADS).flatMap(({ servers }) => servers))];
-const USAGE = `Usage: npm run bench -- [WORKLOAD…] [OPTIONS]
-  Workloads      ${Object.keys(WORKLOADS).join(" ")}
+const SECTION_LINES = Object.entries(SECTIONS).map(
+  ([name, all]) => `  ${name.padEnd(15)}${Object.keys(all).join(" ")}`,
+);
+const USAGE = `Usage: npm run bench -- [SECTION or WORKLOAD…] [OPTIONS]
+${SECTION_LINES.join("\n")}
   --servers A,B  ${SERVER_NAMES.join(" ")}
   --runs N       how many runs a median is taken from (${RUNS})
   --scale X      a fraction of the full size, to try a workload out (1)
   --write        rewrite the figures in docs/performance.md, and its chart
-TABWIRE_BIN and TABWIRE_BENCH_BIN name a bridge and a generator to use instead of building them.
-SOCKUDO_BIN and TABWIRE_BASELINE_BIN add Sockudo and Tabwire 0.1.0 to the servers.`;
+TABWIRE_BIN and TABWIRE_BENCH_BIN name a binary and a generator to use instead of building them.
+SOCKUDO_BIN adds Sockudo to the servers.`;
 
 function parse() {
   try {
@@ -50,11 +54,12 @@ function missingVariable(server) {
  * @returns {Plan}
  */
 function makePlan({ values, positionals }) {
-  const workloads = positionals.length > 0 ? positionals : Object.keys(WORKLOADS);
+  const named = positionals.length > 0 ? positionals : Object.keys(SECTIONS);
+  const workloads = named.flatMap((name) => (Object.hasOwn(SECTIONS, name) ? Object.keys(SECTIONS[name]) : name));
   const servers = values.servers?.split(",") ?? SERVER_NAMES.filter((name) => !missingVariable(name));
   const [runs, scale] = [Number(values.runs), Number(values.scale)];
   const problem = [
-    ...workloads.map((name) => !Object.hasOwn(WORKLOADS, name) && `There is no workload "${name}".`),
+    ...workloads.map((name) => !Object.hasOwn(WORKLOADS, name) && `There is no section or workload "${name}".`),
     ...servers.map((name) => !SERVER_NAMES.includes(name) && `There is no server "${name}".`),
     ...servers.map((name) => missingVariable(name) && `The server "${name}" needs ${missingVariable(name)}.`),
     !(Number.isInteger(runs) && runs > 0) && "--runs takes a whole number above zero.",
@@ -93,7 +98,7 @@ async function measure(name, plan) {
         summary = [`FAILED: ${outcome.error}`];
       }
       const seconds = `${((performance.now() - start) / 1000).toFixed(1)} s`;
-      console.error(`${name.padEnd(9)} ${round} ${server.padEnd(12)} ${seconds.padStart(7)}  ${summary.join(", ")}`);
+      console.error(`${name.padEnd(13)} ${round} ${server.padEnd(12)} ${seconds.padStart(7)}  ${summary.join(", ")}`);
     }
   }
   return outcomes;
@@ -104,8 +109,8 @@ await main(async () => {
   if (args.values.help) return console.log(USAGE);
   const plan = makePlan(args);
   cores();
-  if (plan.workloads.some((name) => name in LOADS)) {
-    if (plan.servers.includes("nchan")) await installNchan().catch((error) => console.error(error.message));
+  if (plan.workloads.some((name) => name in SECTIONS.bridge)) {
+    await installPeers(plan.servers).catch((error) => console.error(error.message));
     if (!process.env.TABWIRE_BENCH_BIN) await run(["cargo", "build", "--locked", "--release", "-p", "tabwire-bench"]);
   }
 

@@ -1,6 +1,7 @@
 // The targets, each a judgement on one workload's figures.
 import { format } from "./figures.js";
-import * as proxy from "./proxy/index.js";
+import { PROXY_TARGETS } from "./proxy/targets.js";
+import { REDIS_ROUND_TRIP_MS } from "./servers.js";
 
 /** @typedef {import("./figures.js").Sample} Sample */
 
@@ -20,11 +21,11 @@ const BESIDE_NCHAN = ["tabwire", "nchan"];
 const FLAT_BYTES = 250_000;
 const STORM_BYTES = 200e6;
 
-/** @type {(workload: string, publishers: number, factor: number, goal: string) => Target} */
-const perUser = (workload, publishers, factor, goal) => ({
+/** @type {(workload: string, load: string, factor: number) => Target} */
+const perUser = (workload, load, factor) => ({
   workload,
-  measure: `Per user, ${publishers} publishers: CPU per publish`,
-  goal,
+  measure: `Per user, ${load}: CPU per publish`,
+  goal: `${factor}× Nchan's or less`,
   needs: BESIDE_NCHAN,
   judge: ({ cpu }, nchan) => [`${micros(cpu)}, ${times(cpu / nchan.cpu)} Nchan's`, cpu <= factor * nchan.cpu],
 });
@@ -81,24 +82,28 @@ const inAStorm = (server, storage) => ({
 
 /** @type {Target[]} */
 export const TARGETS = [
-  perUser("users", 4, 2, "within 2× Nchan's"),
-  perUser("busy", 64, 1, "no more than Nchan's"),
+  ...PROXY_TARGETS,
+  perUser("users", "4 publishers, 10,000 channels", 1.5),
+  perUser("single", "4 publishers, one channel", 1.5),
+  perUser("busy", "64 publishers, 10,000 channels", 0.8),
+  perUser("singleBusy", "64 publishers, one channel", 0.8),
   withWebhook("users", 4),
   withWebhook("busy", 64),
   {
     workload: "busy",
-    measure: "Per user, 64 publishers, Redis 1 ms away",
-    goal: "4× the rate of version 0.1.0",
-    needs: ["redis-far", "baseline-far"],
-    judge: ({ perSecond }, old) => [
-      `${rate(perSecond)} a second, ${times(perSecond / old.perSecond)}`,
-      perSecond >= 4 * old.perSecond,
-    ],
+    measure: `Per user, 64 publishers, Redis ${REDIS_ROUND_TRIP_MS} ms away: median acknowledgement`,
+    goal: "within 1.5 round trips",
+    needs: ["redis-far"],
+    judge({ acknowledgement }) {
+      const trips = acknowledgement / REDIS_ROUND_TRIP_MS;
+      return [`${millis(acknowledgement)}, ${times(trips)} the round trip`, trips <= 1.5];
+    },
   },
   noMoreThanNchan("paced", "cpu", "Paced: CPU per delivery", micros),
   noMoreThanNchan("paced", "p99", "Paced: p99 latency", millis),
   faster("burst", "SSE", 20),
   noMoreThanNchan("burst", "p99", "Burst over SSE: p99 latency", millis),
+  { ...noMoreThanNchan("burst", "p99", "Burst, two threads: p99 latency", millis), needs: ["threads", "nchan"] },
   faster("websocket", "WebSocket", 15),
   withTwoThreads("burst", "Burst", ({ perCpuSecond }) => perCpuSecond),
   withTwoThreads("paced", "Paced", ({ cpu }) => 1 / cpu),
@@ -179,12 +184,11 @@ export const TARGETS = [
   },
   {
     workload: "link",
-    measure: "50 tabs × 20 URLs",
+    measure: "The bridge's link: 50 tabs × 20 URLs",
     goal: "1 connection",
     judge: ({ streams, connections, linked }) => [
       `${count(streams)} streams on ${count(connections)}; ${bytes(linked)} per event`,
       connections === 1,
     ],
   },
-  ...proxy.targets,
 ];

@@ -7,12 +7,24 @@ import { toll } from "./browser/toll.js";
 import { burst, paced, quiet, stall, websocket } from "./loads/fan-out.js";
 import { idle } from "./loads/idle.js";
 import { dead, push } from "./loads/outbox.js";
-import { busy, channels, relay, users } from "./loads/per-user.js";
+import { busy, channels, relay, single, singleBusy, users } from "./loads/per-user.js";
 import { resume, storm } from "./loads/resume.js";
-import * as proxy from "./proxy/index.js";
+import { proxyIdle, proxyLinks } from "./proxy/idle.js";
+import { proxyLatency } from "./proxy/latency.js";
+import { proxyPages, proxyRequests } from "./proxy/requests.js";
+import { proxyWire } from "./proxy/wire.js";
 
-/** Those that need the load generator. */
-export const LOADS = { users, busy, paced, burst, websocket, quiet, idle, stall, channels, resume, storm, relay };
+/** @typedef {Record<string, import("./figures.js").Workload>} Workloads */
 
-/** @type {Record<string, import("./figures.js").Workload>} */
-export const WORKLOADS = { ...LOADS, push, dead, size, latency, toll, tabs, link, ...proxy.workloads };
+const perUser = { users, single, busy, singleBusy };
+
+/** @type {Record<string, Workloads>} */
+export const SECTIONS = {
+  proxy: { proxyRequests, proxyPages, proxyIdle, proxyLinks, proxyLatency, proxyWire },
+  bridge: { ...perUser, paced, burst, websocket, quiet, idle, stall, channels, resume, storm, relay },
+  outbox: { push, dead },
+  browser: { size, latency, toll, tabs, link },
+};
+
+/** @type {Workloads} */
+export const WORKLOADS = Object.assign({}, ...Object.values(SECTIONS));

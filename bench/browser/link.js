@@ -14,7 +14,7 @@ const PER_SECOND = 100;
 
 /** @type {import("../figures.js").Workload} */
 export const link = {
-  title: "The link: 50 tabs with the same 20 URLs each, 200 events",
+  title: "The bridge's link: 50 tabs with the same 20 URLs each, 200 events",
   servers: ["tabwire"],
   runs: 1,
   figures: {

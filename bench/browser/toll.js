@@ -90,7 +90,7 @@ async function timeNavigation(tab) {
  * @param {"image" | "fetch"} kind
  * @param {number} count
  */
-async function timeRequests(kind, count) {
+export async function timeRequests(kind, count) {
   const start = performance.now();
   for (let sent = 0; sent < count; sent++) {
     const src = `/?${Math.random()}`;

@@ -62,7 +62,8 @@ export const quiet = {
 /** @type {Workload} */
 export const paced = {
   title: "Paced: 5,000 subscribers, 10 events a second for 2 s",
-  servers: ["tabwire", "nchan", "sockudo", "threads", "unpinned"],
+  servers: ["tabwire", "nchan", "pushpin", "sockudo", "threads", "unpinned"],
+  once: ["pushpin"],
   figures: {
     cpu: { label: "CPU per delivery", format: format.micros },
     p50: { label: "Median", format: format.millis },

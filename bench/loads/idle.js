@@ -19,7 +19,7 @@ const SETTLE_MS = 200;
 /** @type {import("../figures.js").Workload} */
 export const idle = {
   title: "Idle: memory per subscriber, with 10,000 of them, or 3,000 over TLS or on a link each",
-  servers: ["tabwire", "nchan", "sockudo"],
+  servers: ["tabwire", "nchan", "pushpin", "sockudo"],
   runs: 1,
   figures: {
     sse: { label: "SSE", format: format.bytes },

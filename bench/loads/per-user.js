@@ -5,35 +5,45 @@ import { SERVERS } from "../servers.js";
 
 /** @typedef {import("../figures.js").Workload} Workload */
 
-const CHANNELS = 10_000;
 const EVENTS = 30_000;
 
 /**
+ * @param {number} channels
  * @param {number} publishers
  * @param {string[]} servers
  * @returns {Workload}
  */
-function perUser(publishers, servers) {
+function perUser(channels, publishers, servers) {
+  const audience = channels === 1 ? "one subscriber" : `${format.count(channels)} channels with one subscriber each`;
   return {
-    title: `Per user: 10,000 channels with one subscriber each, 30,000 events from ${publishers} publishers`,
+    title: `Per user: ${audience}, 30,000 events from ${publishers} publishers`,
     servers,
+    once: ["pushpin", "redis-far"],
     figures: {
       cpu: { label: "CPU per publish", format: format.micros },
       perSecond: { label: "Publishes per second", format: format.rate },
-      p50: { label: "Median", format: format.millis },
+      acknowledgement: { label: "Median acknowledgement", format: format.millis },
+      p50: { label: "Median delivery", format: format.millis },
       p99: { label: "p99", format: format.millis },
     },
     async measure(server, scale) {
-      const size = { subscribers: CHANNELS * scale, channels: CHANNELS * scale, events: EVENTS * scale, publishers };
-      const { publishing, deliveries, p50Ms, p99Ms } = await generate(SERVERS[server], "fan-out", size);
-      const perSecond = deliveries / publishing.seconds;
-      return { cpu: microsEach(publishing, deliveries), perSecond, p50: p50Ms, p99: p99Ms };
+      const size = { subscribers: channels * scale, channels: channels * scale, events: EVENTS * scale, publishers };
+      const { publishing, deliveries, ...report } = await generate(SERVERS[server], "fan-out", size);
+      return {
+        cpu: microsEach(publishing, deliveries),
+        perSecond: deliveries / publishing.seconds,
+        acknowledgement: report.acknowledgementP50Ms,
+        p50: report.p50Ms,
+        p99: report.p99Ms,
+      };
     },
   };
 }
 
-export const users = perUser(4, ["tabwire", "nchan", "sockudo", "webhook"]);
-export const busy = perUser(64, ["tabwire", "nchan", "sockudo", "webhook", "redis-far", "baseline-far"]);
+export const users = perUser(10_000, 4, ["tabwire", "nchan", "pushpin", "sockudo", "webhook"]);
+export const busy = perUser(10_000, 64, ["tabwire", "nchan", "pushpin", "sockudo", "webhook", "redis-far"]);
+export const single = perUser(1, 4, ["tabwire", "nchan"]);
+export const singleBusy = perUser(1, 64, ["tabwire", "nchan"]);
 
 /** @type {Workload} */
 export const channels = {

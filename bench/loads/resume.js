@@ -1,7 +1,7 @@
 // Many clients that come back at once, as after a deploy.
 import { format } from "../figures.js";
-import { generate, microsEach } from "../generator.js";
-import { APPS, SERVERS } from "../servers.js";
+import { APPS, generate, microsEach } from "../generator.js";
+import { SERVERS } from "../servers.js";
 
 /** @typedef {import("../figures.js").Workload} Workload */
 

@@ -1,56 +1,129 @@
-// How much later an event reaches a tab through the proxy, its link and the gateway than straight from the app.
-//
-// The tab reads all three streams, so that the error between its clock and this process's cancels out. The other two
-// are on origins of their own, where a `direct` rule keeps the worker away from them.
+// The time that the proxy and its script add in a browser: to an event, to an ordinary request, and to a first visit.
 import http from "node:http";
-import { startBridge } from "../../tests/support/bridge.js";
+import { metric, runProxy, STREAM } from "../../tests/proxy/setup.js";
 import { launch } from "../../tests/support/browser.js";
-import { startNginx } from "../../tests/support/nginx.js";
 import { listen, withScope } from "../../tests/support/scope.js";
+import { until } from "../../tests/support/wait.js";
 import { timeStreams } from "../browser/latency.js";
-import { EVENT_BYTES, openTabs, pace, startBroadcast } from "../browser/site.js";
+import { EVENT_BYTES, pace, startBroadcast } from "../browser/site.js";
+import { timeRequests } from "../browser/toll.js";
 import { format, median } from "../figures.js";
+import { startNetwork } from "./network.js";
 
-const EVENTS = 100;
+/** @typedef {import("../servers.js").Scope} Scope */
+/** @typedef {{ t: Scope, tab: any, app: Awaited<ReturnType<typeof startSite>>, proxy: any, scale: number }} Rig */
+
+export const ENGINES = { chromium: "Chromium", firefox: "Firefox", webkit: "WebKitGTK" };
+export const ROUND_TRIP_MS = 50;
+const EVENTS = 150;
 const PER_SECOND = 60;
+const FETCH_ROUNDS = 7;
+const FETCHES = 40;
+const VISITS = 5;
+
+const BLANK = '<!doctype html><link rel="icon" href="data:,">';
+const FIRST_EVENT = 'new EventSource("/stream").onmessage = () => (window.firstEventAt ??= performance.now())';
 
 /** @type {import("../figures.js").Workload} */
 export const proxyLatency = {
-  title: "Proxy: an event's time to a tab in Chromium, median over 100 events",
-  servers: ["tabwire"],
+  title: "Proxy: median time in a browser, straight from the app and as added by the proxy",
+  servers: Object.keys(ENGINES),
+  labels: ENGINES,
   runs: 1,
   figures: {
-    native: { label: "Straight from the app", format: format.millis },
-    nginx: { label: "Added by nginx", format: format.millis },
-    carried: { label: "Added by the proxy and the gateway", format: format.millis },
+    nativeEvent: { label: "An event", format: format.millis },
+    event: { label: "Added", format: format.millis },
+    nativeFetch: { label: "A `fetch`", format: format.millis },
+    fetch: { label: "Added", format: format.millis },
+    script: { label: "Of that, by the script", format: format.millis },
+    nativeVisit: { label: `A first visit's first event, ${ROUND_TRIP_MS} ms away`, format: format.millis },
+    visit: { label: "Added", format: format.millis },
   },
-  measure: (_, scale) => withScope((t) => measure(t, Math.ceil(EVENTS * scale))),
+  measure: (engine, scale) =>
+    withScope(async (t) => {
+      const app = await startSite(t);
+      const proxy = await runProxy(t, app.url);
+      const tab = await (await launch(t, engine)).open(proxy.url);
+      const rig = { t, tab, app, proxy, scale };
+      return { ...(await timeEvents(rig)), ...(await timeFetches(rig)), ...(await timeFirstVisits(rig)) };
+    }),
 };
 
 /**
- * @param {import("../servers.js").Scope} t
- * @param {number} events
+ * `/untouched` is a page that gets no tag, and `/eager` one that opens a stream at once.
+ * @param {Scope} t
  */
-async function measure(t, events) {
-  const apps = [await startBroadcast(t), await startBroadcast(t), await startBroadcast(t)];
-  const page = http.createServer((_, response) =>
-    response.setHeader("content-type", "text/html").end("<title></title>"),
-  );
-  const targets = [{ url: await listen(t, page) }, { url: apps[2].url, path: "/carried" }];
-  const gateway = { rules: [{ path: "/native", mode: "direct" }] };
-  const proxy = await startBridge(t, { apps: [], proxy: { targets, gateway } });
-  const nginx = await startNginx(t, `location / { proxy_pass ${apps[1].url}; proxy_buffering off; }`);
+async function startSite(t) {
+  /** @type {http.ServerResponse[]} */
+  const readers = [];
+  const server = http.createServer(({ url }, response) => {
+    if (url === "/stream") {
+      readers.push(response);
+      return void response.writeHead(200, STREAM).write("data: first\n\n");
+    }
+    response.setHeader("content-type", "text/html");
+    response.setHeader("cache-control", url === "/untouched" ? "no-store, no-transform" : "no-store");
+    response.end(url === "/eager" ? `${BLANK}<script>${FIRST_EVENT}</script>` : BLANK);
+  });
+  return {
+    url: await listen(t, server),
+    /** @param {string} data */
+    send: (data) => readers.forEach((reader) => reader.write(`event: bench\ndata: ${data}\n\n`)),
+  };
+}
 
-  const [tab] = await openTabs(await launch(t), 1, proxy.url);
-  await tab.evaluate(timeStreams, [`${apps[0].url}/native`, `${nginx.url}/native`, "/carried"]);
+/**
+ * The tab reads both streams, so that the error between its clock and this process's cancels out.
+ * @param {Rig} rig
+ */
+async function timeEvents({ t, tab, app, proxy, scale }) {
+  const events = Math.ceil(EVENTS * scale);
+  const sources = [await startBroadcast(t), app];
+  await tab.evaluate(timeStreams, [sources[0].url, "/stream"]);
   await tab.until(() => globalThis.streams.every(({ source }) => source.readyState === 1));
-  await tab.until(async () => (await globalThis.tabwire.status()).proxy.streams === 1);
-  await pace(events * apps.length, PER_SECOND, (index) =>
-    apps[index % apps.length].send(String(performance.timeOrigin + performance.now()).padEnd(EVENT_BYTES)),
+  await until(async () => (await metric(proxy, "streams")) === 1, "the stream to be carried");
+  await pace(events * sources.length, PER_SECOND, (index) =>
+    sources[index % sources.length].send(String(performance.timeOrigin + performance.now()).padEnd(EVENT_BYTES)),
   );
   await tab.until((/** @type {number} */ n) => globalThis.streams.every(({ delays }) => delays.length === n), events);
-  const [native, behindNginx, carried] = (await tab.evaluate(() => globalThis.streams.map(({ delays }) => delays))).map(
-    median,
-  );
-  return { native, nginx: behindNginx - native, carried: carried - native };
+  const [native, carried] = (await tab.evaluate(() => globalThis.streams.map(({ delays }) => delays))).map(median);
+  return { nativeEvent: native, event: carried - native };
+}
+
+/** @param {Rig} rig */
+async function timeFetches({ tab, app, proxy, scale }) {
+  const pages = [app.url, `${proxy.url}/untouched`, proxy.url];
+  const [native, untouched, tagged] = await inTurn(FETCH_ROUNDS * scale, pages, async (page) => {
+    await tab.navigate(page);
+    await tab.evaluate(timeRequests, "fetch", FETCHES / 4);
+    return tab.evaluate(timeRequests, "fetch", FETCHES);
+  });
+  return { nativeFetch: native, fetch: tagged - native, script: tagged - untouched };
+}
+
+/**
+ * Each visit has a new relay, and so an origin of which the browser has nothing.
+ * @param {Rig} rig
+ */
+async function timeFirstVisits({ t, tab, app, proxy, scale }) {
+  const [native, proxied] = await inTurn(VISITS * scale, [app.url, proxy.url], async (server) => {
+    await tab.navigate(`${await startNetwork(t, server, { roundTripMs: ROUND_TRIP_MS })}/eager`);
+    return tab.until(() => globalThis.firstEventAt);
+  });
+  return { nativeVisit: native, visit: proxied - native };
+}
+
+/**
+ * Times each URL once a round, and gives their medians.
+ * @param {number} rounds
+ * @param {string[]} urls
+ * @param {(url: string) => Promise<number>} time
+ */
+async function inTurn(rounds, urls, time) {
+  /** @type {number[][]} */
+  const times = urls.map(() => []);
+  for (let round = 0; round < rounds; round++) {
+    for (const [index, url] of urls.entries()) times[index].push(await time(url));
+  }
+  return times.map(median);
 }

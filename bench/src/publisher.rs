@@ -92,13 +92,13 @@ struct Connection(BufReader<TcpStream>);
 
 struct Answer {
     accepted: bool,
-    /// nginx ends a connection after an error, and after 1,000 requests.
+    /// nginx ends a connection after an error, and after 1,000 requests. Pushpin ends each after one.
     closing: bool,
 }
 
 impl Connection {
     fn open(target: &Target, publisher: usize) -> Result<Self> {
-        let socket = TcpStream::connect(target.address(publisher))?;
+        let socket = TcpStream::connect(target.publish_address(publisher))?;
         socket.set_nodelay(true)?;
         socket.set_read_timeout(Some(PATIENCE))?;
         socket.set_write_timeout(Some(PATIENCE))?;

@@ -107,8 +107,8 @@ impl Subscriber {
         if let Some(message) = common.target.subscribe_message(self.ledger.channel) {
             self.unsent = wire::text_frame(&message);
         }
-        // Nchan confirms a subscription by answering at all.
-        common.subscribed += usize::from(common.target.dialect == Dialect::Nchan);
+        // The others confirm a subscription by answering at all.
+        common.subscribed += usize::from(common.target.dialect != Dialect::Pusher);
         let head = std::mem::take(&mut self.head);
         self.receive(common, &head[length..])
     }
@@ -129,7 +129,7 @@ impl<'a> Message<'a> {
         let Fields { name, id, data } = match (target.transport, target.dialect) {
             (Transport::Sse, _) => Fields::of_block(bytes)?,
             (Transport::Websocket, Dialect::Pusher) => Fields::of_frame(bytes).context("not a Pusher frame")?,
-            (Transport::Websocket, Dialect::Nchan) => Fields { data: Some(bytes), ..Fields::default() },
+            (Transport::Websocket, _) => Fields { data: Some(bytes), ..Fields::default() },
         };
         let expected = (target.dialect == Dialect::Pusher).then_some(EVENT.as_bytes());
         Ok(match (name, data) {

@@ -16,6 +16,8 @@ pub enum Dialect {
     /// Pusher's API and WebSocket protocol. Over SSE, the bridge's stream route.
     Pusher,
     Nchan,
+    /// Over SSE only.
+    Pushpin,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -33,6 +35,9 @@ pub struct Target {
     /// A node's port on 127.0.0.1. Clients are dealt out among several.
     #[arg(long = "port", required = true)]
     ports: Vec<u16>,
+    /// The port that takes publishes, if it is another.
+    #[arg(long)]
+    publish_port: Option<u16>,
     /// A process whose CPU time and memory count as the server's. May be repeated.
     #[arg(long = "pid", required = true)]
     pub pids: Vec<i32>,
@@ -58,10 +63,15 @@ impl Target {
         (Ipv4Addr::LOCALHOST, self.ports[client % self.ports.len()]).into()
     }
 
+    pub fn publish_address(&self, publisher: usize) -> SocketAddr {
+        self.publish_port.map_or_else(|| self.address(publisher), |port| (Ipv4Addr::LOCALHOST, port).into())
+    }
+
     pub fn subscribe_request(&self, channel: usize, cursor: Option<&str>) -> String {
         let Self { app, prefix, .. } = self;
         let path = match (self.dialect, self.transport) {
             (Dialect::Nchan, _) => format!("/sub/{prefix}{channel}"),
+            (Dialect::Pushpin, _) => format!("/stream?channel={prefix}{channel}"),
             (Dialect::Pusher, Transport::Sse) => format!("/app/key-{app}/sse?channel={prefix}{channel}"),
             (Dialect::Pusher, Transport::Websocket) => format!("/app/key-{app}?protocol=7"),
         };
@@ -90,6 +100,14 @@ impl Target {
         let prefix = self.prefix;
         match self.dialect {
             Dialect::Nchan => post(&format!("/pub/{prefix}{channel}"), "", payload),
+            Dialect::Pushpin => {
+                let formats = format!(r#"{{"http-stream":{{"content":"data: {payload}\n\n"}}}}"#);
+                post(
+                    "/publish/",
+                    "",
+                    &format!(r#"{{"items":[{{"channel":"{prefix}{channel}","formats":{formats}}}]}}"#),
+                )
+            }
             Dialect::Pusher => {
                 let body = format!(r#"{{"name":"{EVENT}","channel":"{prefix}{channel}","data":"{payload}"}}"#);
                 post(&self.signed_url(&body), "Content-Type: application/json\r\n", &body)

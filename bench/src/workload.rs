@@ -63,6 +63,7 @@ pub struct FanOutReport {
     reads: usize,
     p50_ms: f64,
     p99_ms: f64,
+    acknowledgement_p50_ms: f64,
     stalled_reader_closed: Option<bool>,
     bystander: Option<BystanderReport>,
 }
@@ -86,7 +87,7 @@ impl FanOut {
         let when_subscribed = usage::memory(&target.pids)?;
 
         let mut publish = || usage::measure(&target.pids, || crowd.follow(&schedule));
-        let ((published, publishing), bystander) = match self.bystander {
+        let ((mut published, publishing), bystander) = match self.bystander {
             true => bystander::beside(&target.aside(), publish).map(|(load, report)| (load, Some(report)))?,
             false => (publish()?, None),
         };
@@ -105,6 +106,7 @@ impl FanOut {
             reads: crowd.common.reads,
             p50_ms: percentile_ms(&mut crowd.common.latencies, 50),
             p99_ms: percentile_ms(&mut crowd.common.latencies, 99),
+            acknowledgement_p50_ms: percentile_ms(&mut published.waits, 50),
             stalled_reader_closed: stalled.as_mut().map(|reader| reader.drain(Duration::from_secs(1))).transpose()?,
             bystander,
         })

@@ -1,4 +1,4 @@
-// The proxy beside nginx: ordinary requests, idle streams, and many links.
+// What streams cost a proxy while nothing happens.
 import http from "node:http";
 import { LinkClient } from "../../tests/proxy/link-client.js";
 import { ask } from "../../tests/support/http.js";
@@ -6,52 +6,21 @@ import { withScope } from "../../tests/support/scope.js";
 import { openStream } from "../../tests/support/sse.js";
 import { until } from "../../tests/support/wait.js";
 import { format } from "../figures.js";
-import { cpuMicros, memoryBytes, openFileLimit, startApp, startReverseProxy } from "./servers.js";
+import { FETCH } from "./headers.js";
+import { LABELS, memoryBytes, openFileLimit, startApp, startReverseProxy } from "./servers.js";
 
 /** @typedef {import("../figures.js").Workload} Workload */
 /** @typedef {import("../servers.js").Scope} Scope */
 
 const CLIENTS = 16;
 const STREAMS_PER_LINK = 10;
-const BOTH = { servers: ["tabwire", "nginx"], labels: { nginx: "nginx" } };
-
-/** What Chromium sends with a `fetch`. */
-const HEADERS = {
-  accept: "*/*",
-  "accept-encoding": "gzip, deflate, br, zstd",
-  "accept-language": "en-US,en;q=0.9",
-  cookie: `session=${"0".repeat(64)}`,
-  referer: "http://127.0.0.1/",
-  "sec-fetch-dest": "empty",
-  "sec-fetch-mode": "cors",
-  "sec-fetch-site": "same-origin",
-  "user-agent": "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/156.0.0.0 Safari/537.36",
-};
-
-/** @type {Workload} */
-export const proxyRequests = {
-  title: "Proxy: 20,000 ordinary GETs of 1 KB, from 16 clients",
-  ...BOTH,
-  figures: { cpu: { label: "CPU per request", format: format.micros } },
-  measure: (server, scale) =>
-    withScope(async (t) => {
-      const { url, pid } = await startReverseProxy(t, server, await startApp(t));
-      const agent = keepingAlive(t);
-      const get = async () => {
-        const { statusCode } = await ask(url, { agent, headers: HEADERS });
-        if (statusCode !== 200) throw new Error(`a request got ${statusCode}`);
-      };
-      await repeat(1000, get);
-      const [count, before] = [Math.ceil(20_000 * scale), cpuMicros(pid)];
-      await repeat(count, get);
-      return { cpu: (cpuMicros(pid) - before) / count };
-    }),
-};
+const HEADERS = { ...FETCH, accept: "text/event-stream" };
 
 /** @type {Workload} */
 export const proxyIdle = {
   title: "Proxy: 5,000 idle streams, which Tabwire carries on 500 links",
-  ...BOTH,
+  servers: ["tabwire", "nginx", "haproxy"],
+  labels: LABELS,
   runs: 1,
   figures: { memory: { label: "Memory per stream", format: format.bytes } },
   measure: (server, scale) =>
@@ -115,12 +84,15 @@ async function openLinks(t, url, links) {
   const agent = keepingAlive(t);
   /** @type {(() => string)[]} */
   const streams = [];
+  let opened = 0;
   await repeat(links, async () => {
-    const link = new LinkClient(t, url, agent);
+    // Each link has an address of its own, since one address may have only so many.
+    const headers = { "x-forwarded-for": `10.0.${++opened >> 8}.${opened & 255}` };
+    const link = new LinkClient(t, url, { agent, headers });
     await link.connect();
     for (let count = 0; count < STREAMS_PER_LINK; count++) {
-      const { answer, text } = await link.open("/stream", { headers: HEADERS });
-      if (answer !== "carried") throw new Error(`a stream was not carried, but ${answer}`);
+      const { response, text } = await link.open("/stream", { headers: HEADERS });
+      if (!text) throw new Error(`a stream was not carried: ${JSON.stringify(response.headers)}`);
       streams.push(text);
     }
   });
