@@ -6,7 +6,10 @@
 use std::{sync::Arc, time::Instant};
 
 use tabwire_outbox::{AppWebhooks, Published};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::{
+    sync::{mpsc, oneshot, watch},
+    task::yield_now,
+};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
@@ -19,6 +22,8 @@ use crate::{
 /// A group takes no further publish once it has this many events, or this many bytes.
 const GROUP_EVENTS: usize = 256;
 const GROUP_BYTES: usize = 1 << 20;
+/// How many turns of the runtime a group waits for, if each brings it more publishes.
+const GATHER_TURNS: usize = 4;
 /// Publishes beyond these wait in their callers.
 const QUEUE_LENGTH: usize = 1024;
 
@@ -87,8 +92,7 @@ impl Worker {
         // Dropping these at the end answers them.
         let mut stops = Vec::new();
         while let Some(first) = queue.recv().await {
-            // The requests that have already reached the node get their turn, and join the group.
-            tokio::task::yield_now().await;
+            gather(&queue).await;
             self.follower.room().await;
             let mut group = Group::default();
             let mut next = Some(first);
@@ -186,6 +190,19 @@ async fn report_losses(mut last_loss: watch::Receiver<Option<Loss>>, webhooks: A
     while last_loss.changed().await.is_ok() {
         if let Some(Loss { from, until }) = *last_loss.borrow_and_update() {
             webhooks.storage_lost(from, until);
+        }
+    }
+}
+
+/// Lets the requests that have reached the node join the queue. It waits for no timer, so a lone publish is not held up.
+async fn gather(queue: &mpsc::Receiver<Request>) {
+    // The runtime looks at the sockets, and then runs this task ahead of those that have a request to read.
+    yield_now().await;
+    for _ in 0..GATHER_TURNS {
+        let waiting = queue.len();
+        yield_now().await;
+        if queue.len() == waiting {
+            break;
         }
     }
 }
