@@ -46,11 +46,12 @@ pub struct Key {
     /// Present if the URL looks like a bridge's. Only the server's answer can say that it is one.
     pub bridge: Option<BridgeKey>,
     follows_redirects: bool,
+    origin_length: usize,
 }
 
 impl Key {
     pub fn origin(&self) -> &str {
-        Request::origin_of(&self.url)
+        &self.url[..self.origin_length]
     }
 }
 
@@ -99,6 +100,7 @@ impl Request {
             !is_tracing_header(name) && !rule.ignore_headers.iter().any(|ignored| ignored.eq_ignore_ascii_case(name))
         });
         Key {
+            origin_length: Self::origin_of(&url).len(),
             url,
             cookies: self.sends_cookies(),
             headers,

@@ -16,10 +16,10 @@ function serveEach(site, route, start = () => ":\n") {
   return responses;
 }
 
-/** Runs in the worker, and tells a page when a redirect has brought its `fetch` back. */
+/** Runs in the worker, and tells a page when a redirect has brought a late request back. */
 function reportRenewals() {
   addEventListener("fetch", async ({ request, clientId }) => {
-    if (request.url.includes("refused#")) (await clients.get(clientId)).postMessage(request.url);
+    if (/late.*#/.test(request.url)) (await clients.get(clientId)).postMessage(request.url);
   });
 }
 
@@ -113,14 +113,14 @@ inEachBrowser("the promise", (browser) => {
     site.routes["/late"] = (request, response) => late.push({ request, response });
     site.worker = `(${reportRenewals})();\n${site.worker}`;
     const [tab] = await site.open(browser);
-    await tab.evaluate(() => {
-      window.renewals = [];
-      navigator.serviceWorker.onmessage = ({ data }) => renewals.push(data);
-    });
     await tab.evaluate(() => void read("refused", "/late?refused"));
     await until(() => late.length === 1);
     await tab.evaluate(() => watch("/late?served"));
     await until(() => late.length === 2);
+    await tab.evaluate(() => {
+      window.renewals = [];
+      navigator.serviceWorker.onmessage = ({ data }) => renewals.push(data);
+    });
     await skip(tab, 250_000);
     await tab.until(() => renewals.length > 0);
 

@@ -111,6 +111,29 @@ test("Vite's development server serves the worker, with its config", async (t) =
   assert.match(worker, /^self\.tabwireConfig = .*"\/alone".*\n\/\*! Tabwire gateway/);
 });
 
+test("Vite's plugin refuses to replace a worker of the site's own", async () => {
+  const { default: tabwire } = await import(path.join(project, "node_modules/tabwire/www/src/package/vite.js"));
+  const own = {
+    name: "own",
+    buildStart() {
+      this.emitFile({ type: "asset", fileName: "sw.js", source: "// own" });
+    },
+  };
+  for (const [place, options] of [
+    ["public", {}],
+    ["dist", { build: { emptyOutDir: false } }],
+    ["unused", { plugins: [own, tabwire()] }],
+  ]) {
+    const root = await tempDir({ after });
+    await mkdir(path.join(root, place));
+    await writeFile(path.join(root, "index.html"), "<!doctype html>");
+    await writeFile(path.join(root, place, "sw.js"), "// own");
+    const building = build({ root, configFile: false, logLevel: "silent", plugins: [tabwire()], ...options });
+    await assert.rejects(building, /sw\.js is in .* already/, place);
+    assert.equal(await readFile(path.join(root, place, "sw.js"), "utf8"), "// own");
+  }
+});
+
 test("built by Vite, React's hooks and pusher-js share one link, and miss nothing", async (t) => {
   const site = await startBridgeSite(t);
   await write("index.html", `<link rel="icon" href="data:,"><div></div><script type="module" src="/app.jsx"></script>`);

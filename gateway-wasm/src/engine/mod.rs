@@ -84,6 +84,10 @@ impl Engine {
 
     /// Inputs about a stream, an upstream or a POST that the engine is done with are ignored.
     pub fn handle(&mut self, now: Millis, input: Input) {
+        // Every page is looked up again and again, and most are as they were.
+        if matches!(input, Input::Page(client, presence) if self.pages.since(client, presence).is_some()) {
+            return;
+        }
         self.cx.clock = Clock::at(now);
         match input {
             Input::Enabled(true) => self.arrivals.state = State::On,

@@ -18,11 +18,10 @@ struct Page {
 }
 
 impl Pages {
+    /// Notes a change.
     pub fn note(&mut self, now: Millis, client: &str, presence: Presence) {
-        if self.presence(client).is_none_or(|(known, _)| known != presence) {
-            self.pages.retain(|page| page.client != client);
-            self.pages.push(Page { client: client.into(), presence, since: now });
-        }
+        self.pages.retain(|page| page.client != client);
+        self.pages.push(Page { client: client.into(), presence, since: now });
     }
 
     /// A page that sends a request has come back.

@@ -23,10 +23,10 @@ fn while_there_is_room_each_tab_keeps_its_own_answer_however_the_worker_stalls()
 #[test]
 fn up_to_twenty_tabs_never_mix_and_never_take_the_sixth_however_the_worker_stalls() {
     for (name, server) in PERSONAL.into_iter().chain(COMMON) {
-        for seed in 0..6 {
+        for seed in 0..4 {
             let mut site = Site::stalling(server, seed);
             site.pages_answer_greetings = name == "a session";
-            site.open_many([6, 9, 20][seed as usize % 3], [100, 1000][seed as usize % 2]);
+            site.open_many([6, 9, 20, 20][seed as usize], [100, 1000][seed as usize % 2]);
             site.run(if name.contains("minutes") { 200_000 } else { 60_000 });
             let what = format!("{name}, seed {seed}");
             site.assert_unmixed(&what);

@@ -3,7 +3,7 @@
 use tabwire_gateway::engine::{Input, Join};
 
 use crate::rig::{Rig, auto, fetched, numbered, shared};
-use crate::servers::{BROADCAST, NUMBERED};
+use crate::servers::{BROADCAST, GONE_QUIET, NUMBERED};
 use crate::site::{Server, Site};
 
 fn own_url(tab: usize) -> Join {
@@ -143,4 +143,20 @@ fn the_gateway_makes_do_with_less_when_streams_of_the_browsers_stall_the_site() 
     site.run(310_000);
     assert_eq!(site.rig.open().len(), 5);
     site.assert_gapless("a squeeze");
+}
+
+#[test]
+fn tabs_that_restart_together_do_not_lose_their_connection_to_those_that_wait() {
+    let mut site = site_with_own_urls(NUMBERED, 10, 1500);
+    site.server = |step| if step.number < 10 { NUMBERED(step) } else { GONE_QUIET(step) };
+    for cursor in ["4", ""] {
+        site.open(auto("/quiet", cursor), 3000);
+    }
+    let mut was_live = Vec::new();
+    for _ in 0..80 {
+        site.run(500);
+        was_live.push(site.is_live(11));
+    }
+    assert!(was_live.windows(2).all(|pair| pair[0] || pair[1]), "the tab in front: {was_live:?}");
+    assert_eq!(site.rig.status().keys.last().map(|key| (key.streams, key.upstreams)), Some((2, 1)));
 }

@@ -30,7 +30,7 @@ pub struct Site {
     pub connections: Vec<Connection>,
     /// Each page sends its greeting back in a request, as one does that is addressed by an id.
     pub pages_answer_greetings: bool,
-    server: Server,
+    pub server: Server,
     /// Present if the worker is stalled at random.
     rng: Option<StdRng>,
     stalled_until: Millis,

@@ -13,9 +13,13 @@ const tabwire = ({ fileName = "sw.js", config } = {}) => {
     name: "tabwire",
     configResolved(resolved) {
       base = resolved.base;
-      if (resolved.publicDir && existsSync(path.join(resolved.publicDir, fileName))) {
-        throw new Error(`${fileName} is in ${resolved.publicDir} already: remove it, or give tabwire() a fileName`);
+      for (const folder of [resolved.publicDir, resolved.root]) {
+        if (folder && existsSync(path.join(folder, fileName))) throw taken(fileName, folder);
       }
+      const outDir = path.resolve(resolved.root, resolved.build.outDir);
+      const isKept =
+        resolved.command === "build" && !(resolved.build.emptyOutDir ?? outDir.startsWith(resolved.root + path.sep));
+      if (isKept && isSitesOwn(path.join(outDir, fileName))) throw taken(fileName, outDir);
     },
     configureServer(server) {
       server.middlewares.use((request, response, next) => {
@@ -23,10 +27,23 @@ const tabwire = ({ fileName = "sw.js", config } = {}) => {
         response.writeHead(200, { "content-type": "text/javascript", "cache-control": "no-cache" }).end(source);
       });
     },
-    generateBundle() {
-      if (this.environment?.config.consumer !== "server") this.emitFile({ type: "asset", fileName, source });
+    generateBundle(_options, bundle) {
+      if (this.environment?.config.consumer === "server") return;
+      if (fileName in bundle) throw taken(fileName, "the build");
+      this.emitFile({ type: "asset", fileName, source });
     },
   };
 };
+
+/** @param {string} file */
+function isSitesOwn(file) {
+  return existsSync(file) && !readFileSync(file, "utf8").includes("/*! Tabwire gateway ");
+}
+
+/** @type {(fileName: string, place: string) => Error} */
+function taken(fileName, place) {
+  const advice = "give tabwire() another fileName, and import that at the top of your own worker";
+  return new Error(`${fileName} is in ${place} already: ${advice}`);
+}
 
 export default tabwire;

@@ -84,10 +84,10 @@ impl Room<'_> {
         }
         let key = self.replies[index].key.clone();
         let origin = key.origin();
-        if self.usage(origin).is_full() {
+        if self.is_full_for(index) {
             let must_wait = self.make_room(origin, index, since);
             self.prune();
-            if !self.replies[index].is_waiting() || must_wait && self.usage(origin).is_full() {
+            if !self.replies[index].is_waiting() || must_wait && self.is_full_for(index) {
                 return false;
             }
         }
@@ -196,6 +196,14 @@ impl Room<'_> {
             let since = self.pages.since(&reply.client, Presence::Hidden)?;
             (reply.reconnects() && (!must_resume || reply.can_resume() && !reply.is_bound)).then_some(latest.max(since))
         })
+    }
+
+    fn is_full_for(&self, index: usize) -> bool {
+        let reply = &self.replies[index];
+        let origin = reply.key.origin();
+        let reserved = self.shared.groups.iter().filter(|one| one.reserves_from(reply) && one.key.origin() == origin);
+        let usage = self.usage(origin);
+        Usage { count: usage.count + reserved.count(), ..usage }.is_full()
     }
 
     fn usage(&self, origin: &str) -> Usage {

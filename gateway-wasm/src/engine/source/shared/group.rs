@@ -79,6 +79,11 @@ impl Group {
         self.crowded_at.is_some() && self.kind == Kind::Shareable
     }
 
+    /// Whether a connection is to be kept free, from this stream, for others that are on their way back to restart.
+    pub fn reserves_from(&self, reply: &Reply) -> bool {
+        self.restart.as_ref().is_some_and(|restart| !restart.streams.contains(&reply.id))
+    }
+
     /// Whether the stream needs no request of its own: it has joined a `live` upstream, or waits for a restart.
     pub fn absorb(&self, clock: &Clock, replies: &mut [Reply], index: usize) -> bool {
         let reply = &replies[index];
@@ -94,6 +99,7 @@ impl Group {
     /// Sends the stream's request. In a crowd it serves every waiting stream that would have sent the same.
     pub fn send(&mut self, cx: &mut Context, replies: &mut [Reply], index: usize, offer_link: bool) {
         let upstream = Upstream::send(cx, &mut replies[index], offer_link);
+        replies[index].is_bound = self.kind == Kind::Bound;
         let restart = self.restart.take_if(|restart| restart.streams.contains(&upstream.owner));
         for other in replies.iter_mut().filter(|other| other.is_waiting()) {
             let is_restarted = restart.as_ref().is_some_and(|restart| restart.streams.contains(&other.id));
@@ -130,6 +136,8 @@ impl Group {
     /// Delivers what has arrived, and merges what is due. The newest upstream goes first, so that the older ones are
     /// judged against what it has delivered.
     pub fn advance(&mut self, cx: &mut Context, replies: &mut [Reply]) {
+        self.restart
+            .take_if(|restart| !replies.iter().any(|one| one.is_waiting() && restart.streams.contains(&one.id)));
         for index in 0..self.upstreams.len() {
             self.compare(&cx.clock, index);
         }
@@ -264,7 +272,13 @@ impl Group {
         }
         let any_cursor = || movable().map(|upstream| &upstream.tape.cursor).find(|cursor| !cursor.is_empty());
         let cursor = place.or_else(any_cursor).cloned().unwrap_or_default();
-        self.restart = Some(Restart { streams: self.rewind(cx, replies, |_, _| true), cursor });
+        let mut streams = self.rewind(cx, replies, |_, _| true);
+        if !is_level {
+            // Each connection has ids of its own, so a waiting stream's cursor is no reason to leave it out.
+            streams =
+                replies.iter().filter(|reply| self.holds(reply) && reply.is_waiting()).map(|one| one.id).collect();
+        }
+        self.restart = Some(Restart { streams, cursor });
         true
     }
 
