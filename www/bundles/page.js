@@ -194,6 +194,8 @@
     let registration = await pageRegistration(container);
     if (!registration) await appsTurn;
     if (!registration || mayNeedOurs(registration, choice)) {
+      const rival = registration && newestWorker(registration);
+      if (rival) await expectGateway(rival);
       registration = await turn.exclusively((register2) => registerUnlessTaken(container, choice, register2));
     }
     if (registration.active?.scriptURL !== choice.url && newestWorker(registration)?.scriptURL === choice.url) {
@@ -1033,9 +1035,9 @@
      */
     #connect(url2, newTarget = this.#native.Class) {
       const id = `${Date.now()}-${Math.random().toString(36).slice(2)}`;
-      const marked = `${url2.split("#")[0].trim()}#tabwire=page:${id}:${encodeURIComponent(this.#cursor)}`;
+      const marked2 = `${url2.split("#")[0].trim()}#tabwire=page:${id}:${encodeURIComponent(this.#cursor)}`;
       const init = { withCredentials: this.withCredentials };
-      const connection = Reflect.construct(this.#native.Class, [marked, init], newTarget);
+      const connection = Reflect.construct(this.#native.Class, [marked2, init], newTarget);
       this.#connection = connection;
       this.#wentOutEarly = !this.#gateway.controller;
       for (const type of this.#types) this.listenFor(type);
@@ -1191,20 +1193,25 @@
   }
 
   // www/src/page/fetch-hold.js
-  function holdFetchedStreams({ hold: hold2, ready }) {
+  function holdFetchedStreams(gateway2) {
+    const { hold: hold2 } = gateway2;
     if (!hold2) return;
     const original = window.fetch;
-    const restore = patchMethod(window, "fetch", (_self, [input, init], proceed) => {
-      const wait = getsStream(input, init) && hold2.waitToStream();
-      return wait ? fetchAfter(wait, original, input, init) : proceed();
-    });
-    void ready.then(restore);
+    const restore = patchMethod(
+      window,
+      "fetch",
+      (_self, [input, init], proceed) => getsStream(input, init) ? fetchAfter(hold2.waitToStream(), original, input, init) : proceed()
+    );
+    void gateway2.ready.then((isReady) => isReady || restore());
   }
   async function fetchAfter(wait, send, input, init) {
     const request2 = new Request(input, init);
     const signal = init?.signal === void 0 && input instanceof Request ? input.signal : init?.signal;
-    if (!request2.signal.aborted) await Promise.race([wait, nextEvent(request2.signal, "abort")]);
-    return send(request2, { signal, referrer: request2.referrer, referrerPolicy: request2.referrerPolicy });
+    if (wait && !request2.signal.aborted) await Promise.race([wait, nextEvent(request2.signal, "abort")]);
+    return send(marked(request2), { signal, referrer: request2.referrer, referrerPolicy: request2.referrerPolicy });
+  }
+  function marked(request2) {
+    return request2.cache === "no-store" ? new Request(`${request2.url.split("#")[0]}#tabwire=fetch`, request2) : request2;
   }
   function getsStream(input, init) {
     const request2 = input instanceof Request ? input : void 0;

@@ -163,7 +163,9 @@ impl Arrivals {
             }
             None if !request.can_redirect() => self.enter(cx, arrival, None),
             // It may be the reconnect of a stream that the browser has been serving, and nothing in it would tell.
-            None if self.early_pages.contains(client) => self.send_to_browser(cx, &arrival, Reason::EarlyPage),
+            None if mark.is_none() && self.early_pages.contains(client) => {
+                self.send_to_browser(cx, &arrival, Reason::EarlyPage)
+            }
             None => {
                 let id = format!("{date}-{}-{}", self.seed, arrival.id.0);
                 self.issued.put(id.clone());

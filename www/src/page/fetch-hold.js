@@ -2,22 +2,22 @@ import { patchMethod } from "./patch.js";
 import { nextEvent } from "./time.js";
 
 /**
- * Makes a GET of a stream by `fetch` wait for the worker, as an `EventSource` does. Afterwards `fetch` is put back.
+ * On a page that no worker controls yet, makes a GET of a stream by `fetch` wait for one, as an `EventSource` does.
  * @param {import("./worker/gateway.js").Gateway} gateway
  */
-export function holdFetchedStreams({ hold, ready }) {
+export function holdFetchedStreams(gateway) {
+  const { hold } = gateway;
   if (!hold) return;
   const original = window.fetch;
-  const restore = patchMethod(window, "fetch", (_self, [input, init], proceed) => {
-    const wait = getsStream(input, init) && hold.waitToStream();
-    return wait ? fetchAfter(wait, original, input, init) : proceed();
-  });
-  void ready.then(restore);
+  const restore = patchMethod(window, "fetch", (_self, [input, init], proceed) =>
+    getsStream(input, init) ? fetchAfter(hold.waitToStream(), original, input, init) : proceed(),
+  );
+  void gateway.ready.then((isReady) => isReady || restore());
 }
 
 /**
  * Gives `send` the request that `fetch` would make of its arguments, once `wait` is over or the request is aborted.
- * @param {Promise<unknown>} wait
+ * @param {Promise<unknown> | undefined} wait
  * @param {typeof fetch} send
  * @param {RequestInfo | URL} input
  * @param {RequestInit} [init]
@@ -27,8 +27,17 @@ async function fetchAfter(wait, send, input, init) {
   const request = new Request(input, init);
   // WebKit loses the link from the caller's signal to the request's at its next garbage collection.
   const signal = init?.signal === undefined && input instanceof Request ? input.signal : init?.signal;
-  if (!request.signal.aborted) await Promise.race([wait, nextEvent(request.signal, "abort")]);
-  return send(request, { signal, referrer: request.referrer, referrerPolicy: request.referrerPolicy });
+  if (wait && !request.signal.aborted) await Promise.race([wait, nextEvent(request.signal, "abort")]);
+  return send(marked(request), { signal, referrer: request.referrer, referrerPolicy: request.referrerPolicy });
+}
+
+/**
+ * This page is older than the worker, which leaves to the browser whatever looks like an unmarked `EventSource` of such
+ * a page. The fragment never reaches a server.
+ * @param {Request} request
+ */
+function marked(request) {
+  return request.cache === "no-store" ? new Request(`${request.url.split("#")[0]}#tabwire=fetch`, request) : request;
 }
 
 /**

@@ -43,7 +43,7 @@ export function patchAttribute(prototype, name, find) {
 
 /**
  * Replaces a global class. `instanceof`, subclasses and `constructor` work as before.
- * @param {"EventSource" | "WebSocket"} name
+ * @param {"EventSource" | "WebSocket" | "XMLHttpRequest"} name
  * @param {(args: any[], newTarget: Function) => object} construct
  */
 export function patchConstructor(name, construct) {

@@ -34,6 +34,9 @@ export async function takeControl(container, choice, controlled, onUnexpectedCla
   let registration = await pageRegistration(container);
   if (!registration) await appsTurn;
   if (!registration || mayNeedOurs(registration, choice)) {
+    // A worker that is not ours never answers, and the app must not wait for the lock meanwhile.
+    const rival = registration && newestWorker(registration);
+    if (rival) await expectGateway(rival);
     registration = await turn.exclusively((register) => registerUnlessTaken(container, choice, register));
   }
   // WebKit never reports the changes of state that happen before a busy page has received the registration.

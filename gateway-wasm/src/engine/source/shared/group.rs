@@ -263,8 +263,9 @@ impl Group {
         let is_level = movable().filter_map(|upstream| upstream.tape.place()).all(|other| Some(other) == place);
         if !is_level && !self.findings.has_own_events {
             // One request would skip or repeat events for some. A connection that is behind because it died catches
-            // up by its own cursor.
-            let is_dead = |upstream: &Upstream, clock: &Clock| clock.has_run(Timer::Silence, upstream.heard_at);
+            // up by its own cursor, unless it has just been asked for that.
+            let is_dead =
+                |one: &Upstream, clock: &Clock| one.tape.count() > 1 && clock.has_run(Timer::Silence, one.heard_at);
             return !self.rewind(cx, replies, is_dead).is_empty();
         }
         if movable().count() < 2 {
