@@ -8,7 +8,7 @@ import test from "node:test";
 import { APP, startBridge } from "../support/bridge.js";
 import { openLink } from "../support/link.js";
 import { channelAuth } from "../support/pusher.js";
-import { listen as serve } from "../support/scope.js";
+import { defer, listen as serve } from "../support/scope.js";
 import { listen } from "../support/sse.js";
 import { until } from "../support/wait.js";
 import { METRICS_TOKEN, fence, metric, publishEach, range, refused as isRefused } from "./helpers.js";
@@ -64,7 +64,7 @@ test("a link gets a tenth of limits.channels, and others get the rest", async (t
 /** One HTTP/2 connection. `open` gives the first chunk of a stream of these channels, and leaves the stream open. */
 function connectHttp2(t, bridge, options) {
   const session = http2.connect(bridge.url, options);
-  t.after(() => session.destroy());
+  defer(t, () => session.destroy());
   const request = (channels) => session.request({ ":path": bridge.ssePath(...channels) }).on("error", () => {});
   const open = async (channels) => {
     const stream = request(channels);

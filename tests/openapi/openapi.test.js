@@ -48,14 +48,14 @@ function declaredIn(file) {
 }
 
 test("it has exactly the paths that the routers declare, and the product's version", () => {
-  const webhooks = declaredIn("crates/outbox/src/api/mod.rs");
+  const webhooks = declaredIn("crates/outbox/src/webhook/api/mod.rs");
   const declared = [
     ...declaredIn("bridge-server/src/http/routes.rs"),
     ...declaredIn("crates/tabwire/src/routes/mod.rs"),
     ...declaredIn("crates/tabwire/src/demo/routes.rs"),
     ...declaredIn("bridge-server/src/http/admin.rs"),
     ...declaredIn("bridge-server/src/http/beams/mod.rs"),
-    ...declaredIn("crates/outbox/src/api/devices.rs").map((route) => `/apps/{id}/push${route}`.replace(/\/$/, "")),
+    ...declaredIn("crates/outbox/src/push/api.rs").map((route) => `/apps/{id}/push${route}`.replace(/\/$/, "")),
     ...webhooks.map((route) => `/apps/{id}/webhooks${route}`.replace(/\/$/, "")),
   ];
   assert.deepEqual(Object.keys(spec.paths).toSorted(), declared.toSorted());

@@ -5,6 +5,9 @@ import { createInterface } from "node:readline";
 import { defer } from "./scope.js";
 import { until, within } from "./wait.js";
 
+/** The tests' own variables, such as `TABWIRE_BIN`, are not for the product. */
+const INHERITED = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith("TABWIRE_")));
+
 const running = new Set();
 
 // Children have process groups of their own, so an interrupted run has to take them along.
@@ -19,7 +22,7 @@ export class Child {
   constructor(t, command, args, { env = {}, cwd, lines = [] } = {}) {
     const child = spawn(command, args, {
       cwd,
-      env: { ...process.env, ...env },
+      env: { ...INHERITED, ...env },
       stdio: ["ignore", "pipe", "pipe"],
       detached: true,
     });
