@@ -14,7 +14,10 @@ use super::{
 };
 use crate::{
     Account, Config, Kind, push,
-    queue::{Outcome, PUSH_LOG, Status},
+    queue::{
+        Outcome, PUSH_LOG, Status,
+        sqlite::{Durability, Folder},
+    },
     webhook::{
         endpoint::{Endpoint, Format, PreviousSecret, Reason},
         event::Event,
@@ -119,6 +122,25 @@ async fn sqlite_format_1_is_upgraded_even_after_an_upgrade_was_cut_short() {
 #[tokio::test]
 async fn sqlite_format_2_is_read() {
     check(&Engine::sqlite_in(folder_with("outbox-2.sqlite", FILE_NAME))).await;
+}
+
+#[tokio::test]
+async fn sqlite_format_3_is_read() {
+    check(&Engine::sqlite_in(folder_with("outbox-3.sqlite", FILE_NAME))).await;
+}
+
+#[tokio::test]
+async fn redis_format_2_is_read() {
+    check(&Engine::redis_in(folder_with("outbox-2.rdb", "dump.rdb"))).await;
+}
+
+#[tokio::test]
+async fn a_synced_folder_waits_for_the_disk_at_each_commit() {
+    let folder = TempDir::new().unwrap();
+    let file = Folder::open(folder.path(), Durability::PowerCut).unwrap().file("1");
+    let (level,): (u32,) = file.clone().run(|sql| sql.row("PRAGMA synchronous", [])).await.unwrap();
+    assert_eq!(level, 2, "FULL");
+    assert!(!file.try_write_in_place(|_| Ok(())));
 }
 
 #[tokio::test]
