@@ -48,7 +48,8 @@ inEachBrowser("other people's apps", (browser) => {
       for (const [index, tab] of tabs.entries()) {
         assert.deepEqual(await tab.evaluate(() => heard), [`one ${index}`, `two ${index}`]);
       }
-      await until(async () => (await metric(proxy, "streams")) === 8 && (await metric(proxy, "links")) === 1);
+      const counts = async () => `${await metric(proxy, "streams")} streams on ${await metric(proxy, "links")} link`;
+      await until(async () => (await counts()) === "8 streams on 1 link", counts);
     });
   }
 });

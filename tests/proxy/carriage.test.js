@@ -143,9 +143,10 @@ inEachBrowser("carriage", (browser) => {
       await streamInEach(app, [tab]);
       app.streams.tab0.write("id: 7\ndata: before\n\n");
       await tab.until(() => seen.own.data.includes("before"));
-      await tab.evaluate(() => void setTimeout(() => location.assign("/?away"), 50));
+      // The page may be gone before it has answered.
+      await tab.evaluate(() => location.assign("/?away")).catch(() => {});
       await tab.until(() => location.search === "?away" && document.readyState === "complete");
-      await tab.evaluate(() => void setTimeout(() => history.back(), 50));
+      await tab.evaluate(() => history.back()).catch(() => {});
       await tab.until(() => location.search === "" && window.seen);
       return Object.assign(tab, { isRestored: await tab.evaluate(() => "own" in seen) });
     }

@@ -2,6 +2,7 @@
 //
 // A script is `{start, steps}`. `start` runs in the page, and logs what it sees in `log`. Each step acts, and then waits
 // for the log to show it, so that two runs differ only if their objects do.
+import { reset } from "../support/reset.js";
 import { sleep, until } from "../support/wait.js";
 import { STREAM } from "./setup.js";
 
@@ -48,7 +49,8 @@ export function eventSourceScript(random, engine) {
       "id: a b",
       "id: é✓",
       "id",
-      "id: nul\0",
+      // Firefox drops the whole block.
+      engine === "firefox" ? "id" : "id: nul\0",
       "retry: x",
       "other: 1",
       "Data: no",
@@ -153,7 +155,7 @@ export function xhrScript(random) {
   const reopen = inPage(() => void (xhr.open("GET", "/ping"), log.push(`reopened ${xhr.readyState} ${xhr.status}`)));
   const steps = {
     load: [...writes, ({ response }) => response().end(), ended],
-    break: [...writes, ({ response }) => response().destroy(), ended],
+    break: [...writes, ({ response }) => reset(response().socket), ended],
     abort: [...writes, abort, closed],
     abortAtHead: [({ response }) => response().write(pieces[0]), ended, closed],
     abortEarly: [abort, closed],
@@ -171,7 +173,7 @@ export function xhrScript(random) {
       // What is left of a failed answer's head differs between browsers.
       const head = status ? [statusText, responseURL.replace(location.origin, ""), xhr.getResponseHeader("x-own")] : [];
       const state = [readyState, status, ...head];
-      const entry = `${type} ${type === "progress" ? loaded : ""} ${state} ${describe(xhr.response)}`;
+      const entry = `${type} ${type === "progress" ? loaded : ""} ${state} ${status ? describe(xhr.response) : ""}`;
       // How often a browser says the same again is a matter of its timers.
       if (!log.slice(-2).includes(entry)) log.push(entry);
       if (settings.fate === "abortAtHead" && readyState === 2) xhr.abort();

@@ -9,10 +9,11 @@ use std::{
 use axum::{
     extract::Request,
     http::{
-        HeaderName, HeaderValue, Method,
+        HeaderMap, HeaderName, HeaderValue, Method,
         header::{ACCEPT_ENCODING, ORIGIN},
     },
 };
+use percent_encoding::percent_decode;
 
 use super::{cors::Reader, routes, visitor::Visitor};
 use crate::coding;
@@ -56,6 +57,7 @@ impl Mark {
         let headers = request.headers_mut();
         let cors = headers.remove(CORS);
         let link = headers.remove(LINK)?;
+        unescape_event_id(headers);
         let affinity = u16::from_str_radix(link.to_str().ok()?, 16).ok()?;
         let reader = match cors {
             Some(cors) => Reader::OtherOrigin {
@@ -76,4 +78,12 @@ impl Mark {
             is_repeatable: request.method() == Method::GET,
         })
     }
+}
+
+/// In WebKit a script cannot send an id that is not ASCII as the browser's own `EventSource` does.
+fn unescape_event_id(request: &mut HeaderMap) -> Option<()> {
+    let value = request.get_mut("last-event-id")?;
+    let id: Vec<u8> = percent_decode(value.as_bytes().strip_prefix(b"tabwire-escaped:")?).collect();
+    *value = id.try_into().ok()?;
+    Some(())
 }

@@ -54,6 +54,15 @@ function parse(url) {
   }
 }
 
+/**
+ * A header's value is bytes. But WebKit encodes what a script gives it once more, so there the proxy must restore them.
+ * @param {string} id
+ */
+function asHeader(id) {
+  const bytes = String.fromCharCode(...new TextEncoder().encode(id));
+  return bytes !== id && navigator.vendor.startsWith("Apple") ? `tabwire-escaped:${encodeURIComponent(id)}` : bytes;
+}
+
 /** The processing model of the HTML standard. */
 class StandIn {
   readyState = CONNECTING;
@@ -112,8 +121,7 @@ class StandIn {
     this.#attempt = new AbortController();
     const { signal } = this.#attempt;
     const headers = new Headers({ accept: "text/event-stream" });
-    // A header's value is bytes.
-    const cursor = String.fromCharCode(...new TextEncoder().encode(this.#lastEventId));
+    const cursor = asHeader(this.#lastEventId);
     if (cursor) headers.set("last-event-id", cursor);
     const credentials = this.withCredentials ? "include" : "same-origin";
     const request = new Request(this.url, { headers, credentials, cache: "no-store" });
