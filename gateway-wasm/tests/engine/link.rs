@@ -1,6 +1,8 @@
 //! The link client, against a bridge that the test plays.
 
-use tabwire_gateway::engine::{Browser, Failure, Finish, Head, Input, Join, PostResult, StreamId, UpstreamId};
+use tabwire_gateway::engine::{
+    Browser, Failure, Finish, Head, Input, Join, PostResult, Presence, StreamId, UpstreamId,
+};
 use tabwire_protocol::link::{Frame, HEADER, Refused};
 
 use crate::rig::{Rig, auto};
@@ -202,4 +204,18 @@ fn a_bad_gateway_before_a_bridge_makes_an_event_source_try_again() {
             assert_eq!(rig.response(stream).finish, Some(expected));
         }
     }
+}
+
+#[test]
+fn a_link_keeps_its_sessions_while_another_hidden_stream_can_resume() {
+    let (mut rig, link, _) = linked();
+    for client in ["", "1"] {
+        rig.pages.insert(client.into(), Presence::Hidden);
+    }
+    for tab in 1..6 {
+        rig.wait(3000);
+        rig.join(Join { client: tab.to_string(), ..auto(&format!("/{tab}"), "7") });
+    }
+    rig.wait(1000);
+    assert_eq!((rig.status().counters.turns, rig.open()[0]), (1, link));
 }

@@ -2,7 +2,8 @@
 //
 // In Chromium the reconnect of such a stream looks just like a new one, and a worker that served it would drop its
 // `Last-Event-ID`. So once a page is *early*, the browser serves each of its `EventSource`s that has no mark. A page is
-// early if it was there before the gateway, or had a stream left to the browser by settings that have since changed.
+// early if it was there before the gateway, or had a stream left to the browser by a failure, or by settings that have since
+// changed.
 
 const MAX_PAGES = 500;
 
@@ -13,6 +14,8 @@ export class NativePages {
    */
   #pages = new Map();
   #store;
+  /** @type {Promise<void> | undefined} */
+  #loading;
 
   /** @param {import("./store.js").Store} store */
   constructor(store) {
@@ -28,17 +31,22 @@ export class NativePages {
     return [...this.#pages].filter(([, isEarly]) => isEarly).map(([client]) => client);
   }
 
-  async load() {
-    this.#pages = new Map([...(await this.#store.nativePages()), ...this.#pages]);
+  load() {
+    this.#loading = this.#store.nativePages().then((stored) => {
+      this.#pages = new Map([...stored, ...this.#pages]);
+    });
+    return this.#loading;
   }
 
   /**
    * Notes a page whose stream the browser is about to serve.
    * @param {string} client
+   * @param {boolean} isEarly
    */
-  async add(client) {
-    if (this.#pages.has(client)) return;
-    this.#pages.set(client, false);
+  async add(client, isEarly) {
+    const wasEarly = this.#pages.get(client);
+    if (wasEarly || wasEarly === isEarly) return;
+    this.#pages.set(client, isEarly);
     await this.#save();
   }
 
@@ -51,7 +59,8 @@ export class NativePages {
     await this.#save();
   }
 
-  #save() {
+  async #save() {
+    await this.#loading;
     const newest = [...this.#pages].slice(-MAX_PAGES);
     this.#pages = new Map(newest);
     return this.#store.saveNativePages(newest);

@@ -78,11 +78,15 @@ export class Supervisor {
     if (this.tell((gateway) => gateway.fetch(event))) return true;
     const { cache, method, url } = event.request;
     const mayBeEventSource = method === "GET" && cache === "no-store" && !url.includes("#tabwire=");
-    if (mayBeEventSource)
-      this.started()
-        .then(() => this.nativePages.add(event.clientId))
-        .catch(this.onStorageError);
+    if (mayBeEventSource) this.#noteNativePage(event.clientId).catch(this.onStorageError);
     return false;
+  }
+
+  /** @param {string} client */
+  async #noteNativePage(client) {
+    await this.started();
+    // A failure may be over at any moment, or when the worker next starts.
+    await this.nativePages.add(client, Boolean(this.#failure ?? this.#storageFailure));
   }
 
   /** @param {Request} request One that the gateway does not answer. */

@@ -56,6 +56,12 @@ impl Ask {
         matches!(self.mark, Some(Mark::Page { .. }))
     }
 
+    /// Whether it has a header that an `EventSource` cannot send.
+    pub fn has_apps_header(&self) -> bool {
+        let is_browsers = |name: &str| name.starts_with("accept") || matches!(name, "dnt" | "save-data");
+        !self.request.headers.iter().all(|(name, _)| is_browsers(name))
+    }
+
     /// The URL of a redirect that brings the request back, with a mark to be known by.
     pub fn return_url(&mut self) -> String {
         let mark = self.mark.get_or_insert_with(|| Mark::Worker { id: format!("{}-{}", self.date, self.id.0) });

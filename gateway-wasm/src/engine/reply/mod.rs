@@ -129,9 +129,26 @@ impl Reply {
         !self.cursor().is_empty()
     }
 
+    /// Whether its server keeps something for this connection alone, such as its place in a presence channel.
+    pub fn has_session(&self) -> bool {
+        self.is_bound || self.key.bridge.is_some()
+    }
+
     /// Whether its reader asks again by itself when a response ends.
     pub fn reconnects(&self) -> bool {
         self.ask.request.like_event_source
+    }
+
+    /// Whether the gateway may count on that, and so end a response of its own accord. A request with a header of the
+    /// app's is a `fetch`, which may be a polyfill's or may take the end for the server's.
+    pub fn is_sure_to_reconnect(&self) -> bool {
+        self.reconnects() && (self.ask.has_page_script() || !self.ask.has_apps_header())
+    }
+
+    /// Whether it could be made to read another response, at the cursor of its present one.
+    pub fn can_rewind(&self) -> bool {
+        let has_unread_events = self.parked_since().is_some() && self.cursor() != self.ask.cursor();
+        !self.has_head() || self.is_sure_to_reconnect() && !has_unread_events
     }
 
     /// The upstream or link that it reads.

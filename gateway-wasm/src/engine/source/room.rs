@@ -4,9 +4,9 @@
 //!
 //! 1. The streams of pages in the back/forward cache end.
 //! 2. A key that has several upstreams goes down to one.
-//! 3. A hidden tab's stream that can resume gives up its connection, and waits its turn.
+//! 3. A hidden tab's stream that can resume and has no session gives up its connection, and waits its turn.
 //! 4. The waiting stream takes the place of its own key's upstream, whose streams restart with it.
-//! 5. A hidden tab's stream that cannot resume gives up its connection.
+//! 5. Any other hidden tab's `EventSource` gives up its connection.
 //! 6. The stream takes the sixth connection, as it would natively.
 
 use super::bridge::{Bridges, Link, Need};
@@ -118,7 +118,7 @@ impl Room<'_> {
         let claim = match self.pages.presence(&reply.client) {
             None => return true,
             Some((Presence::Visible, _)) => Claim::Now,
-            Some(_) if !reply.reconnects() => Claim::Now,
+            Some(_) if !reply.is_sure_to_reconnect() => Claim::Now,
             Some(_) if !reply.can_resume() || self.cx.clock.has_run(Timer::CatchUp, since) => Claim::Turn,
             Some(_) => Claim::None,
         };
@@ -194,7 +194,8 @@ impl Room<'_> {
     fn hidden_since(&self, connection: UpstreamId, must_resume: bool) -> Option<Millis> {
         self.replies.iter().filter(|reply| reply.reads(connection)).try_fold(0, |latest: Millis, reply| {
             let since = self.pages.since(&reply.client, Presence::Hidden)?;
-            (reply.reconnects() && (!must_resume || reply.can_resume() && !reply.is_bound)).then_some(latest.max(since))
+            let misses_nothing = reply.can_resume() && !reply.has_session();
+            (reply.is_sure_to_reconnect() && (misses_nothing || !must_resume)).then_some(latest.max(since))
         })
     }
 

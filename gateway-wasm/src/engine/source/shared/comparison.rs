@@ -19,12 +19,21 @@ const LEAST_EVIDENCE: i8 = -12;
 pub struct Findings {
     /// One connection delivered an event that another should have, and did not.
     pub has_differed: bool,
-    /// They went on so after starting from the same place. So their ids, if any, are no common numbering.
-    pub has_own_events: bool,
+    /// They went on so after starting from the same place.
+    has_own_events: bool,
+    /// Two connections delivered the same event with the same id, however far apart.
+    has_common_ids: bool,
     /// Two connections delivered the same live event.
     pub has_agreed: bool,
     /// Events that some connection has delivered twice. They cannot say where in the stream a reader is.
     pub repeats: Recent<Digest, 1024>,
+}
+
+impl Findings {
+    /// Whether each connection numbers events of its own, so that a cursor is no place in a common history.
+    pub fn has_own_ids(&self) -> bool {
+        self.has_own_events && !self.has_common_ids
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -60,7 +69,10 @@ impl Comparison {
     pub fn update(&mut self, clock: &Clock, pair: Pair, findings: &mut Findings) {
         let Pair { old, new } = pair;
         for event in new.events_from(self.next_new) {
-            match old.find(event.digest) {
+            let copy = old.find(event.digest);
+            let is_known = copy.is_some() || old.first == Some(event.digest);
+            findings.has_common_ids |= is_known && event.id.is_some();
+            match copy {
                 Some(copy) if copy.ordinal > 0 && !findings.repeats.contains(&copy.digest) => {
                     self.weigh(pair, copy, event);
                     findings.has_agreed |= self.met_at.is_some();

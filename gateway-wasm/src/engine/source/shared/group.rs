@@ -261,23 +261,24 @@ impl Group {
         let movable = || self.upstreams.iter().filter(|upstream| upstream.can_rewind(replies));
         let place = movable().filter_map(|upstream| upstream.tape.place()).next_back();
         let is_level = movable().filter_map(|upstream| upstream.tape.place()).all(|other| Some(other) == place);
-        if !is_level && !self.findings.has_own_events {
+        if !is_level && !self.findings.has_own_ids() {
             // One request would skip or repeat events for some. A connection that is behind because it died catches
             // up by its own cursor, unless it has just been asked for that.
             let is_dead =
                 |one: &Upstream, clock: &Clock| one.tape.count() > 1 && clock.has_run(Timer::Silence, one.heard_at);
             return !self.rewind(cx, replies, is_dead).is_empty();
         }
-        if movable().count() < 2 {
-            return false;
-        }
         let any_cursor = || movable().map(|upstream| &upstream.tape.cursor).find(|cursor| !cursor.is_empty());
         let cursor = place.or_else(any_cursor).cloned().unwrap_or_default();
-        let mut streams = self.rewind(cx, replies, |_, _| true);
+        let fits = |upstream: &Upstream, clock: &Clock| upstream.tape.cursor == cursor || upstream.has_begun(clock);
+        if movable().filter(|upstream| fits(upstream, &cx.clock)).count() < 2 {
+            return false;
+        }
+        let mut streams = self.rewind(cx, replies, fits);
         if !is_level {
             // Each connection has ids of its own, so a waiting stream's cursor is no reason to leave it out.
-            streams =
-                replies.iter().filter(|reply| self.holds(reply) && reply.is_waiting()).map(|one| one.id).collect();
+            let is_resuming = |reply: &&Reply| self.holds(reply) && reply.is_waiting() && reply.can_resume();
+            streams.extend(replies.iter().filter(is_resuming).map(|reply| reply.id));
         }
         self.restart = Some(Restart { streams, cursor });
         true
@@ -302,11 +303,12 @@ impl Group {
         !streams.is_empty()
     }
 
-    /// Lets a waiting stream take the place of the key's only upstream, whose streams restart with it.
+    /// Lets a waiting stream take the place of the key's only upstream, whose streams restart with it, if they would
+    /// ask for the same.
     pub fn restart_for(&mut self, cx: &mut Context, replies: &mut [Reply], index: usize) -> bool {
         let ([upstream], Kind::Shareable) = (&self.upstreams[..], self.kind) else { return false };
         let cursor = replies[index].cursor().clone();
-        if !upstream.can_rewind(replies) || upstream.tape.place().is_some_and(|place| *place != cursor) {
+        if !upstream.can_rewind(replies) || upstream.tape.cursor != cursor {
             return false;
         }
         if cx.clock.has_run(Timer::Tenure, upstream.tape.opened_at) {

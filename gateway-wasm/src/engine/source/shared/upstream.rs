@@ -82,7 +82,12 @@ impl Upstream {
 
     /// Whether all its streams could be made to read another response from its start.
     pub fn can_rewind(&self, replies: &[Reply]) -> bool {
-        replies.iter().all(|reply| !reply.reads(self.id) || reply.reconnects() || !reply.has_head())
+        replies.iter().all(|reply| !reply.reads(self.id) || reply.can_rewind())
+    }
+
+    /// Whether it has had the time to deliver what only its own request brings, such as a snapshot.
+    pub fn has_begun(&self, clock: &Clock) -> bool {
+        self.tape.place().is_some() || self.head.is_some() && clock.has_run(Timer::Patience, self.tape.opened_at)
     }
 
     pub fn may_be_dead(&self, clock: &Clock, joiner: &Reply) -> bool {
