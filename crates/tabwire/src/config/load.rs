@@ -120,6 +120,8 @@ mod tests {
             "access_log",
             "origins",
             "[proxy.",
+            "paths",
+            "percent",
             "answer_seconds",
             "upload_seconds",
             "max_bytes",
