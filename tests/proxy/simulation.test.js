@@ -111,7 +111,14 @@ async function start(t, seed, isRough) {
   /** A page's stream, whose reader takes what comes. */
   async function open(name) {
     const { ticket } = await askMarked(`${proxy.url}/body/${name}`, { method: "POST" });
-    const stream = { name, response: responses[name], kinds: "", chunks: [], read: 0, allowed: CREDIT };
+    const stream = {
+      name,
+      response: await until(() => responses[name]),
+      kinds: "",
+      chunks: [],
+      read: 0,
+      allowed: CREDIT,
+    };
     stream.number = link.claim(ticket.id, ticket.seconds, (kind, payload) => {
       if (kind !== "d") return void (stream.kinds += kind);
       stream.chunks.push(payload);

@@ -165,7 +165,9 @@ impl Links {
             () = patience, if !must_wait => None,
         };
         if let Some(answer) = prompt {
-            let is_uploaded = uploaded.try_recv() != Err(oneshot::error::TryRecvError::Empty);
+            // An app may begin its stream before it has read a body that is still on its way.
+            let is_uploaded = shape::may_go_on(&answer)
+                && (uploaded.is_terminated() || timeout(HEAD_PATIENCE, uploaded).await.is_ok());
             return Ok(self.tickets.settle(mark, answer, is_uploaded).await);
         }
         match self.tickets.reserve(&mark) {

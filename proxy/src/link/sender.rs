@@ -193,9 +193,11 @@ impl Sender {
     /// The fast streams divide one window, and the quiet ones have a second.
     fn room(&self, id: StreamId, ceiling: usize) -> usize {
         let window = self.window(ceiling);
-        let share = (window / self.fast.len().max(1)).max(QUIET_BYTES);
         let own = self.streams.get(&id).map_or(0, |stream| stream.buffered);
-        let common = if self.fast.contains(&id) { window + window / 2 } else { 2 * window };
+        let (share, common) = match self.fast.contains(&id) {
+            true => ((window / self.fast.len()).max(QUIET_BYTES), window + window / 2),
+            false => (QUIET_BYTES, 2 * window),
+        };
         share.saturating_sub(own).min(common.saturating_sub(self.buffered))
     }
 

@@ -114,8 +114,14 @@ export class Link {
   /** @param {number} number */
   #forget(number) {
     const wasOpen = this.#streams.delete(number);
-    if (wasOpen && this.#streams.size === 0) this.#after("idle", this.#times.idle, () => this.#end());
+    if (wasOpen && this.#streams.size === 0) this.#endWhenIdle();
     return wasOpen;
+  }
+
+  /** Unless it is cut, the link stays until the proxy has heard of each stream that was closed. */
+  #endWhenIdle() {
+    const hasNews = () => this.#changes.length > 0 && this.#cutAt === undefined;
+    this.#after("idle", this.#times.idle, () => (hasNews() ? this.#endWhenIdle() : this.#end()));
   }
 
   /** @param {Change} change */

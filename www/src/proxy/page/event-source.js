@@ -27,7 +27,9 @@ const Native = EventSource;
 const { addEventListener } = EventTarget.prototype;
 
 export function patchEventSource() {
-  const { prototype } = Native;
+  // The gateway's page script may have patched it since.
+  const Present = window.EventSource;
+  const { prototype } = Present;
   for (const name of ["url", "withCredentials", "readyState", ...EVENT_TYPES.map((type) => `on${type}`)]) {
     patchAttribute(prototype, name, (source) => standIns.get(source));
   }
@@ -37,7 +39,7 @@ export function patchEventSource() {
     const call = url && isHttp(url) && { method: "GET", url, asksForStream: true };
     if (!call || !shouldMark(call)) {
       if (call) noteUnmarked(call);
-      return Reflect.construct(Native, args, newTarget);
+      return Reflect.construct(Present, args, newTarget);
     }
     const source = Reflect.construct(EventTarget, [], newTarget);
     standIns.set(source, new StandIn(source, call.url.href, Boolean(args[1]?.withCredentials)));
