@@ -131,7 +131,8 @@ inEachBrowser("many tabs", (browser) => {
     await feed.settlesOn(1);
     await watch(tab, "/a");
     await feed.settlesOn(1);
-    await skip(tab, 61_000);
+    // In Firefox, a minute without an event would also renew a stream, to keep the worker alive.
+    if (browser.name !== "firefox") await skip(tab, 61_000);
     await sleep(500);
     assert.deepEqual([await tab.evaluate(() => window.failed), feed.requests.length], [undefined, 2]);
   });

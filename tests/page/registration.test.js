@@ -100,21 +100,30 @@ inEachBrowser("the page script and the site's workers", (browser) => {
   });
 
   for (const moment of ["while ours is on its way", "later"]) {
-    test(`a worker that the app registers ${moment} is active at once, as a first one is, and stays`, async (t) => {
+    test(`a worker that the app registers ${moment} takes the scope as soon as the browser allows, and stays`, async (t) => {
       const site = await startSite(t);
       site.routes["/own.js"] = script(`onmessage = ({ ports }) => ports[0].postMessage("who?");`);
       const serve = site.routes["/sw.js"];
       const asked = new Promise((resolve) => (site.routes["/sw.js"] = (...exchange) => resolve(exchange)));
-      const tab = await browser.open(`${site.url}/scripted`);
+      let tab = await browser.open(`${site.url}/scripted`);
       const exchange = await asked;
       site.routes["/sw.js"] = serve;
       const registerOwn = () => tab.evaluate(() => void (window.own = navigator.serviceWorker.register("/own.js")));
       if (moment !== "later") await registerOwn();
       serve(...exchange);
       if (moment === "later") await tab.evaluate(() => tabwire.ready).then(registerOwn);
-      await tab.until(async () => (await own).active?.scriptURL.endsWith("/own.js"));
-
-      await tab.reload();
+      if (moment === "later" && browser.name === "chromium") {
+        // Chromium revives a removed registration that still controls a page, so the app's waits for that page to leave.
+        await tab.until(async () => (await own).waiting?.scriptURL.endsWith("/own.js"));
+        await until(async () => {
+          await tab.close();
+          tab = await browser.open(`${site.url}/scripted`);
+          return !(await tab.evaluate(() => tabwire.ready));
+        });
+      } else {
+        await tab.until(async () => (await own).active?.scriptURL.endsWith("/own.js"));
+        await tab.reload();
+      }
       assert.equal(await tab.evaluate(() => tabwire.ready), false);
       const workers = await tab.evaluate(async () => {
         const { installing, waiting, active } = await navigator.serviceWorker.getRegistration();

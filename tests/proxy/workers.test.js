@@ -136,7 +136,8 @@ inEachBrowser("an app's own worker", (browser) => {
     const proxy = await runProxy(t, (await startPwa(t, pwaFolder)).url);
     const network = await startProxy(t, proxy.url);
     const first = await browser.open(network.url);
-    await first.until(() => navigator.serviceWorker.controller?.state === "activated");
+    // WebKit may never update the state of a worker, so that is not waited for.
+    await first.until(() => navigator.serviceWorker.controller !== null);
     for (const tab of [first, ...(await browser.openMany(7, network.url))]) {
       await tab.until(() => window.heard === window.id);
       assert.deepEqual(
