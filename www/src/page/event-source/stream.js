@@ -209,7 +209,7 @@ export class Stream {
    */
   async #wasLost(url, servedBy) {
     if (servedBy && servedBy !== this.#gateway.controller) return true;
-    // A worker that does not answer is being stopped or replaced. The first release's does not know the question.
+    // A worker that does not answer is being stopped or replaced.
     return this.#gateway.ask({ tabwire: "was-lost", url }).catch(() => true);
   }
 }
