@@ -1,14 +1,17 @@
 //! The one way into an app's history, for the API and for a relay.
 //!
 //! A task for each app gathers the publishes that are waiting into a group, which costs one commit in the log and one
-//! in the webhooks' outbox. A publisher that hangs up cannot stop it between the two.
+//! in the webhooks' outbox. A publisher that hangs up cannot stop it between the two. A log that is far away has several
+//! groups under way at once.
 
-use std::{sync::Arc, time::Instant};
+use std::{sync::Arc, time::Duration};
 
+use futures::{StreamExt, stream};
 use tabwire_outbox::{AppWebhooks, Published};
 use tokio::{
     sync::{mpsc, oneshot, watch},
     task::yield_now,
+    time::{Instant, timeout_at},
 };
 use tokio_util::task::AbortOnDropHandle;
 
@@ -24,6 +27,8 @@ const GROUP_EVENTS: usize = 256;
 const GROUP_BYTES: usize = 1 << 20;
 /// How many turns of the runtime a group waits for, if each brings it more publishes.
 const GATHER_TURNS: usize = 4;
+/// A group follows the one before it this soon, if that is still under way. Any sooner would only make groups smaller.
+const GROUP_SPACING: Duration = Duration::from_millis(1);
 /// Publishes beyond these wait in their callers.
 const QUEUE_LENGTH: usize = 1024;
 
@@ -45,16 +50,24 @@ struct Caller {
     reply: oneshot::Sender<Result<Vec<Receipt>>>,
 }
 
-#[derive(Default)]
 struct Group {
     batch: Vec<Append>,
     bytes: usize,
     callers: Vec<Caller>,
+    _under_way: oneshot::Sender<()>,
+}
+
+struct Grouper {
+    queue: mpsc::Receiver<Request>,
+    follower: Arc<dyn Follower>,
+    /// When the last group left, and a channel that closes when it has been answered.
+    last: Option<(Instant, oneshot::Receiver<()>)>,
+    /// Dropping these at the end answers them.
+    stops: Vec<oneshot::Sender<()>>,
 }
 
 struct Worker {
     log: Arc<dyn Log>,
-    follower: Arc<dyn Follower>,
     webhooks: AppWebhooks,
     metrics: AppMetrics,
 }
@@ -62,7 +75,8 @@ struct Worker {
 impl Publisher {
     pub fn start(log: Arc<dyn Log>, follower: Arc<dyn Follower>, webhooks: AppWebhooks, metrics: AppMetrics) -> Self {
         let (requests, queue) = mpsc::channel(QUEUE_LENGTH);
-        tokio::spawn(Worker { log: log.clone(), follower, webhooks, metrics }.run(queue));
+        let grouper = Grouper { queue, follower, last: None, stops: Vec::new() };
+        tokio::spawn(Worker { log: log.clone(), webhooks, metrics }.run(grouper));
         Self { log, requests }
     }
 
@@ -85,31 +99,44 @@ impl Publisher {
     }
 }
 
+impl Grouper {
+    /// None once the queue is closed and empty.
+    async fn next(&mut self) -> Option<Group> {
+        let mut next = Some(self.queue.recv().await?);
+        if let Some((left_at, answered)) = self.last.take() {
+            timeout_at(left_at + GROUP_SPACING, answered).await.ok();
+        }
+        gather(&self.queue).await;
+        self.follower.room().await;
+        let (under_way, answered) = oneshot::channel();
+        self.last = Some((Instant::now(), answered));
+        let mut group = Group { batch: Vec::new(), bytes: 0, callers: Vec::new(), _under_way: under_way };
+        while let Some(request) = next {
+            match request {
+                Request::Publish(batch, caller) => group.add(batch, caller),
+                Request::Stop(reply) => {
+                    self.queue.close();
+                    self.stops.push(reply);
+                }
+            }
+            next = if group.is_full() { None } else { self.queue.try_recv().ok() };
+        }
+        Some(group)
+    }
+}
+
 impl Worker {
-    async fn run(self, mut queue: mpsc::Receiver<Request>) {
+    async fn run(self, mut grouper: Grouper) {
         let losses = report_losses(self.log.last_loss(), self.webhooks.clone());
         let _reporting = AbortOnDropHandle::new(tokio::spawn(losses));
-        // Dropping these at the end answers them.
-        let mut stops = Vec::new();
-        while let Some(first) = queue.recv().await {
-            gather(&queue).await;
-            self.follower.room().await;
-            let mut group = Group::default();
-            let mut next = Some(first);
-            while let Some(request) = next {
-                match request {
-                    Request::Publish(batch, caller) => group.add(batch, caller),
-                    Request::Stop(reply) => {
-                        queue.close();
-                        stops.push(reply);
-                    }
-                }
-                next = if group.is_full() { None } else { queue.try_recv().ok() };
-            }
-            if !group.batch.is_empty() {
-                let outcomes = self.store(group.batch).await;
-                self.answer(group.callers, outcomes);
-            }
+        let groups = stream::unfold(&mut grouper, |grouper| async { Some((grouper.next().await?, grouper)) });
+        groups.for_each_concurrent(self.log.appends_at_once(), |group| self.publish(group)).await;
+    }
+
+    async fn publish(&self, group: Group) {
+        if !group.batch.is_empty() {
+            let outcomes = self.store(group.batch).await;
+            self.answer(group.callers, outcomes);
         }
     }
 

@@ -30,8 +30,13 @@ const FREE_CHANNELS: u64 = 1000;
 #[async_trait]
 pub trait Log: Send + Sync {
     /// Stores all or none. Returns a receipt for each, once they would survive the death of this process and the
-    /// follower has them. The publisher makes one such call at a time, and never abandons it.
+    /// follower has them. Batches are stored in the order of the calls, and the publisher abandons none.
     async fn append(&self, batch: Vec<Append>) -> Result<Vec<Receipt>>;
+
+    /// How many calls of [`Log::append`] are worth having under way.
+    fn appends_at_once(&self) -> usize {
+        1
+    }
 
     /// Says how many of something this node holds now. It never waits, and may call the follower before it returns.
     fn claim(&self, claim: Claim);

@@ -1,8 +1,12 @@
-//! The task that keeps one app of one node in its cluster. It joins, and then makes one exchange with Redis after
-//! another: each writes what is pending and brings back what follows in the log. After any fault it joins again.
+//! The task that keeps one app of one node in its cluster. It joins, and then makes exchanges with Redis: each writes
+//! what is pending and brings back what follows in the log. After any fault it joins again.
+//!
+//! Appends do not wait for the exchanges that are under way. An exchange that writes takes a turn, and Redis runs the
+//! next only if that turn was the last that it ran. So none overtakes another, even one that has to be sent again.
 
-use std::{convert::Infallible, mem, sync::Arc, time::Duration};
+use std::{collections::VecDeque, convert::Infallible, mem, sync::Arc, time::Duration};
 
+use futures::{StreamExt, stream::FuturesOrdered};
 use redis::{RedisError, RedisResult};
 use tabwire_redis::{Notification, Session, Subscription};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -11,7 +15,7 @@ use super::{
     Shared, away,
     calls::Inbox,
     entries::{self, StreamEntry},
-    pending::Batch,
+    pending::{Batch, Pending},
     schedule::Schedule,
     scripts::{Doubts, Exchange, Exchanged, Joined, Place, Scripts, Settings, Snapshot, UpkeepRequest},
 };
@@ -26,8 +30,18 @@ pub struct Driver {
     session: Option<Session>,
     /// When the last exchange that stored events began.
     wrote_at: Option<Instant>,
-    /// What the exchange under way is writing.
+    /// The exchanges under way, oldest first.
+    sent: VecDeque<Errand>,
+    /// Those of which Redis ran nothing. They are sent again before anything new.
+    turned_back: VecDeque<Errand>,
+}
+
+/// What one exchange is to do.
+struct Errand {
     batch: Batch,
+    upkeep: Option<UpkeepRequest>,
+    turn: Option<u32>,
+    sent_at: Instant,
 }
 
 /// What lasts from a join to the next fault.
@@ -47,7 +61,8 @@ impl Driver {
             place: Place::default(),
             session: None,
             wrote_at: None,
-            batch: Batch::default(),
+            sent: VecDeque::new(),
+            turned_back: VecDeque::new(),
         }
     }
 
@@ -118,48 +133,92 @@ impl Driver {
     async fn follow(&mut self, mut scripts: Scripts, mut changes: Subscription) -> RedisResult<Infallible> {
         let mut schedule = Schedule::new(Instant::now());
         loop {
-            let started = Instant::now();
-            self.batch = self.shared.pending.lock().take();
-            let Exchanged { receipts, upkeep, end, entries } =
-                self.exchange(&mut scripts, schedule.upkeep(started)).await?;
-
-            let now = Instant::now();
-            if let Some(report) = upkeep {
-                schedule.upkeep_done(&report, self.shared.pending.lock().holds_claims(), now);
-            }
-            if !receipts.is_empty() {
-                self.wrote_at = Some(started);
-            }
-            if end.stamp != self.place.stamp || !self.batch.is_empty() {
-                schedule.log_grew(now);
-            }
-
-            mem::take(&mut self.batch).confirm(receipts, end.stamp);
-            match entries {
-                Some(entries) => self.apply(&entries, end).await,
-                None => scripts = self.find_place(scripts.session).await?,
-            }
-            if self.place.stamp >= end.stamp && self.shared.pending.lock().is_empty() {
-                self.wait_for_work(&mut changes, schedule.next()).await;
-            }
+            self.exchange_until_setback(&scripts, &mut changes, &mut schedule).await?;
+            scripts = self.find_place(scripts.session).await?;
         }
     }
 
-    async fn exchange(&mut self, scripts: &mut Scripts, upkeep: Option<UpkeepRequest>) -> RedisResult<Exchanged> {
-        loop {
-            let Batch { appends, signals, .. } = &self.batch;
-            match scripts.exchange(Exchange { place: self.place, appends, signals, upkeep }).await {
-                // A full Redis has run none of the script, and takes the rest.
-                Err(error) if error.code() == Some("OOM") && !appends.is_empty() => {
-                    self.batch.refuse_appends(&away(error));
-                }
-                // Nor has one whose history is in a new epoch, so nobody need be refused for it.
-                Err(error) if error.code() == Some("REPLACED") => {
-                    *scripts = self.find_place(scripts.session.clone()).await?;
-                }
-                outcome => return outcome,
-            }
+    /// Returns with nothing under way, once an exchange was turned back or found that this node's place is gone.
+    async fn exchange_until_setback(
+        &mut self,
+        scripts: &Scripts,
+        changes: &mut Subscription,
+        schedule: &mut Schedule,
+    ) -> RedisResult<()> {
+        let mut replies = FuturesOrdered::new();
+        while let Some(Errand { batch, upkeep, .. }) = self.turned_back.pop_front() {
+            replies.push_back(self.send(scripts, batch, upkeep));
         }
+        let mut is_behind = true;
+        loop {
+            let reply = tokio::select! {
+                biased;
+                Some(reply) = replies.next() => reply,
+                () = self.wait_for_work(changes, schedule.next(), is_behind) => {
+                    let batch = self.shared.pending.lock().take();
+                    replies.push_back(self.send(scripts, batch, schedule.upkeep(Instant::now())));
+                    continue;
+                }
+            };
+            let Some(end) = self.receive(reply, schedule).await? else { break };
+            is_behind = self.place.stamp < end.stamp;
+        }
+        while let Some(reply) = replies.next().await {
+            self.receive(reply, schedule).await?;
+        }
+        Ok(())
+    }
+
+    fn send(
+        &mut self,
+        scripts: &Scripts,
+        batch: Batch,
+        upkeep: Option<UpkeepRequest>,
+    ) -> impl Future<Output = RedisResult<Exchanged>> + use<> {
+        let after = self.sent.back().and_then(|errand| errand.turn);
+        // Redis stores a turn, which a node that only reads must not make it do.
+        let turn = (after.is_some() || !batch.is_empty()).then(rand::random);
+        let Batch { appends, signals, .. } = &batch;
+        let reply = scripts.exchange(Exchange { place: self.place, turn, after, appends, signals, upkeep });
+        self.sent.push_back(Errand { batch, upkeep, turn, sent_at: Instant::now() });
+        reply
+    }
+
+    /// Takes the reply to the oldest exchange. Returns the end of the log, or none for a setback.
+    async fn receive(&mut self, reply: RedisResult<Exchanged>, schedule: &mut Schedule) -> RedisResult<Option<Place>> {
+        let mut errand = self.sent.pop_front().expect("each reply has its errand");
+        let Exchanged { receipts, upkeep, end, start, entries } = match reply {
+            Ok(exchanged) => exchanged,
+            Err(error) => {
+                let may_repeat = match error.code() {
+                    // A full Redis takes the rest.
+                    Some("OOM") if !errand.batch.appends.is_empty() => {
+                        errand.batch.refuse_appends(&away(&error));
+                        true
+                    }
+                    code => matches!(code, Some("REPLACED" | "OUTOFTURN")),
+                };
+                self.turned_back.push_back(errand);
+                return if may_repeat { Ok(None) } else { Err(error) };
+            }
+        };
+
+        let now = Instant::now();
+        if let Some(report) = upkeep {
+            schedule.upkeep_done(&report, self.shared.pending.lock().holds_claims(), now);
+        }
+        if !receipts.is_empty() {
+            self.wrote_at = Some(errand.sent_at);
+        }
+        if end.stamp != self.place.stamp || !errand.batch.is_empty() {
+            schedule.log_grew(now);
+        }
+        errand.batch.confirm(receipts, end.stamp);
+        // An exchange that was sent behind one with no turn has read some of the same entries.
+        let known = (self.place.tail + self.place.census).checked_sub(start);
+        let Some((entries, known)) = entries.zip(known) else { return Ok(None) };
+        self.apply(entries.get(known as usize..).unwrap_or_default(), end).await;
+        Ok(Some(end))
     }
 
     async fn apply(&mut self, entries: &[StreamEntry], end: Place) {
@@ -181,7 +240,14 @@ impl Driver {
         self.shared.status.send_if_modified(|status| mem::replace(&mut status.stamp, place.stamp) != place.stamp);
     }
 
-    async fn wait_for_work(&self, changes: &mut Subscription, deadline: Option<Instant>) {
+    /// Only appends are worth an exchange beside those under way, which bring the news and may take the rest along.
+    async fn wait_for_work(&self, changes: &mut Subscription, deadline: Option<Instant>, is_behind: bool) {
+        if !self.sent.is_empty() {
+            return self.wait_until(Pending::has_appends).await;
+        }
+        if is_behind {
+            return;
+        }
         let news = async {
             // Each message is the stamp at the end of the log, so those of this node's own writes are no news.
             while let Some(Notification::Message(stamp)) = changes.next().await {
@@ -190,22 +256,24 @@ impl Driver {
                 }
             }
         };
-        let writes = async {
-            while self.shared.pending.lock().is_empty() {
-                self.shared.wake.notified().await;
-            }
-        };
         tokio::select! {
             biased;
             () = news => {}
-            () = writes => {}
+            () = self.wait_until(|pending| !pending.is_empty()) => {}
             () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {}
+        }
+    }
+
+    async fn wait_until(&self, is_met: impl Fn(&Pending) -> bool) {
+        while !is_met(&self.shared.pending.lock()) {
+            self.shared.wake.notified().await;
         }
     }
 
     fn suspend(&mut self, error: &RedisError) {
         let refusal = away(error);
-        self.shared.pending.lock().suspend(&refusal, mem::take(&mut self.batch));
+        let unconfirmed = self.turned_back.drain(..).chain(self.sent.drain(..));
+        self.shared.pending.lock().suspend(&refusal, unconfirmed.map(|errand| errand.batch));
         // A lost connection is logged once for all apps.
         let is_connected = matches!(self.shared.keyspace.current(), Some(Ok(session)) if !session.has_ended());
         self.shared.status.send_modify(|status| {

@@ -30,6 +30,8 @@ use crate::{
     refusal::{Cause, Refusal, Result},
 };
 
+/// The publisher starts one every millisecond or two, so these fill the round trip to another data centre.
+const APPENDS_AT_ONCE: usize = 16;
 /// How long a closing log waits to write its last claims.
 const FLUSH_TIME: Duration = Duration::from_secs(1);
 /// How long nobody leads when the leader dies, and how often a node renews its lease or tries for it.
@@ -125,6 +127,10 @@ impl Log for RedisLog {
         Ok(receipts)
     }
 
+    fn appends_at_once(&self) -> usize {
+        APPENDS_AT_ONCE
+    }
+
     fn claim(&self, claim: Claim) {
         self.shared.pending.lock().claim(claim);
         self.shared.wake.notify_one();
@@ -173,7 +179,7 @@ impl Log for RedisLog {
         timeout(FLUSH_TIME, self.sync()).await.ok();
         let scripts = self.scripts();
         self.driver.abort();
-        self.shared.pending.lock().suspend(&stopped(), Default::default());
+        self.shared.pending.lock().suspend(&stopped(), []);
         self.shared.status.send_modify(|status| status.scripts = Err(stopped()));
         // If these fail, time does the same.
         let Ok(scripts) = scripts else { return };

@@ -60,6 +60,10 @@ impl Pending {
         self.items.is_empty() && self.appends.is_empty()
     }
 
+    pub fn has_appends(&self) -> bool {
+        !self.appends.is_empty()
+    }
+
     pub fn holds_claims(&self) -> bool {
         !self.held.is_empty()
     }
@@ -120,15 +124,11 @@ impl Pending {
     }
 
     /// Refuses everyone who waits, and all who come until [`Self::resume`]. Claims are kept, those of `unconfirmed` too.
-    pub fn suspend(&mut self, refusal: &Refusal, mut unconfirmed: Batch) {
+    pub fn suspend(&mut self, refusal: &Refusal, unconfirmed: impl IntoIterator<Item = Batch>) {
         self.refusal = Some(refusal.clone());
-        let mut keys = Vec::new();
-        loop {
-            keys.extend(unconfirmed.refuse(refusal));
-            if self.is_empty() {
-                break;
-            }
-            unconfirmed = self.take();
+        let mut keys: Vec<Key> = unconfirmed.into_iter().flat_map(|batch| batch.refuse(refusal)).collect();
+        while !self.is_empty() {
+            keys.extend(self.take().refuse(refusal));
         }
         keys.into_iter().for_each(|key| self.repeat(key));
     }
@@ -303,7 +303,7 @@ mod tests {
         let in_flight = pending.take();
         let (reply, mut answer) = oneshot::channel();
         pending.signal(None, reply).unwrap();
-        pending.suspend(&Cause::Unavailable.because("away"), in_flight);
+        pending.suspend(&Cause::Unavailable.because("away"), [in_flight]);
         assert!(answer.try_recv().unwrap().is_err());
         assert!(pending.signal(None, oneshot::channel().0).is_err());
         assert_eq!(written(&mut pending), ["unconfirmed=1"]);

@@ -136,6 +136,10 @@ pub struct UpkeepReport {
 
 pub struct Exchange<'a> {
     pub place: Place,
+    /// Names it for the exchange that is sent behind it.
+    pub turn: Option<u32>,
+    /// The turn that must come just before it. It then reads on from where that one stopped, and not from `place`.
+    pub after: Option<u32>,
     pub appends: &'a [Append],
     pub signals: &'a [Signal],
     pub upkeep: Option<UpkeepRequest>,
@@ -146,7 +150,9 @@ pub struct Exchanged {
     pub upkeep: Option<UpkeepReport>,
     /// The end of the log.
     pub end: Place,
-    /// What follows the node's place, or the start of it. None if that is gone.
+    /// How many entries the two streams have had before these.
+    pub start: u64,
+    /// What follows, or the first part of it. None if that is gone.
     pub entries: Option<Vec<StreamEntry>>,
 }
 
@@ -191,42 +197,50 @@ impl Scripts {
         Ok(Joined { scripts: Self { session, settings, epoch }, snapshot, last_loss })
     }
 
-    pub async fn exchange(&mut self, exchange: Exchange<'_>) -> RedisResult<Exchanged> {
+    pub fn exchange(&self, exchange: Exchange<'_>) -> impl Future<Output = RedisResult<Exchanged>> + use<> {
         #[derive(Serialize)]
         struct Request<'a> {
             epoch: u32,
             node: NodeId,
             place: Place,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            turn: Option<u32>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            after: Option<u32>,
             appends: usize,
             retention: &'a Bounds,
             #[serde(skip_serializing_if = "Option::is_none")]
             upkeep: Option<UpkeepRequest>,
         }
         type Upkept = (Option<u64>, Option<u64>);
-        type Reply = (Vec<(u64, u64, usize)>, Option<Upkept>, u64, u64, u64, Option<Vec<StreamEntry>>);
+        type Reply = (Vec<(u64, u64, usize)>, Option<Upkept>, u64, u64, u64, u64, Option<Vec<StreamEntry>>);
 
-        let Exchange { place, appends, signals, upkeep } = exchange;
+        let Exchange { place, turn, after, appends, signals, upkeep } = exchange;
         let epoch = self.epoch;
         let settings = &self.settings;
-        let request =
-            Request { epoch, node: settings.node, place, appends: appends.len(), retention: &settings.bounds, upkeep };
+        let Settings { node, bounds: retention, .. } = &**settings;
+        let request = Request { epoch, node: *node, place, turn, after, appends: appends.len(), retention, upkeep };
         let script = if appends.is_empty() { &EXCHANGE } else { &EXCHANGE_WITH_APPENDS };
         let mut call = call(script, settings, &request);
         appends.iter().for_each(|append| add_append(&mut call, append));
         signals.iter().for_each(|signal| add_signal(&mut call, signal));
-        let (receipts, upkept, stamp, tail, census, entries): Reply = call.invoke_async(&mut self.session).await?;
-        let receipt = |(seq, stamp, verdict): (_, _, usize)| Receipt {
+        let receipt = move |(seq, stamp, verdict): (_, _, usize)| Receipt {
             cursor: Cursor { epoch, seq },
             stamp,
             verdict: VERDICTS[verdict],
         };
         let report = |(due, lapsed_at): Upkept| UpkeepReport { due_in: due.map(Duration::from_millis), lapsed_at };
-        Ok(Exchanged {
-            receipts: receipts.into_iter().map(receipt).collect(),
-            upkeep: upkept.map(report),
-            end: Place { epoch: Some(epoch), tail, census, stamp },
-            entries,
-        })
+        let mut session = self.session.clone();
+        async move {
+            let (receipts, upkept, stamp, tail, census, start, entries): Reply = call.invoke_async(&mut session).await?;
+            Ok(Exchanged {
+                receipts: receipts.into_iter().map(receipt).collect(),
+                upkeep: upkept.map(report),
+                end: Place { epoch: Some(epoch), tail, census, stamp },
+                start,
+                entries,
+            })
+        }
     }
 
     pub async fn read(&self, range: Range) -> RedisResult<Page> {

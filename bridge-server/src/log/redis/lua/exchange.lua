@@ -1,10 +1,11 @@
 -- A node's one round trip: it writes what it has, does any upkeep, and reads what follows its place in the log.
--- Returns the receipts, the upkeep's result, the log's last stamp and positions, and the entries that
--- follow, or nothing if they are gone. An entry is (whether it is of the census stream, stamp, seq, JSON).
+-- Returns the receipts, the upkeep's result, the log's last stamp and positions, how many entries come before that place,
+-- and those that follow, or nothing if they are gone. An entry is (whether it is of the census stream, stamp, seq, JSON).
 
 local READ_ENTRIES, READ_BYTES = 1024, 1024 * 1024
 -- An entry of the census stream is a whole batch of claims.
 local CENSUS_ENTRIES = 32
+local TURN, TURN_MS = key('turn:' .. node), 5000
 
 -- Returns nil if the entries that follow `position` are gone.
 local function entries_after(stream, position, count)
@@ -16,6 +17,7 @@ end
 
 local function stamp_of(entry) return entry and (tonumber(entry[2][2]) or 0) or math.huge end
 
+-- Also moves `place` past the entries.
 local function follow(place)
   local tail = entries_after(TAIL, place.tail, READ_ENTRIES)
   local census = entries_after(CENSUS, place.census, CENSUS_ENTRIES)
@@ -32,6 +34,7 @@ local function follow(place)
     merged[#merged + 1] = { is_census and 1 or 0, stamp_of(entry), tonumber(entry[2][4]) or 0, json }
     bytes = bytes + #json
   end
+  place.tail, place.census = place.tail + from_tail, place.census + from_census
   return merged
 end
 
@@ -41,7 +44,17 @@ if state.position < place.tail or state.census_position < place.census then
   return redis.error_reply('REPLACED the history in Redis went back')
 end
 if overlap_has_ended() then return redis.error_reply('REPLACED the history in Redis is due a new epoch') end
+if request.after then
+  local turn, tail, census = string.match(redis.call('GET', TURN) or '', '(%d+) (%d+) (%d+)')
+  if tonumber(turn) ~= request.after then return redis.error_reply('OUTOFTURN the exchange before this has not run') end
+  place = { tail = tonumber(tail), census = tonumber(census) }
+end
 local receipts = write()
 local upkeep = request.upkeep and keep_up() or false
 save()
-return { receipts, upkeep, state.stamp, state.position, state.census_position, follow(place) }
+local start = place.tail + place.census
+local entries = follow(place)
+if request.turn then
+  redis.call('SET', TURN, string.format('%d %d %d', request.turn, place.tail, place.census), 'PX', TURN_MS)
+end
+return { receipts, upkeep, state.stamp, state.position, state.census_position, start, entries }
