@@ -8,12 +8,12 @@ import { APP, startBridge } from "../support/bridge.js";
 import { inEachBrowser } from "../support/browser.js";
 import { openLink } from "../support/link.js";
 import { startProxy } from "../support/proxy.js";
-import { channelAuth, joined, pusherJs } from "../support/pusher.js";
+import { channelAuth, joined, pusherJs, userAuth } from "../support/pusher.js";
 import { connect } from "../support/socket.js";
 import { listen, openStream, streamUrl } from "../support/sse.js";
 import { until } from "../support/wait.js";
 import { startAccounts } from "./accounts.js";
-import { askedToRetry, fence, names, payloads, range, refused, tabwire } from "./helpers.js";
+import { askedToRetry, fence, range, refused, tabwire } from "./helpers.js";
 
 const ROOM = "private-room";
 
@@ -31,13 +31,17 @@ async function eventSource(t, bridge, user, channels) {
   return { heard: () => heard, isRefused: () => source.readyState === EventSource.CLOSED };
 }
 
-/** The same for unmodified pusher-js on a WebSocket. */
+/** The same for unmodified pusher-js on a WebSocket. On a private channel it signs in, to show who it is. */
 async function webSocket(t, bridge, accounts, user, channels) {
   const customHandler = ({ socketId, channelName }, done) => {
     const signed = accounts.sign(user, socketId, channelName);
     done(signed ? null : new Error("refused"), signed);
   };
-  const client = await pusherJs(t, bridge, { channelAuthorization: { customHandler } });
+  const client = await pusherJs(t, bridge, { user: { id: user }, channelAuthorization: { customHandler } });
+  if (channels.includes(ROOM) && user === "ann") {
+    client.signin();
+    await client.user.signinDonePromise;
+  }
   const heard = [];
   client.bind("e", (data) => heard.push(String(data))).bind("tabwire:gap", () => heard.push("gap"));
   const [first] = await Promise.all(channels.map((channel) => joined(client, channel)));
@@ -77,22 +81,57 @@ for (const channel of [ROOM, "presence-room"]) {
   });
 }
 
+const from = (address) => ({ headers: { "x-forwarded-for": address } });
+
+/** What a WebSocket has been sent of each channel, up to now. */
+async function heardOn(node, socket, channels) {
+  for (const channel of channels) await fence(node, channel, socket);
+  const events = socket.events.filter(({ event }) => event === "e" || event === "tabwire:gap");
+  const on = (name) => events.filter(({ channel }) => channel === name);
+  return channels.map((name) => on(name).map(({ event, data }) => (event === "e" ? data : "gap")));
+}
+
 test("a WebSocket that comes back on another node gets what it missed, and nobody else does", async (t) => {
   const { nodes } = await startCluster(t, 2);
-  const from = (address) => ({ headers: { "x-forwarded-for": address } });
-  const before = await connect(t, nodes[0], [ROOM], from("192.0.2.1:5000"));
+  const channels = [ROOM, "news"];
+  const join = async (node, address) => {
+    const socket = await connect(t, node, [], from(address));
+    // As pusher-js may, it subscribes before it has signed in.
+    for (const channel of channels) socket.send("pusher:subscribe", channelAuth(APP, socket.socketId, channel));
+    socket.send("pusher:signin", userAuth(APP, socket.socketId, { id: "ann" }));
+    await socket.ping();
+    return socket;
+  };
+  const before = await join(nodes[0], "192.0.2.1:5000");
   await reauthorize(nodes[1], ROOM);
   assert.equal(await before.closed(), 4200);
-  await nodes[1].publish(ROOM, "e", "meanwhile");
+  await nodes[1].publish(channels, "e", "meanwhile");
 
-  const heardBy = async (address) => {
-    const socket = await connect(t, nodes[1], [ROOM], from(address));
-    await fence(nodes[1], ROOM, socket);
-    return socket.events.filter(({ event }) => event === "e" || event === "tabwire:gap");
+  const heardBy = async (address) => heardOn(nodes[1], await join(nodes[1], address), channels);
+  assert.deepEqual(await heardBy("192.0.2.2"), [["gap"], ["gap"]], "another address");
+  assert.deepEqual(await heardBy("192.0.2.1:5001"), [["meanwhile"], ["meanwhile"]]);
+  assert.deepEqual(await heardBy("192.0.2.1:5002"), [["gap"], ["gap"]], "one more socket than had left");
+});
+
+test("a newcomer who looks like a WebSocket that is away is sent nothing private from before", async (t) => {
+  const bridge = await startBridge(t);
+  const channels = [ROOM, "presence-room", "news"];
+  const join = async (user, signsIn) => {
+    const socket = await connect(t, bridge);
+    if (signsIn) await socket.signin({ id: user });
+    for (const channel of channels) await socket.subscribe(channel, { user_id: user });
+    return socket;
   };
-  assert.deepEqual(names(await heardBy("192.0.2.2")), ["tabwire:gap"], "another client");
-  assert.deepEqual(payloads(await heardBy("192.0.2.1:5001")), ["meanwhile"]);
-  assert.deepEqual(names(await heardBy("192.0.2.1:5002")), ["tabwire:gap"], "one more socket than had left");
+  for (const signsIn of [false, true]) {
+    const ann = await join("ann", signsIn);
+    await reauthorize(bridge, ROOM);
+    assert.equal(await ann.closed(), 4200);
+    await bridge.publish(channels, "e", "meanwhile");
+    const newcomer = await join("cat", signsIn);
+    assert.deepEqual(await heardOn(bridge, newcomer, channels), [["gap"], ["gap"], ["meanwhile"]]);
+    newcomer.close();
+    await newcomer.closed();
+  }
 });
 
 test("on a link only the channel's streams end", async (t) => {

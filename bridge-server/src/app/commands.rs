@@ -2,8 +2,6 @@
 
 use std::{slice, sync::Arc, time::Instant};
 
-use tabwire_protocol::channel::ChannelName;
-
 use super::{
     CurrentSettings,
     admission::{Admission, Applicant},
@@ -119,7 +117,7 @@ impl Commands {
     async fn subscribe(&self, stream: &StreamHandle, grant: Grant, last_event_id: Option<&str>) -> Result<()> {
         let grant = grant.for_user(stream.lock()?.stream(stream.id).user())?;
         let resume = match Resume::parse(last_event_id) {
-            Resume::Fresh => self.resume_websocket(stream, &grant.channel)?,
+            Resume::Fresh => self.resume_websocket(stream, &grant)?,
             given => given,
         };
         let _reservation = self.admission.prepare(slice::from_ref(&grant), &resume).await?;
@@ -128,13 +126,14 @@ impl Commands {
     }
 
     /// A WebSocket has no cursors of its own, but goes on from where the bridge told it to reconnect.
-    fn resume_websocket(&self, stream: &StreamHandle, channel: &ChannelName) -> Result<Resume> {
+    fn resume_websocket(&self, stream: &StreamHandle, Grant { channel, member }: &Grant) -> Result<Resume> {
         let mut locked = stream.lock()?;
         let stream = locked.stream(stream.id);
-        Ok(match stream.take_place(channel, Instant::now()) {
+        let seat = stream.seat(channel, member.as_ref().map(|member| &member.id));
+        Ok(match stream.take_place(&seat, Instant::now()) {
             Some(Some(cursor)) => Resume::After(self.settings.load().rules.sealer.id_on(cursor, channel)),
             Some(None) => Resume::Lost,
-            // It may be one of those that were told to reconnect, with another address.
+            // It may be one of those that were told to reconnect, with another address or without its sign-in.
             None if stream.fingerprint().is_some() && self.hub.expects_returns(Some(channel)) => Resume::Lost,
             None => Resume::Fresh,
         })

@@ -71,17 +71,20 @@ impl Opener {
     }
 
     /// If the bridge has just told one of this client's WebSockets to reconnect, the new one takes over its places.
-    pub async fn follow_on(&self, stream: &StreamHandle, client: Fingerprint) {
+    /// Returns whether it must sign in to get them all.
+    pub async fn follow_on(&self, stream: &StreamHandle, client: Fingerprint) -> bool {
         if !self.hub.expects_returns(None) {
-            return;
+            return false;
         }
         // Another node may have left the bookmark a moment ago.
         self.log.sync().await.ok();
-        let Some(places) = self.hub.places(client) else { return };
+        let Some(places) = self.hub.places(client) else { return false };
+        let needs_sign_in = places.need_sign_in;
         if let Ok(mut locked) = stream.lock() {
             locked.stream(stream.id).follow_on(places, Instant::now());
         }
         self.log.signal(Signal::Returned(client)).await.ok();
+        needs_sign_in
     }
 
     fn connection(

@@ -7,7 +7,7 @@ use tabwire_protocol::{channel::ChannelName, cursor::Cursor, link::StreamId};
 use super::Rate;
 use crate::{
     hub::{Generation, Places, REJOIN_SECONDS},
-    model::{Event, Fingerprint, Message, Scope, SocketId, Token, User, UserId},
+    model::{Event, Fingerprint, Message, Scope, Seat, SocketId, Token, User, UserId},
     refusal::{Cause, Result},
     transport::Format,
 };
@@ -124,10 +124,16 @@ impl Stream {
         self.details.get_or_insert_default().places = Some((places, now + Duration::from_secs(REJOIN_SECONDS)));
     }
 
-    /// Where the WebSocket that it follows on from left a channel. `Some(None)` is a place that is not known.
-    pub fn take_place(&mut self, channel: &ChannelName, now: Instant) -> Option<Option<Cursor>> {
+    /// Who it is on a channel: the `member` of a presence channel, and otherwise the user that it is signed in as.
+    pub fn seat(&self, channel: &ChannelName, member: Option<&UserId>) -> Seat {
+        let signed_in = self.user().map(|user| &user.member.id);
+        Seat::new(channel, member.or(signed_in))
+    }
+
+    /// Where the WebSocket that it follows on from left a seat. `Some(None)` is a place that cannot be resumed.
+    pub fn take_place(&mut self, seat: &Seat, now: Instant) -> Option<Option<Cursor>> {
         let (places, deadline) = self.details.as_mut()?.places.as_mut()?;
-        places.take(channel).map(|cursor| cursor.filter(|_| now <= *deadline))
+        places.take(seat).map(|cursor| cursor.filter(|_| now <= *deadline))
     }
 
     pub fn user(&self) -> Option<&User> {

@@ -123,7 +123,7 @@ impl Hub {
 
     /// Whether WebSockets that were told to reconnect may still be on their way back: to this channel, or to any.
     pub fn expects_returns(&self, channel: Option<&ChannelName>) -> bool {
-        self.sequencer.lock().expects_returns(channel)
+        self.sequencer.lock().bookmarks.expects_returns(channel)
     }
 
     /// Where the client left its channels, if one of its WebSockets was told to reconnect and has not come back.

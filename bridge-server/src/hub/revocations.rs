@@ -1,5 +1,5 @@
-//! Remembers which channels have been reauthorised, and when. A signature never expires, so a stream that is older
-//! than that could otherwise join with one that it had been keeping.
+//! Remembers which channels have been reauthorised. A signature never expires, so a stream that is older than that
+//! could otherwise join with one that it had been keeping.
 
 use std::{collections::HashMap, mem};
 
@@ -15,9 +15,9 @@ pub struct Generation(u64);
 #[derive(Default)]
 pub struct Revocations {
     generation: Generation,
-    /// Each channel's latest, with the second in which it came.
-    newer: HashMap<ChannelName, (Generation, u64)>,
-    older: HashMap<ChannelName, (Generation, u64)>,
+    /// Each channel's latest.
+    newer: HashMap<ChannelName, Generation>,
+    older: HashMap<ChannelName, Generation>,
     /// Any channel may have had one up to here.
     forgotten: Generation,
 }
@@ -27,26 +27,19 @@ impl Revocations {
         self.generation
     }
 
-    pub fn add(&mut self, channels: &[ChannelName], second: u64) {
+    pub fn add(&mut self, channels: &[ChannelName]) {
         if self.newer.len() >= CHANNELS {
             let dropped = mem::replace(&mut self.older, mem::take(&mut self.newer));
-            self.forgotten = dropped.into_values().map(|(generation, _)| generation).max().unwrap_or_default();
+            self.forgotten = dropped.into_values().max().unwrap_or_default();
         }
         self.generation.0 += 1;
-        self.newer.extend(channels.iter().map(|channel| (channel.clone(), (self.generation, second))));
+        self.newer.extend(channels.iter().map(|channel| (channel.clone(), self.generation)));
     }
 
     /// Whether a signature that is as old as `generation` no longer counts for the channel.
     pub fn outdates(&self, generation: Generation, channel: &ChannelName) -> bool {
-        !channel.is_public() && generation < self.latest(channel).map_or(self.forgotten, |(latest, _)| latest)
-    }
-
-    pub fn latest_second(&self, channel: &ChannelName) -> Option<u64> {
-        self.latest(channel).map(|(_, second)| second)
-    }
-
-    fn latest(&self, channel: &ChannelName) -> Option<(Generation, u64)> {
-        self.newer.get(channel).or_else(|| self.older.get(channel)).copied()
+        let latest = self.newer.get(channel).or_else(|| self.older.get(channel)).unwrap_or(&self.forgotten);
+        !channel.is_public() && generation < *latest
     }
 }
 
@@ -59,10 +52,10 @@ mod tests {
         let channel = |number: usize| format!("private-{number}").parse::<ChannelName>().unwrap();
         let mut revocations = Revocations::default();
         let before = revocations.generation();
-        revocations.add(&[channel(0)], 0);
+        revocations.add(&[channel(0)]);
         assert!(revocations.outdates(before, &channel(0)) && !revocations.outdates(before, &channel(1)));
-        (1..=2 * CHANNELS).for_each(|number| revocations.add(&[channel(number)], 0));
-        assert_eq!(revocations.latest_second(&channel(0)), None);
+        (1..=2 * CHANNELS).for_each(|number| revocations.add(&[channel(number)]));
+        assert!(!revocations.newer.contains_key(&channel(0)) && !revocations.older.contains_key(&channel(0)));
         assert!(revocations.outdates(before, &channel(0)));
         assert!(!revocations.outdates(before, &"news".parse().unwrap()));
         assert!(!revocations.outdates(revocations.generation(), &channel(0)));

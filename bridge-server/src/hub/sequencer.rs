@@ -11,7 +11,7 @@ use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
 
 use super::{
     Rules, Update,
-    bookmarks::{Bookmarks, REJOIN_SECONDS},
+    bookmarks::Bookmarks,
     recent::Recent,
     revocations::Revocations,
 };
@@ -41,8 +41,6 @@ pub struct Sequencer {
     pub recent: Recent,
     pub revocations: Revocations,
     pub bookmarks: Bookmarks,
-    /// The second of the latest reauthorisation or bookmark.
-    revoked_at: Option<u64>,
     head: Option<Cursor>,
     /// That of the record being applied.
     stamp: u64,
@@ -77,12 +75,6 @@ impl Sequencer {
         sums
     }
 
-    /// Whether WebSockets that were told to reconnect may still be on their way back: to this channel, or to any.
-    pub fn expects_returns(&self, channel: Option<&ChannelName>) -> bool {
-        let second = channel.map_or(self.revoked_at, |channel| self.revocations.latest_second(channel));
-        second.is_some_and(|second| self.seconds <= second + REJOIN_SECONDS)
-    }
-
     pub fn effects(&mut self) -> Vec<Effect> {
         mem::take(&mut self.effects)
     }
@@ -102,10 +94,7 @@ impl Sequencer {
                     Signal::ClientEvent(event) => self.apply_client_event(event.clone()),
                     Signal::Terminate(user) => self.terminate(user),
                     Signal::Reauthorize(channels) => self.reauthorize(channels),
-                    Signal::Bookmark(bookmark) => {
-                        self.revoked_at = Some(self.seconds);
-                        self.bookmarks.add(bookmark, self.seconds);
-                    }
+                    Signal::Bookmark(bookmark) => self.bookmarks.add(bookmark, self.seconds),
                     Signal::Returned(client) => self.bookmarks.returned(*client),
                     _ => {}
                 }
@@ -188,8 +177,9 @@ impl Sequencer {
     }
 
     fn reauthorize(&mut self, channels: &[ChannelName]) {
-        self.revoked_at = Some(self.seconds);
-        self.revocations.add(channels, self.seconds);
+        self.revocations.add(channels);
+        // Their bookmarks may never reach the log.
+        self.bookmarks.expect_returns(channels, self.seconds);
         self.effects.push(Effect::Update(Update::Reauthorize(channels.to_vec())));
     }
 

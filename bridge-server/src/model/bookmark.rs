@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
 
-/// All that tells a WebSocket's client from others across a reconnect: a digest of its address and its headers.
+use super::UserId;
+
+/// A digest of a WebSocket's address and headers. It finds a client's bookmark, and proves nothing: two can look alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Fingerprint(u64);
 
@@ -12,8 +14,29 @@ pub struct Fingerprint(u64);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Bookmark {
     pub client: Fingerprint,
-    /// None where that is not known, which is a gap.
-    pub cursors: Vec<(ChannelName, Option<Cursor>)>,
+    pub cursors: Vec<(Seat, Cursor)>,
+}
+
+/// A channel, and who was on it by the app's signature. Only the same user is replayed a channel that is not public.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Seat {
+    pub channel: ChannelName,
+    user: Option<UserId>,
+}
+
+impl Seat {
+    pub fn new(channel: &ChannelName, user: Option<&UserId>) -> Self {
+        Self { channel: channel.clone(), user: user.filter(|_| !channel.is_public()).cloned() }
+    }
+
+    /// A private channel's signature names only a socket, so a newcomer's is as good as that of the one who left.
+    pub fn can_be_resumed(&self) -> bool {
+        self.channel.is_public() || self.user.is_some()
+    }
+
+    pub fn needs_sign_in(&self) -> bool {
+        self.user.is_some() && !self.channel.is_presence()
+    }
 }
 
 impl Fingerprint {

@@ -8,7 +8,7 @@ mod ids;
 mod message;
 mod record;
 
-pub use bookmark::{Bookmark, Fingerprint};
+pub use bookmark::{Bookmark, Fingerprint, Seat};
 pub use event::Event;
 pub use event_id::{EventId, Scope, Sealer};
 pub use identity::{Info, Member, User, UserId};

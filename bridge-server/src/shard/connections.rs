@@ -3,7 +3,7 @@
 use std::{mem, sync::Arc};
 
 use slab::Slab;
-use tabwire_protocol::{channel::ChannelName, cursor::Cursor, link::StreamId};
+use tabwire_protocol::{cursor::Cursor, link::StreamId};
 
 use super::{
     Context, Slot,
@@ -13,10 +13,10 @@ use super::{
     wire::{Wakeups, Wire},
 };
 use crate::{
-    connection::{Connection, Counts, Stream},
+    connection::{Connection, Counts, Stream, Subscription},
     hub::{Inbox, Step},
     metrics::AppMetrics,
-    model::{Bookmark, Message, code},
+    model::{Bookmark, Message, Seat, code},
     transport::Format,
 };
 
@@ -139,12 +139,14 @@ impl Connections {
 
     /// Has a stream reconnect. That gives it a new socket id, for which it needs new signatures. `joining` is a channel
     /// that it was about to resume.
-    pub fn reauthorize(&mut self, slot: Slot, id: StreamId, head: Cursor, joining: Option<(ChannelName, Cursor)>) {
+    pub fn reauthorize(&mut self, slot: Slot, id: StreamId, head: Cursor, joining: Option<(Seat, Cursor)>) {
         let Entry { connection, serial, .. } = &mut self.entries[slot];
         let Some(stream) = connection.outlet.stream(id) else { return };
         if let Some(client) = stream.fingerprint() {
-            let joined = stream.channels().map(|channel| (channel.clone(), connection.position(id, channel, head)));
-            let cursors = joined.chain(joining).map(|(channel, cursor)| (channel, Some(cursor))).collect();
+            let place = |Subscription { channel, member }: &Subscription| {
+                (stream.seat(channel, member.as_ref()), connection.position(id, channel, head))
+            };
+            let cursors = stream.subscriptions.iter().map(place).chain(joining).collect();
             self.errands.push(Errand { slot, serial: *serial, task: Task::Bookmark(Bookmark { client, cursors }) });
             self.remove_streams(slot);
         } else {

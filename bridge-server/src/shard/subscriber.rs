@@ -114,7 +114,8 @@ impl Subscriber<'_> {
         if hub.outdates(self.stream().generation, &channel) {
             let problem = format!("{channel} was reauthorised after this stream opened; reconnect, and join again");
             let cursor = Cursor { seq: start.position(head), ..head };
-            let joining = matches!(start, Start::After(_)).then_some((channel, cursor));
+            let seat = self.stream().seat(&channel, grant.member.as_ref().map(|member| &member.id));
+            let joining = matches!(start, Start::After(_)).then_some((seat, cursor));
             self.shard.connections.reauthorize(self.slot, id, head, joining);
             return Err(Cause::NotFound.because(problem));
         }

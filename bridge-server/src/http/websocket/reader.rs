@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::StreamExt;
+use futures::{StreamExt, stream};
 use tokio::time::timeout;
 use tokio_tungstenite::{
     WebSocketStream,
@@ -19,12 +19,15 @@ use crate::{
     diagnosis::Subject,
     model::{Fingerprint, Message, code},
     refusal::{Cause, Refusal},
-    shard::StreamHandle,
+    shard::{Handle, StreamHandle},
     transport::websocket_ping,
 };
 
 const PONG_TIME: Duration = Duration::from_secs(30);
 const READ_BUFFER_BYTES: usize = 512;
+/// How long the frames of a client that is expected to sign in wait for that, and how many bytes of them.
+const SIGN_IN_TIME: Duration = Duration::from_secs(3);
+const EARLY_BYTES: usize = 64 << 10;
 
 pub struct Reader {
     pub app: Arc<App>,
@@ -34,8 +37,8 @@ pub struct Reader {
 
 impl Reader {
     pub async fn run(self, fingerprint: Fingerprint) {
-        Box::pin(self.app.opener.follow_on(&self.stream, fingerprint)).await;
-        if let Some((code, refusal)) = self.read().await {
+        let expects_sign_in = Box::pin(self.app.opener.follow_on(&self.stream, fingerprint)).await;
+        if let Some((code, refusal)) = self.read(expects_sign_in).await {
             self.app
                 .refusals
                 .record(&refusal, Subject { socket: Some(self.stream.socket.into()), ..Subject::default() });
@@ -47,17 +50,19 @@ impl Reader {
     }
 
     /// Returns why this side is closing the socket, unless the other side did.
-    async fn read(&self) -> Option<(u16, Refusal)> {
+    async fn read(&self, expects_sign_in: bool) -> Option<(u16, Refusal)> {
         let limit = self.app.settings().limits.frame_bytes;
         let activity_timeout = Duration::from_secs(self.app.settings().rules.activity_timeout);
         let config = WebSocketConfig::default().read_buffer_size(READ_BUFFER_BYTES);
         let config = config.max_message_size(Some(limit)).max_frame_size(Some(limit));
         let connection = self.stream.connection.clone();
         let mut socket = WebSocketStream::from_raw_socket(connection, Role::Server, Some(config)).await;
+        let early = if expects_sign_in { Box::pin(sign_in_first(&mut socket)).await } else { Vec::new() };
+        let mut frames = stream::iter(early).chain(&mut socket);
         let mut is_pinged = false;
         loop {
             let patience = if is_pinged { PONG_TIME.min(activity_timeout) } else { activity_timeout };
-            let Ok(frame) = timeout(patience, socket.next()).await else {
+            let Ok(frame) = timeout(patience, frames.next()).await else {
                 if is_pinged {
                     return Some((code::NO_PONG, Cause::Timeout.because("no pong was received")));
                 }
@@ -80,6 +85,27 @@ impl Reader {
             }
         }
     }
+}
+
+/// Reads up to a sign-in, and puts that first. Pusher's clients sign in and subscribe side by side, and a subscription
+/// that came first could not show whose bookmark it resumes.
+async fn sign_in_first(socket: &mut WebSocketStream<Handle>) -> Vec<Result<Frame, Error>> {
+    let mut frames = Vec::new();
+    let read = async {
+        let mut bytes = 0;
+        while bytes < EARLY_BYTES
+            && let Some(frame) = socket.next().await
+        {
+            let Ok(Frame::Text(text)) = &frame else { return frames.push(frame) };
+            if matches!(Command::from_frame(text), Ok(Command::SignIn(_))) {
+                return frames.insert(0, frame);
+            }
+            bytes += text.len() + size_of_val(&frame);
+            frames.push(frame);
+        }
+    };
+    timeout(SIGN_IN_TIME, read).await.ok();
+    frames
 }
 
 fn reason_to_close(error: Error, limit: usize) -> Option<(u16, Refusal)> {
