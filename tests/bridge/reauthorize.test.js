@@ -200,6 +200,22 @@ test("a node that skips that part of the log ends its subscribers before it give
   assert.deepEqual(socket.named("e"), []);
 });
 
+test("so does one that has missed more calls than Redis remembers", async (t) => {
+  const { redis, node, socket, mend } = await withNodeCutOff(t);
+  await reauthorize(node, ROOM);
+  await node.publish(ROOM, "e", "secret");
+  // What 9,999 further calls would leave. One more then pushes the first out.
+  const laterCalls = `
+    local stamp = redis.call('HGET', KEYS[1] .. 'state', 'stamp')
+    for n = 1, 9999 do redis.call('ZADD', KEYS[1] .. 'terminations', stamp, '{"reauthorize":["private-' .. n .. '"]}') end
+    redis.call('XTRIM', KEYS[1] .. 'tail', 'MAXLEN', 0)`;
+  await redis.command("EVAL", laterCalls, 1, "tabwire:{1}:");
+  await reauthorize(node, "private-other");
+  mend();
+  assert.equal(await socket.closed(), 4200);
+  assert.deepEqual(socket.named("e"), []);
+});
+
 test("a call that Redis loses before a node has read it is repeated", async (t) => {
   const { redis, node, socket, mend } = await withNodeCutOff(t);
   await reauthorize(node, ROOM);

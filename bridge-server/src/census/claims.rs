@@ -49,6 +49,10 @@ impl Claims {
         self.held.contains_key(&Key::Channel(channel.clone()))
     }
 
+    pub fn channels(&self) -> impl Iterator<Item = &ChannelName> {
+        self.held.keys().filter_map(|key| if let Key::Channel(channel) = key { Some(channel) } else { None })
+    }
+
     pub fn channel_count(&self) -> usize {
         self.channels
     }

@@ -190,6 +190,15 @@ impl Follower for Hub {
         self.advance(|sequencer| sequencer.reset(head, claims));
     }
 
+    fn reauthorize_all(&self) {
+        let claims = self.claims.lock();
+        let private: Vec<_> = claims.channels().filter(|channel| !channel.is_public()).cloned().collect();
+        self.advance(|sequencer| {
+            sequencer.revocations.add_all();
+            sequencer.reauthorize(&private);
+        });
+    }
+
     async fn room(&self) {
         for inbox in &self.inboxes {
             inbox.room().await;

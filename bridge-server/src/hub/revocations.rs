@@ -30,10 +30,16 @@ impl Revocations {
     pub fn add(&mut self, channels: &[ChannelName]) {
         if self.newer.len() >= CHANNELS {
             let dropped = mem::replace(&mut self.older, mem::take(&mut self.newer));
-            self.forgotten = dropped.into_values().max().unwrap_or_default();
+            self.forgotten = dropped.into_values().max().unwrap_or(self.forgotten);
         }
         self.generation.0 += 1;
         self.newer.extend(channels.iter().map(|channel| (channel.clone(), self.generation)));
+    }
+
+    /// Counts as a reauthorisation of every channel.
+    pub fn add_all(&mut self) {
+        let generation = Generation(self.generation.0 + 1);
+        *self = Self { generation, forgotten: generation, ..Self::default() };
     }
 
     /// Whether a signature that is as old as `generation` no longer counts for the channel.

@@ -176,7 +176,7 @@ impl Sequencer {
         self.effects.push(Effect::Update(Update::Terminate { user: user.clone(), with_members }));
     }
 
-    fn reauthorize(&mut self, channels: &[ChannelName]) {
+    pub fn reauthorize(&mut self, channels: &[ChannelName]) {
         self.revocations.add(channels);
         // Their bookmarks may never reach the log.
         self.bookmarks.expect_returns(channels, self.seconds);

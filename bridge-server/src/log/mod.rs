@@ -86,6 +86,9 @@ pub trait Follower: Send + Sync {
     /// events up to `head` must be in the history.
     fn reset(&self, head: Cursor, claims: Vec<Claim>);
 
+    /// Has every subscriber of this node authorised again, because records that took access away may have been missed.
+    fn reauthorize_all(&self);
+
     /// Waits while events are coming faster than this node can write them to its subscribers.
     async fn room(&self);
 }

@@ -114,8 +114,9 @@ impl Driver {
             Some(_) => tracing::warn!(keys, cursor = %head, "Redis may have lost writes; subscribers get a gap"),
         }
         self.shared.pending.lock().compare(&claims);
-        if !terminations.is_empty() {
-            self.follower.apply(terminations);
+        match terminations {
+            Some(terminations) => self.follower.apply(terminations),
+            None => self.follower.reauthorize_all(),
         }
         self.follower.reset(head, claims);
     }

@@ -117,8 +117,8 @@ pub struct Snapshot {
     pub head: Cursor,
     pub place: Place,
     pub claims: Vec<Claim>,
-    /// The terminations among the records that the node skips.
-    pub terminations: Vec<Record>,
+    /// The terminations among the records that the node skips. None if Redis may no longer have them all.
+    pub terminations: Option<Vec<Record>>,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -171,7 +171,7 @@ impl Scripts {
         place: Place,
         doubts: Doubts,
     ) -> RedisResult<Joined> {
-        type Start = (u64, u64, u64, u64, Vec<Vec<Vec<u8>>>, Vec<(Vec<u8>, f64)>);
+        type Start = (u64, u64, u64, u64, Vec<Vec<Vec<u8>>>, Option<Vec<(Vec<u8>, f64)>>);
         let server = session.server();
         let request = json!({
             "place": place,
@@ -186,11 +186,12 @@ impl Scripts {
         });
         let (epoch, loss, start): (u32, Option<(i64, i64)>, Option<Start>) =
             call(&JOIN, &settings, &request).invoke_async(&mut session).await?;
+        let record = |(json, at): &(Vec<u8>, f64)| entries::signal(*at as u64, json);
         let snapshot = start.map(|(seq, tail, census, stamp, claims, terminations)| Snapshot {
             head: Cursor { epoch, seq },
             place: Place { epoch: Some(epoch), tail, census, stamp },
             claims: claims.iter().flatten().filter_map(|json| entries::parse(json)).collect(),
-            terminations: terminations.iter().filter_map(|(json, at)| entries::signal(*at as u64, json)).collect(),
+            terminations: terminations.map(|all| all.iter().filter_map(record).collect()),
         });
         // What follows from the last record that was kept, such as its webhooks, was written a moment after it.
         let last_loss = loss.map(|(from, until)| Loss { from: Time(from) - TIMEOUT, until: Time(until) });

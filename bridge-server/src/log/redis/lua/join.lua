@@ -1,6 +1,6 @@
 -- Decides whether the history is still the one that its clients know, and whether this node can go on from its place.
 -- Returns the epoch; the last span of time in which writes may have been lost, in ms; and if the node cannot go on, its
--- new place, every claim, and the terminations that it missed.
+-- new place, every claim, and the terminations that it missed, unless some of those may be forgotten.
 
 -- Nodes of format 1 are always listed, and those of format 2 always listen on a channel that later ones do not.
 local function has_old_nodes()
@@ -62,5 +62,7 @@ end
 local terminations = {}
 if place.epoch then
   terminations = redis.call('ZRANGE', key('terminations'), '(' .. whole(place.stamp), '+inf', 'BYSCORE', 'WITHSCORES')
+  local may_have_expired = state.stamp > place.stamp and now_us - place.stamp >= TERMINATION_MS * 1000
+  if may_have_expired or #terminations / 2 >= TERMINATIONS then terminations = false end
 end
 return { state.epoch, loss, { state.seq, state.position, state.census_position, state.stamp, claims, terminations } }

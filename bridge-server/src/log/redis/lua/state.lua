@@ -3,6 +3,8 @@
 
 local FORMAT = 3
 local NODE_TIMEOUT_MS = 12000
+-- How many of the records that take access away are kept for a node that skips them, and for how long.
+local TERMINATIONS, TERMINATION_MS = 10000, 3600 * 1000
 
 local request = cjson.decode(ARGV[1])
 

@@ -5,7 +5,6 @@
 local APPEND_ARGUMENTS, SIGNAL_ARGUMENTS = 6, 3
 -- `Verdict` in append.rs.
 local STORED, REPEAT, KEY_TAKEN = 0, 1, 2
-local TERMINATIONS, TERMINATION_MS = 10000, 3600 * 1000
 -- Events share an entry of the tail up to this size, since an entry costs Redis more than a small event does.
 local ENTRY_BYTES = 8192
 
