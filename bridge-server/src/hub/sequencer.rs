@@ -9,12 +9,7 @@ use indexmap::IndexMap;
 use tabwire_outbox::{Kind, Notice};
 use tabwire_protocol::{channel::ChannelName, cursor::Cursor};
 
-use super::{
-    Rules, Update,
-    bookmarks::Bookmarks,
-    recent::Recent,
-    revocations::Revocations,
-};
+use super::{Rules, Update, bookmarks::Bookmarks, recent::Recent, revocations::Revocations};
 use crate::{
     census::{Census, Change, MAX_MEMBERS},
     model::{Claim, Entry, Event, Key, Member, Message, NodeId, Record, Signal, Stored, UserId},

@@ -233,7 +233,8 @@ impl Scripts {
         let report = |(due, lapsed_at): Upkept| UpkeepReport { due_in: due.map(Duration::from_millis), lapsed_at };
         let mut session = self.session.clone();
         async move {
-            let (receipts, upkept, stamp, tail, census, start, entries): Reply = call.invoke_async(&mut session).await?;
+            let (receipts, upkept, stamp, tail, census, start, entries): Reply =
+                call.invoke_async(&mut session).await?;
             Ok(Exchanged {
                 receipts: receipts.into_iter().map(receipt).collect(),
                 upkeep: upkept.map(report),
