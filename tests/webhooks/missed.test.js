@@ -84,4 +84,20 @@ describe("tabwire.dropped", { concurrency: true }, () => {
     await receiver.drained(nodes[0]);
     assert.equal(notices(receiver).length, 1);
   });
+
+  test("reaches the endpoints of a Redis that restarted empty, which go on with their secrets", async (t) => {
+    const redis = await startRedis(t);
+    const config = { redis_url: redis.url };
+    const nodes = await Promise.all(range(2).map(async () => ready(await startSender(t, config))));
+    const receiver = await Receiver.of(t, nodes[0], { events: ["order"] });
+    await redis.kill();
+    await redis.start();
+
+    assert.deepEqual(receiver.verify(await told(receiver)).data.reasons, { failover: 0 });
+    await (await ready(nodes[1])).publish("orders", "order", "after");
+    await receiver.drained(nodes[1]);
+    assert.equal(receiver.verify(receiver.requests.at(-1)).data, "after");
+    assert.equal(notices(receiver).length, 1);
+    assert.match(nodes[0].logs + nodes[1].logs, /Redis lost changes to the webhook endpoints/);
+  });
 });

@@ -1,10 +1,9 @@
 //! The `[webhooks]` table.
 
-use std::{fmt::Display, ops::RangeInclusive, time::Duration};
+use std::time::Duration;
 
 use serde::Deserialize;
-
-const DAY: u64 = 24 * 60 * 60;
+use tabwire_common::config::{DAY_SECONDS, in_range};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -37,7 +36,7 @@ impl Default for Config {
             max_backlog: 100_000,
             max_bytes: None,
             log_entries: 10_000,
-            log_seconds: 7 * DAY,
+            log_seconds: 7 * DAY_SECONDS,
         }
     }
 }
@@ -45,18 +44,18 @@ impl Default for Config {
 impl Config {
     /// Names the first key that is out of range.
     pub fn validate(&self) -> Result<(), String> {
-        check("retry_seconds' length", self.retry_seconds.len(), 0..=100)?;
+        in_range("webhooks.retry_seconds' length", self.retry_seconds.len(), 0..=100)?;
         for &wait in &self.retry_seconds {
-            check("retry_seconds", wait, 0.0..=(7 * DAY) as f64)?;
+            in_range("webhooks.retry_seconds", wait, 0.0..=(7 * DAY_SECONDS) as f64)?;
         }
-        check("timeout_seconds", self.timeout_seconds, 0.1..=120.0)?;
-        check("max_endpoints", self.max_endpoints, 1..=1000)?;
-        check("max_backlog", self.max_backlog, 1..=100_000_000)?;
+        in_range("webhooks.timeout_seconds", self.timeout_seconds, 0.1..=120.0)?;
+        in_range("webhooks.max_endpoints", self.max_endpoints, 1..=1000)?;
+        in_range("webhooks.max_backlog", self.max_backlog, 1..=100_000_000)?;
         if let Some(max_bytes) = self.max_bytes {
-            check("max_bytes", max_bytes, 1 << 16..=1 << 40)?;
+            in_range("webhooks.max_bytes", max_bytes, 1 << 16..=1 << 40)?;
         }
-        check("log_entries", self.log_entries, 1..=10_000_000)?;
-        check("log_seconds", self.log_seconds, 1..=365 * DAY)
+        in_range("webhooks.log_entries", self.log_entries, 1..=10_000_000)?;
+        in_range("webhooks.log_seconds", self.log_seconds, 1..=365 * DAY_SECONDS)
     }
 
     pub(crate) fn timeout(&self) -> Duration {
@@ -68,13 +67,6 @@ impl Config {
         let seconds = self.retry_seconds.get(attempt as usize - 1)?;
         Some(Duration::from_secs_f64(seconds * rand::random_range(0.9..=1.1)))
     }
-}
-
-fn check<T: PartialOrd + Display>(key: &str, value: T, range: RangeInclusive<T>) -> Result<(), String> {
-    if range.contains(&value) {
-        return Ok(());
-    }
-    Err(format!("webhooks.{key} must be from {} to {}, not {value}", range.start(), range.end()))
 }
 
 #[cfg(test)]
@@ -96,7 +88,7 @@ mod tests {
             ("log_seconds", json!(u64::MAX)),
         ] {
             let config: Config = serde_json::from_value(json!({ key: value })).unwrap();
-            assert!(config.validate().unwrap_err().starts_with(&format!("webhooks.{key} must be from")));
+            assert!(config.validate().unwrap_err().starts_with(&format!("webhooks.{key} is ")));
         }
         assert!(Config { timeout_seconds: f64::NAN, ..Config::default() }.validate().is_err());
     }

@@ -55,7 +55,8 @@ impl Publisher {
         let refused = store.await.map_err(|error| Cause::Unavailable.because(error))??;
         self.metrics.push.dropped.inc_by(refused.len() as u64);
         let Some(queue) = refused.first() else { return Ok(()) };
-        let problem = format!("the queue {queue} is at webhooks.max_backlog or max_bytes; only other queues took this");
+        let problem =
+            format!("the queue {queue} is at webhooks.max_backlog or max_bytes; only some devices may get this");
         Err(Cause::RateLimited.because(problem))
     }
 

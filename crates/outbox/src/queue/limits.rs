@@ -15,6 +15,9 @@ pub const BATCH_EVENTS: i64 = 100;
 /// Leaves room under the 100 kB that Express accepts by default.
 pub const BATCH_BYTES: i64 = 64 * 1024;
 pub const DEPARTURE_WAIT: Duration = Duration::from_secs(3);
+/// Each new departure sends this many whose wait is over. One that is refused or withheld still waits, outside the
+/// budget, and a receiver that is disabled or hangs has no courier to clear those away.
+pub const DEPARTURES_PER_DEPARTURE: u32 = 2;
 /// How long a publish that may be repeated is remembered. It must exceed the window of `idempotency_key`.
 pub const REPEAT_WINDOW: Duration = Duration::from_secs(15 * 60);
 /// How long a delivery that has no room for its successors waits before it tries again.

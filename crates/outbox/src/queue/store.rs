@@ -39,7 +39,7 @@ pub trait Store: Devices + Send + Sync {
     /// Makes a small write, to learn whether writes work.
     fn probe(&self) -> Reply<'_, ()>;
 
-    /// The definition of each endpoint: a JSON object with its `revision`.
+    /// The definition of each endpoint: a JSON object with its `id`, `revision` and `created_at`.
     fn endpoints(&self) -> Reply<'_, Vec<String>>;
 
     /// Stores revision 1 if there is room for it, and any other if it follows the stored one. False otherwise.

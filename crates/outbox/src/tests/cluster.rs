@@ -3,19 +3,29 @@
 use std::time::Duration;
 
 use futures::StreamExt;
+use tabwire_common::clock::Time;
 
 use super::{
-    START, added, at,
+    START, added, at, endpoint,
     engines::{Engine, ID},
     event, order, removed,
 };
 use crate::{
     Config, Kind,
-    queue::{Loss, Missed, News},
-    webhook::{endpoint::Format, routing},
+    queue::{Loss, Missed, News, Store},
+    webhook::{
+        endpoint::{Endpoint, Format},
+        routing,
+    },
 };
 
 const LEASE_KEY: &str = "tabwire:{1}:webhooks:lease";
+
+async fn reconnected(node: &dyn Store) {
+    while node.status(ID).await.is_err() {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}
 
 #[tokio::test]
 async fn an_event_that_every_node_reports_is_taken_once() {
@@ -101,9 +111,7 @@ async fn the_outbox_opens_without_redis_and_works_as_soon_as_redis_is_back() {
     assert!(late.endpoints().await.is_err());
     engine.start_redis();
     for node in [&*late, &*queue] {
-        while node.status(ID).await.is_err() {
-            tokio::time::sleep(Duration::from_millis(20)).await;
-        }
+        reconnected(node).await;
         assert_eq!(node.status(ID).await.unwrap().backlog, 1);
     }
 }
@@ -129,9 +137,7 @@ async fn each_node_counts_the_events_of_its_own_that_redis_lost_and_the_loss_is_
     engine.kill_redis();
     engine.start_redis();
     for node in [&one, &two] {
-        while node.status(ID).await.is_err() {
-            tokio::time::sleep(Duration::from_millis(20)).await;
-        }
+        reconnected(&**node).await;
         node.put(START, [order(5, "")]).await;
         for _ in 0..2 {
             node.lost(START, at(9)).await.unwrap();
@@ -139,6 +145,54 @@ async fn each_node_counts_the_events_of_its_own_that_redis_lost_and_the_loss_is_
     }
     let missed = one.survey(vec![ID.into()]).await.unwrap().work.remove(0).missed;
     assert_eq!(missed, Some(Missed { first: START.0, last: at(9).0, counts: [(Loss::Failover, 3)].into() }));
+}
+
+#[tokio::test]
+async fn a_node_repeats_the_changes_to_endpoints_that_redis_lost_and_undoes_no_later_one() {
+    let mut engine = Engine::redis();
+    let node = engine.open("1", &Config::default());
+    let new = |id| Endpoint { created_at: Time::now(), ..endpoint(id, Format::Envelope) };
+    let mut edited = new("ep_edited");
+    let deleted = Endpoint { created_at: Time(0), ..new("ep_deleted") };
+    node.save_endpoint(&edited).await.unwrap();
+    node.save_endpoint(&deleted).await.unwrap();
+    engine.command::<()>(&["SAVE"]);
+
+    let created = new("ep_created");
+    edited.revision = 2;
+    node.save_endpoint(&created).await.unwrap();
+    node.save_endpoint(&edited).await.unwrap();
+    node.remove(&deleted.id).await.unwrap();
+    node.endpoints().await.unwrap();
+    engine.kill_redis();
+    engine.start_redis();
+
+    let newcomer = engine.open("1", &Config::default());
+    reconnected(&*newcomer).await;
+    let later = new("ep_later");
+    newcomer.save_endpoint(&later).await.unwrap();
+    reconnected(&*node).await;
+    node.endpoints().await.unwrap();
+    let mut stored = newcomer.read_endpoints().await;
+    stored.sort_by_key(|endpoint| endpoint.id.clone());
+    assert_eq!(stored, [created, edited, later]);
+}
+
+#[tokio::test]
+async fn what_an_emptied_redis_lost_is_not_counted_again_at_a_later_failover() {
+    let engine = Engine::redis();
+    let nodes = [engine.queue(Format::Envelope).await, engine.queue(Format::Envelope).await];
+    for node in &nodes {
+        node.endpoints().await.unwrap();
+        node.put(START, [order(1, "")]).await;
+    }
+    engine.command::<()>(&["FLUSHALL"]);
+    for node in &nodes {
+        node.endpoints().await.unwrap();
+        node.lost(START, at(9)).await.unwrap();
+    }
+    let missed = nodes[0].survey(vec![ID.into()]).await.unwrap().work.remove(0).missed.unwrap();
+    assert_eq!(missed.counts, [(Loss::Failover, 0)].into());
 }
 
 #[tokio::test]

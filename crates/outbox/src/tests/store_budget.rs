@@ -23,6 +23,7 @@ on_both_engines![
     a_flood_from_anyone_leaves_most_of_the_bytes_to_the_app,
     the_log_and_finished_deliveries_stay_within_their_share,
     a_job_with_no_room_for_its_successors_waits,
+    departures_do_not_pile_up_for_an_endpoint_that_is_sent_nothing,
     misses_add_up_until_they_are_told,
     every_byte_is_given_back,
 ];
@@ -109,6 +110,17 @@ async fn a_job_with_no_room_for_its_successors_waits(engine: &Engine) {
     let due = queue.due(QUEUE, START, 999, &[]).await.unwrap();
     assert_eq!((due.deliveries.len(), due.next), (200, Some(at(10_000))));
     assert!(queue.bytes().await < 100_000);
+}
+
+async fn departures_do_not_pile_up_for_an_endpoint_that_is_sent_nothing(engine: &Engine) {
+    let mut queue = small_queue(engine).await;
+    queue.endpoint.disable(Reason::Manual, START);
+    for second in 0..20 {
+        let vacated = |n| event(second * 10 + n, &format!("{second}-{n}"), Kind::ChannelVacated);
+        queue.put(at(second * 1000), (0..10).map(vacated)).await;
+    }
+    let oldest_wait_ends = queue.survey(vec![ID.into()]).await.unwrap().work[0].next;
+    assert_eq!(oldest_wait_ends, Some(at(20_000)));
 }
 
 async fn misses_add_up_until_they_are_told(engine: &Engine) {

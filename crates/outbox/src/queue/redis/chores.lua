@@ -85,7 +85,8 @@ end
 local function begin_upgrade()
   call('SET', prefix .. 'format', limits.format)
   call('HSET', UPGRADED, 'begun', '')
-  local queues = call('HKEYS', prefix .. 'endpoints')
+  totals().edits = call('HLEN', ENDPOINTS)
+  local queues = call('HKEYS', ENDPOINTS)
   for _, suffix in ipairs({ '', '-apple', '-google', '-microsoft', '-mozilla', '-other' }) do
     table.insert(queues, limits.push_log .. suffix)
   end

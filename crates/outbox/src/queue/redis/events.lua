@@ -23,7 +23,7 @@ end
 
 -- How much one log may hold, and one endpoint's successful deliveries, and its failed ones.
 local function history_share()
-  return math.floor(limits.history_bytes / (call('HLEN', prefix .. 'endpoints') + 1))
+  return math.floor(limits.history_bytes / (call('HLEN', ENDPOINTS) + 1))
 end
 
 -- Offers an event to the queues that `offer` chooses, and stores it if any holds it.

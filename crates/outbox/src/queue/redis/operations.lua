@@ -7,18 +7,45 @@ function app.probe()
 end
 
 function app.endpoints()
-  return call('HVALS', prefix .. 'endpoints')
+  return { totals().edits, totals().restored_at, call('HVALS', ENDPOINTS) }
+end
+
+local function write_endpoint(id, definition)
+  call('SET', prefix .. 'format', limits.format)
+  call('HSET', ENDPOINTS, id, definition)
+  totals().edits = totals().edits + 1
+  announce({ id })
 end
 
 function app.save()
-  local stored = call('HGET', prefix .. 'endpoints', args.id)
+  local stored = call('HGET', ENDPOINTS, args.id)
   if stored == args.definition then return 1 end
   if args.revision ~= (stored and cjson.decode(stored).revision or 0) + 1 then return 0 end
-  if not stored and call('HLEN', prefix .. 'endpoints') >= limits.max_endpoints then return 0 end
-  call('SET', prefix .. 'format', limits.format)
-  call('HSET', prefix .. 'endpoints', args.id, args.definition)
-  announce({ args.id })
+  if not stored and call('HLEN', ENDPOINTS) >= limits.max_endpoints then return 0 end
+  write_endpoint(args.id, args.definition)
   return 1
+end
+
+-- Takes a node's backup, unless another node has been quicker. An endpoint that was created since stays.
+function app.restore()
+  if totals().edits >= args.edits then return end
+  local is_kept = {}
+  for _, definition in ipairs(args.definitions) do
+    local endpoint = cjson.decode(definition)
+    local stored = call('HGET', ENDPOINTS, endpoint.id)
+    is_kept[endpoint.id] = true
+    if not stored or cjson.decode(stored).revision < endpoint.revision then write_endpoint(endpoint.id, definition) end
+    if not stored then
+      -- Its backlog is gone too, and nothing says how far back that went.
+      miss(queue_named(endpoint.id), { first = 0, last = now, counts = { failover = 0 } })
+      totals().restored_at = now
+    end
+  end
+  for _, definition in ipairs(call('HVALS', ENDPOINTS)) do
+    local endpoint = cjson.decode(definition)
+    if not is_kept[endpoint.id] and endpoint.created_at < args.read_at then on_queue.remove(queue_named(endpoint.id)) end
+  end
+  totals().edits = math.max(totals().edits, args.edits)
 end
 
 function app.survey()
@@ -72,7 +99,7 @@ end
 function app.lost()
   local key, is_news, changed = prefix .. 'receipts:' .. args.receipts, args['until'] > totals().lost_until, {}
   totals().lost_until = math.max(totals().lost_until, args['until'])
-  for _, id in ipairs(call('HKEYS', prefix .. 'endpoints')) do
+  for _, id in ipairs(call('HKEYS', ENDPOINTS)) do
     local count = math.max((args.entered[id] or 0) - (tonumber(call('HGET', key, id)) or 0), 0)
     if count > 0 then call('HINCRBY', key, id, count) end
     if is_news or count > 0 then
@@ -111,8 +138,9 @@ end
 -- What the endpoint held is deleted as a chore.
 function on_queue.remove(queue)
   call('SADD', CHORES, 'remove ' .. queue.id)
+  totals().edits = totals().edits + 1
   announce({ queue.id })
-  return call('HDEL', prefix .. 'endpoints', queue.id)
+  return call('HDEL', ENDPOINTS, queue.id)
 end
 
 function on_queue.status(queue)
@@ -120,10 +148,7 @@ function on_queue.status(queue)
 end
 
 function on_queue.due(queue)
-  for _, subject in ipairs(call('ZRANGEBYSCORE', queue.departing, '-inf', now, 'LIMIT', 0, limits.chunk)) do
-    end_wait(queue, subject, true)
-  end
-
+  send_departures(queue, limits.chunk)
   local busy, deliveries = {}, {}
   for _, id in ipairs(args.busy) do busy[id] = true end
   for _, id in ipairs(call('ZRANGEBYSCORE', queue.pending, '-inf', now, 'LIMIT', 0, args.limit + #args.busy)) do

@@ -111,6 +111,13 @@ local function end_wait(queue, subject, send)
   if send then append(queue, cjson.decode(text)) else delete(queue, cjson.decode(text), 'pending') end
 end
 
+-- Sends up to `limit` of the departures whose wait is over.
+local function send_departures(queue, limit)
+  for _, subject in ipairs(call('ZRANGEBYSCORE', queue.departing, '-inf', now, 'LIMIT', 0, limit)) do
+    end_wait(queue, subject, true)
+  end
+end
+
 -- True if the arrival came in time to cancel a departure.
 local function arrive(queue, subject)
   local due = tonumber(call('ZSCORE', queue.departing, subject))
@@ -132,6 +139,7 @@ local function take(queue, entry, route, event)
   local movement = entry.movement or {}
   if movement.departure then
     if call('ZADD', queue.departing, 'NX', now + limits.departure_wait, movement.departure) == 0 then return true end
+    send_departures(queue, limits.departures_per_departure)
   elseif movement.arrival and arrive(queue, movement.arrival) then
     return true
   end

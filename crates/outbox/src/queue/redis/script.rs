@@ -105,6 +105,7 @@ impl Script {
                 "batch_events": limits::BATCH_EVENTS,
                 "batch_bytes": limits::BATCH_BYTES,
                 "departure_wait": millis(limits::DEPARTURE_WAIT),
+                "departures_per_departure": limits::DEPARTURES_PER_DEPARTURE,
                 "repeat_window": millis(limits::REPEAT_WINDOW),
                 "wait_for_room": millis(limits::WAIT_FOR_ROOM),
                 "receipts_lifetime": millis(receipts::LIFETIME),

@@ -2,7 +2,7 @@
 --
 -- Under tabwire:{APP}:webhooks:, where ID names a queue, with times in Unix milliseconds:
 --   format                    this format's number
---   state                     hash: bytes (of the whole outbox), last_event, lost_until
+--   state                     hash: bytes (of the whole outbox), last_event, lost_until, edits, restored_at
 --   lease                     the node that delivers
 --   endpoints                 hash: id to JSON
 --   events, holders           hashes: an event's number to its text, and to how many parcels hold it
@@ -22,12 +22,13 @@
 
 local prefix, limits, args = KEYS[1], cjson.decode(ARGV[2]), cjson.decode(ARGV[3])
 local call, now = redis.call, args.now
+local ENDPOINTS = prefix .. 'endpoints'
 
 -- The methods. Those of `on_queue` are given the queue that their arguments name.
 local app, on_queue = {}, {}
 
 local COUNTS = {
-  'bytes', 'last_event', 'lost_until', 'dropped', 'logged', 'log_bytes',
+  'bytes', 'last_event', 'lost_until', 'edits', 'restored_at', 'dropped', 'logged', 'log_bytes',
   'published', 'published_bytes', 'observed', 'observed_bytes', 'delivered_bytes', 'failed_bytes',
 }
 local TEXTS = { 'open_batch', 'health', 'missed' }
@@ -76,6 +77,6 @@ local function queue_named(id)
 end
 
 local function queue_of(id)
-  return (is_push(id) or call('HEXISTS', prefix .. 'endpoints', id) == 1) and queue_named(id)
+  return (is_push(id) or call('HEXISTS', ENDPOINTS, id) == 1) and queue_named(id)
 end
 

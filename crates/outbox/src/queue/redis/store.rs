@@ -11,6 +11,7 @@ use tabwire_common::{clock::Time, json};
 use tabwire_redis::{Lease, Notification, Redis};
 
 use super::{
+    backup::Backup,
     receipts::Receipts,
     script::{Memory, Script},
 };
@@ -33,8 +34,10 @@ const LEASE: Duration = Duration::from_secs(5);
 const ROUTES_AT_ONCE: usize = 100;
 
 pub struct RedisStore {
+    app: String,
     script: Script,
     lease: Lease,
+    backup: Mutex<Option<Backup>>,
     receipts: Mutex<Receipts>,
 }
 
@@ -42,7 +45,8 @@ impl RedisStore {
     pub fn new(redis: &Redis, app: &str, config: Live<Config>) -> Self {
         let keyspace = redis.keyspace(app);
         let lease = Lease::new(keyspace.clone(), "webhooks:lease", LEASE);
-        Self { script: Script { keyspace, config }, lease, receipts: Mutex::new(Receipts::new()) }
+        let script = Script { keyspace, config };
+        Self { app: app.into(), script, lease, backup: Mutex::default(), receipts: Mutex::new(Receipts::new()) }
     }
 
     fn call<T: FromRedisValue + Send + 'static>(&self, method: &'static str, arguments: Value) -> Reply<'_, T> {
@@ -128,7 +132,22 @@ impl Store for RedisStore {
     }
 
     fn endpoints(&self) -> Reply<'_, Vec<String>> {
-        self.call("endpoints", json!({}))
+        Box::pin(async {
+            let backup = self.backup.lock().clone();
+            let mut stored = Backup::read(&self.script).await?;
+            if let Some(backup) = backup {
+                if stored.edits < backup.edits {
+                    tracing::error!(app = self.app, "Redis lost changes to the webhook endpoints: making them again");
+                    backup.restore(&self.script).await?;
+                    stored = Backup::read(&self.script).await?;
+                }
+                // The receipts went with the endpoints, and those have been told.
+                if stored.restored_at != backup.restored_at {
+                    *self.receipts.lock() = Receipts::new();
+                }
+            }
+            Ok(self.backup.lock().insert(stored).definitions.clone())
+        })
     }
 
     fn save(&self, endpoint: &str, revision: u32, definition: String) -> Reply<'_, bool> {

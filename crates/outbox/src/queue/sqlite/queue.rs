@@ -14,7 +14,8 @@ use crate::{
         delivery::{Attempt, Delivery},
         entry::{Entry, Handling, Movement, Route, Source},
         limits::{
-            BATCH_BYTES, BATCH_EVENTS, BATCH_WINDOW, CHUNK, DEPARTURE_WAIT, PLACE_BYTES, WAIT_FOR_ROOM, is_push_queue,
+            BATCH_BYTES, BATCH_EVENTS, BATCH_WINDOW, CHUNK, DEPARTURE_WAIT, DEPARTURES_PER_DEPARTURE, PLACE_BYTES,
+            WAIT_FOR_ROOM, is_push_queue,
         },
         missed::{Loss, Missed},
         store::{Due, Redelivery, Retention, Status, Work},
@@ -177,6 +178,9 @@ impl<'a> Queue<'a> {
         if is_moot {
             return Ok(true);
         }
+        if let Some(Movement::Departure(_)) = entry.movement {
+            self.send_departures(DEPARTURES_PER_DEPARTURE, now)?;
+        }
         let loss = match route.handling {
             Handling::Withheld => Some(Loss::Disabled),
             Handling::Alone | Handling::Batched if !self.has_room(entry.source) => Some(Loss::BacklogFull),
@@ -325,12 +329,18 @@ impl<'a> Queue<'a> {
         }
     }
 
-    /// `busy` is a JSON array of ids.
-    pub fn due(&mut self, now: Time, limit: usize, busy: &str) -> Result<Due> {
+    /// Sends up to `limit` of the departures whose wait is over.
+    fn send_departures(&mut self, limit: u32, now: Time) -> Result<()> {
         let departed = "SELECT subject FROM occupants WHERE queue = ? AND due <= ? ORDER BY due, subject LIMIT ?";
-        for (subject,) in self.sql.all::<(String,)>(departed, params![self.id, now.0, CHUNK])? {
+        for (subject,) in self.sql.all::<(String,)>(departed, params![self.id, now.0, limit])? {
             self.end_wait(&subject, Some(now))?;
         }
+        Ok(())
+    }
+
+    /// `busy` is a JSON array of ids.
+    pub fn due(&mut self, now: Time, limit: usize, busy: &str) -> Result<Due> {
+        self.send_departures(CHUNK, now)?;
         let rows: Vec<(String, u32, String, Option<String>)> = self.sql.all(
             "SELECT id, attempts, events, note FROM deliveries INDEXED BY pending_and_finished
              WHERE queue = ? AND state = 'pending' AND time <= ? AND id NOT IN (SELECT value FROM json_each(?))
