@@ -1,51 +1,22 @@
 import assert from "node:assert/strict";
 import { after, afterEach, describe, test } from "node:test";
 import { run } from "../bridge/helpers.js";
-import { startBridge } from "../support/bridge.js";
-import { inEachBrowser, launch } from "../support/browser.js";
+import { launch } from "../support/browser.js";
 import { startNginx } from "../support/nginx.js";
-import { startProxy } from "../support/proxy.js";
 import { listen } from "../support/sse.js";
 import { until } from "../support/wait.js";
-import { clickButton, reads } from "./tabs.js";
-
-const shows = (tab, id, pattern) => reads(tab, `#${id}`, pattern);
-const click = (tab, id) => tab.evaluate((target) => document.getElementById(target).click(), id);
+import { startDemo } from "./site.js";
+import { click, clickButton, shows } from "./tabs.js";
 
 const clickAsUser = (tab, selector) =>
   tab.send("Runtime.evaluate", { expression: `document.querySelector("${selector}").click()`, userGesture: true });
-const messagesOf = (tab) => tab.evaluate(() => [...document.querySelectorAll("#messages p")].map((p) => p.textContent));
-
-async function startDemo(t, config = {}) {
-  const bridge = await startBridge(t, config, { args: ["--demo"] });
-  return { bridge, wire: await startProxy(t, bridge.url) };
-}
-
-inEachBrowser("the demo's switch", (browser) => {
-  test("without the gateway the site freezes, the count goes on, and the switch recovers it", async (t) => {
-    const { wire } = await startDemo(t);
-    const [first, , front] = await browser.openMany(3, wire.url);
-    await shows(front, "verdict", /on: 9 streams on 1 connection/);
-
-    await click(front, "gateway");
-    await shows(front, "verdict", /The site is frozen/);
-    await shows(front, "requests", /Blocked/);
-    await shows(front, "connections", /^6$/);
-    assert.equal(wire.streams, 6);
-
-    // The first tab holds the WebSocket, so another has to open one while the site is frozen.
-    await first.close();
-    await shows(front, "tabs", /^2$/);
-    await shows(front, "tabs-note", /^6 of 6 streams open$/);
-    await shows(front, "connections-note", /counts 6/);
-    await shows(front, "verdict", /The site is frozen/);
-
-    await click(front, "gateway");
-    await shows(front, "verdict", /on: 6 streams on 1 connection/);
-    await shows(front, "requests", /Get through/);
-    await until(() => wire.streams === 1, "one stream on the wire");
+/** Ends the page's wait for tabs that will never come. */
+const skipAMinute = (tab) =>
+  tab.evaluate(() => {
+    const now = performance.now.bind(performance);
+    performance.now = () => now() + 60_000;
   });
-});
+const messagesOf = (tab) => tab.evaluate(() => [...document.querySelectorAll("#messages p")].map((p) => p.textContent));
 
 describe("the demo tells the truth", async () => {
   const browser = await launch({ after });
@@ -80,6 +51,7 @@ describe("the demo tells the truth", async () => {
     const [byAddress, tab] = await browser.openMany(2, wire.url);
     await shows(tab, "verdict", /on: 6 streams/);
     await clickAsUser(tab, "#open-many");
+    await skipAMinute(tab);
     await shows(tab, "reports", /allow pop-ups/);
     await clickAsUser(tab, "#open-one");
     await tab.activate();

@@ -1,10 +1,18 @@
-// An app for the proxy to stand before. Each page opens one stream, whose answer is that request's alone.
+// The demo, and an app for the proxy to stand before, each of whose pages opens one stream with an answer of its own.
 import { createServer } from "node:http";
+import { startBridge } from "../support/bridge.js";
+import { startProxy } from "../support/proxy.js";
 import { listen } from "../support/scope.js";
 import { until } from "../support/wait.js";
 
 const PAGE = `<!doctype html><title>An app</title><p id="answer"></p>
 <script>new EventSource("/events?user=ann").onmessage = ({ data }) => (answer.textContent = data)</script>`;
+
+/** `wire` stands between the browser and the bridge, and counts the connections. */
+export async function startDemo(t, config = {}) {
+  const bridge = await startBridge(t, config, { args: ["--demo"] });
+  return { bridge, wire: await startProxy(t, bridge.url) };
+}
 
 /** Gives the app's `url`, and its open `streams`. `/broken` hangs up, and `/bare` is a page that takes no script. */
 export async function startSite(t) {

@@ -8,6 +8,9 @@ export function reads(tab, selector, pattern) {
   return tab.until(matches, selector, pattern.source);
 }
 
+export const shows = (tab, id, pattern) => reads(tab, `#${id}`, pattern);
+export const click = (tab, id) => tab.evaluate((target) => document.getElementById(target).click(), id);
+
 /** Presses the button with this label, once it can be pressed. */
 export function clickButton(tab, label) {
   return tab.until((wanted) => {
