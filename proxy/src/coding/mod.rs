@@ -1,6 +1,6 @@
 //! Decompresses and compresses bodies as they stream. Neither holds back bytes to wait for more.
 //!
-//! A small body can inflate to a huge one. So the work is done in pieces, away from the threads that serve requests, and
+//! A small body can inflate to a huge one. So the work is done in pieces, between which other requests are served, and
 //! the memory that it may take is reserved first.
 
 mod decoder;
@@ -27,7 +27,7 @@ use hyper::body::Frame;
 pub use reader::Reader;
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
-    task::spawn_blocking,
+    task::yield_now,
 };
 
 use self::decoder::Unfinished;
@@ -92,11 +92,11 @@ pub fn accepts_gzip(request: &HeaderMap) -> bool {
 pub fn gzip(text: Body) -> Body {
     let encoder = GzEncoder::new(Vec::new(), Compression::new(4));
     let frames = stream::try_unfold(Some((text, encoder)), async |state| -> io::Result<_> {
-        let Some((mut text, encoder)) = state else { return Ok(None) };
+        let Some((mut text, mut encoder)) = state else { return Ok(None) };
         let last = match text.frame().await.transpose().map(|frame| frame.map(Frame::into_data)) {
             Ok(Some(Ok(piece))) => {
-                let (encoder, coded) = offload(encoder, move |encoder| compress(encoder, &piece)).await;
-                return Ok(Some((vec![Frame::data(coded?)], Some((text, encoder)))));
+                let coded = in_turn(|| compress(&mut encoder, &piece)).await?;
+                return Ok(Some((vec![Frame::data(coded)], Some((text, encoder)))));
             }
             Ok(Some(Err(trailers))) => Some(trailers),
             Ok(None) => None,
@@ -122,17 +122,10 @@ fn is_unfinished(error: &(dyn Error + 'static)) -> bool {
     inner.any(|cause| cause.is::<Unfinished>())
 }
 
-/// Does a piece of work on a thread that may block, and gives the codec back with the result.
-async fn offload<C, T>(mut codec: C, work: impl FnOnce(&mut C) -> T + Send + 'static) -> (C, T)
-where
-    C: Send + 'static,
-    T: Send + 'static,
-{
-    let core = CORES.acquire().await;
-    let worked = spawn_blocking(move || {
-        let result = work(&mut codec);
-        drop(core);
-        (codec, result)
-    });
-    worked.await.expect("a codec does not panic")
+/// Does a piece of work. Its core is not given to another piece until the other tasks that are ready have run.
+async fn in_turn<T>(work: impl FnOnce() -> T) -> T {
+    let _core = CORES.acquire().await;
+    let result = work();
+    yield_now().await;
+    result
 }

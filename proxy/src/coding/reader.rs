@@ -11,7 +11,7 @@ use http_body_util::{BodyExt, BodyStream, StreamBody};
 use hyper::body::Frame;
 use tokio::task::yield_now;
 
-use super::{Coding, decoder::Decoder, offload};
+use super::{Coding, decoder::Decoder, in_turn};
 
 /// Coded data may go on without yielding any text.
 const KEPT_BYTES: usize = 512 << 10;
@@ -34,10 +34,8 @@ impl Reader {
     /// The next piece of text, or nothing at the end.
     pub async fn next(&mut self) -> io::Result<Option<Bytes>> {
         loop {
-            if let Some(decoder) = self.decoder.take_if(|_| self.is_fed) {
-                let (decoder, piece) = offload(decoder, Decoder::read).await;
-                self.decoder = Some(decoder);
-                let piece = piece?;
+            if let Some(decoder) = self.decoder.as_mut().filter(|_| self.is_fed) {
+                let piece = in_turn(|| decoder.read()).await?;
                 if !piece.is_empty() {
                     return Ok(Some(piece));
                 }
