@@ -22,18 +22,19 @@ mod unreachable;
 mod upload;
 mod upstream;
 
-use std::{convert::Infallible, sync::Arc};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use arc_swap::ArcSwap;
 use axum::{extract::Request, response::Response};
 pub use config::{Config, Target, Timeouts};
 use futures::FutureExt;
-pub use link::{Browser, Drain, Limits};
+pub use link::{Browser, Limits};
 pub use peer::Peer;
 use prometheus_client::registry::Registry;
 pub use rewrite::Rollout;
 pub use scripts::Streams;
 use serde::Serialize;
+use url::Url;
 
 use crate::{
     link::{Links, Unmarked},
@@ -52,9 +53,13 @@ pub struct Status {
     carried: link::Status,
 }
 
+/// Gives the address of the process that this one replaces, while it drains and its browsers still call it.
+pub type Predecessor = fn() -> Option<Url>;
+
 pub struct Proxy {
     settings: ArcSwap<Settings>,
     links: Links,
+    predecessor: Predecessor,
     journal: Arc<Journal>,
 }
 
@@ -67,12 +72,13 @@ struct Settings {
 }
 
 impl Proxy {
-    pub fn new(config: Config, registry: &mut Registry) -> anyhow::Result<Self> {
+    pub fn new(config: Config, predecessor: Predecessor, registry: &mut Registry) -> anyhow::Result<Self> {
         let journal = Journal::register(registry);
         let settings = ArcSwap::from_pointee(Settings::new(&config, &journal, None)?);
         Ok(Self {
             settings,
             links: Links::new(config.limits, registry.sub_registry_with_prefix("tabwire_proxy")),
+            predecessor,
             journal,
         })
     }
@@ -84,9 +90,9 @@ impl Proxy {
         Ok(())
     }
 
-    /// Carries no new stream. Returns once the tickets that were just given out have been claimed, or have had the time to.
-    pub async fn start_drain(&self, drain: Drain) {
-        self.links.start_drain(drain).await;
+    /// Carries no new stream, and ends the others within this time.
+    pub fn start_drain(&self, time: Duration) {
+        self.links.start_drain(time);
     }
 
     /// Returns once a drain has sent every carried answer.
@@ -140,7 +146,8 @@ impl Proxy {
         let client = |request: &Request| settings.upstream.client_address(request.headers(), &peer);
         if request.uri().path() == link::PATH {
             let client = client(&request);
-            return Box::pin(self.links.serve(request, client)).await;
+            let pass_on = |call| async { settings.upstream.send_once((self.predecessor)()?, call, &peer).await };
+            return Box::pin(self.links.serve(request, client, pass_on)).await;
         }
         if Scripts::owns(request.uri().path()) {
             return Box::pin(settings.scripts.serve(request.into_parts().0)).await;

@@ -2,14 +2,16 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { appendFile } from "node:fs/promises";
+import http from "node:http";
 import test from "node:test";
 import WebSocket, { WebSocketServer } from "ws";
 import { program } from "../../scripts/programs.js";
 import { payloads, range, rawRequest } from "../bridge/helpers.js";
+import { call, openLink } from "../proxy/link-client.js";
 import { startBridge, startTabwireProxy } from "../support/bridge.js";
 import { Child } from "../support/process.js";
 import { startRedis } from "../support/redis.js";
-import { freePort } from "../support/scope.js";
+import { freePort, listen as listenOnLoopback } from "../support/scope.js";
 import { listen } from "../support/sse.js";
 import { sleep, until } from "../support/wait.js";
 import { keepSending, OUTLIVED, startApp } from "./helpers.js";
@@ -77,6 +79,32 @@ test("ten upgrades under load fail no request, and new requests do not wait for 
   }
   await awaitLog(node, "stopped", 10);
   await stopLoad();
+});
+
+test("a late answer keeps its cookie and its redirect, through two upgrades in a row", async (t) => {
+  const late = [];
+  const app = http.createServer((_, response) => late.push(response));
+  const node = await startTabwireProxy(t, await listenOnLoopback(t, app), { prefix: OUTLIVED });
+  await awaitLog(node, "started", 1);
+  const link = await openLink(t, node.url);
+  const streams = [await link.open("/sign-in", { method: "POST" }), await link.open("/pay", { method: "POST" })];
+  for (const round of [1, 2]) {
+    process.kill(latestPid(node), "SIGUSR2");
+    await awaitLog(node, "started", round + 1);
+    await awaitLog(node, "stopping", round);
+  }
+
+  late[0].writeHead(200, { "set-cookie": "session=ann; Path=/" }).end("welcome");
+  late[1].writeHead(303, { location: "/receipt" }).end();
+  await until(() => streams.every(({ ending }) => ending === "ready"));
+  const collect = ({ ticket }) =>
+    call(node.url, { call: "collect", node: ticket.node, ticket: ticket.id, whole: true });
+  const signedIn = await collect(streams[0]);
+  assert.deepEqual([signedIn.headers["set-cookie"], String(signedIn.body)], [["session=ann; Path=/"], "welcome"]);
+  assert.equal((await collect(streams[1])).headers.location, "/receipt");
+
+  await awaitLog(node, "stopped", 2);
+  assert.equal((await collect(streams[0])).headers["tabwire-answer"], "elsewhere");
 });
 
 test("ten restarts under load fail no request, where something else holds the socket", async (t) => {

@@ -27,6 +27,7 @@ use crate::{
     config::{Config, ConfigError},
     fleet::Fleet,
     tls::Certificate,
+    upgrade,
 };
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -66,7 +67,8 @@ impl Node {
         is_current.set(1);
         let refusals = Refusals::register(&mut registry);
 
-        let proxy = proxy_config(&config, descriptors).map(|config| Proxy::new(config, &mut registry)).transpose()?;
+        let open_proxy = |config| Proxy::new(config, upgrade::predecessor, &mut registry);
+        let proxy = proxy_config(&config, descriptors).map(open_proxy).transpose()?;
         let bridge = match config.has_bridge() {
             true => {
                 Some(Bridge::open(config.for_bridge(), patience, descriptors, refusals.clone(), &mut registry).await?)

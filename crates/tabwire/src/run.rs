@@ -9,7 +9,6 @@ use std::{
 use anyhow::{Context, Result};
 use futures::future::OptionFuture;
 use tabwire_common::secret::Secret;
-use tabwire_proxy::Drain;
 use tokio::{
     process::Child,
     signal::unix::{Signal, SignalKind, signal},
@@ -34,12 +33,21 @@ const SHORT_DRAIN: Duration = Duration::from_secs(2);
 /// How much longer than its drain a node may take to let go of `data_dir`.
 const CLOSE_TIME: Duration = Duration::from_secs(5);
 
+const UPGRADE_FAILED: &str = "the upgrade failed, and this process goes on";
+
 /// What a node offers to the person who started it.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Welcome {
     None,
     Demo,
     Console,
+}
+
+/// A process that has been started to replace this one.
+struct Successor {
+    process: Child,
+    /// Takes the calls that it passes on.
+    calls: Server,
 }
 
 struct Signals {
@@ -56,16 +64,21 @@ pub async fn run(load: impl Fn() -> Result<Config, ConfigError>, welcome: Welcom
     let mut signals = Signals::listen()?;
     let (node, server) = start(load()?, welcome).await?;
 
-    let mut successor: Option<Child> = None;
+    let mut successor: Option<Successor> = None;
     let is_interrupted = loop {
         tokio::select! {
             _ = signals.terminate.recv() => break false,
             _ = signals.interrupt.recv() => break true,
             _ = signals.reload.recv() => node.reload(load()).await,
-            _ = signals.upgrade.recv(), if successor.is_none() => successor = start_successor(&server),
-            Some(Ok(status)) = async { Some(successor.as_mut()?.wait().await) } => {
-                tracing::error!(%status, "the upgrade failed, and this process goes on");
-                successor = None;
+            _ = signals.upgrade.recv(), if successor.is_none() => match start_successor(&node, &server) {
+                Ok(started) => successor = Some(started),
+                Err(error) => tracing::error!(error = format!("{error:#}"), "{UPGRADE_FAILED}"),
+            },
+            Some(Ok(status)) = async { Some(successor.as_mut()?.process.wait().await) } => {
+                tracing::error!(%status, "{UPGRADE_FAILED}");
+                if let Some(mut failed) = successor.take() {
+                    failed.calls.stop().await;
+                }
             }
         }
     };
@@ -74,7 +87,7 @@ pub async fn run(load: impl Fn() -> Result<Config, ConfigError>, welcome: Welcom
     let drain = Duration::from_secs(node.config().drain_seconds);
     let drain = if is_interrupted { drain.min(SHORT_DRAIN) } else { drain };
     tokio::select! {
-        () = stop(&node, server, drain, successor.is_some()) => {}
+        () = stop(&node, server, drain, successor) => {}
         _ = signals.interrupt.recv() => {}
     }
     tracing::info!("stopped");
@@ -151,39 +164,45 @@ fn start_console(node: &Arc<Node>) -> Result<()> {
     Ok(())
 }
 
-fn start_successor(server: &Server) -> Option<Child> {
+fn start_successor(node: &Arc<Node>, server: &Server) -> Result<Successor> {
     tracing::info!("upgrading");
-    let started = server.sockets().map_err(Into::into).and_then(upgrade::start_successor);
-    let log = |error: &anyhow::Error| {
-        tracing::error!(error = format!("{error:#}"), "the upgrade failed, and this process goes on");
-    };
-    started.inspect_err(log).ok()
+    let port = listener::bind(&Listen::any_loopback_port())?;
+    let process = upgrade::start_successor(server.sockets()?, port[0].local_addr()?)?;
+    Ok(Successor { process, calls: Server::start(port, Site::for_successor(node.clone())) })
 }
 
 /// Returns when every answer has ended, or when `drain` has passed, and the storage is closed.
-async fn stop(node: &Node, mut server: Server, drain: Duration, has_successor: bool) {
+async fn stop(node: &Node, mut server: Server, drain: Duration, successor: Option<Successor>) {
     let deadline = Instant::now() + drain;
     node.is_stopping.store(true, Ordering::Relaxed);
-    if let Some(proxy) = &node.proxy {
-        proxy.start_drain(Drain { time: drain, has_successor }).await;
-        // A link's browser may need one more request. With a successor, that process would get it.
-        if !has_successor {
-            let clients = OptionFuture::from(node.bridge.as_ref().map(|bridge| bridge.send_clients_away()));
-            timeout_at(deadline, async { tokio::join!(proxy.drained(), clients) }).await.ok();
-        }
+    node.proxy.iter().for_each(|proxy| proxy.start_drain(drain));
+    let links_drained = || OptionFuture::from(node.proxy.as_ref().map(|proxy| proxy.drained()));
+    // A link's browser may need one more request, so somebody must go on accepting connections.
+    if node.proxy.is_some() && successor.is_none() {
+        let clients = OptionFuture::from(node.bridge.as_ref().map(|bridge| bridge.send_clients_away()));
+        timeout_at(deadline, async { tokio::join!(links_drained(), clients) }).await.ok();
     }
     server.stop().await;
+
     // The bridge does not wait for the proxy's answers, so a successor can have its storage while they finish.
+    let is_awaited = successor.is_some() && node.config().uses_data_dir();
     let close_bridge = async {
         let Some(bridge) = &node.bridge else { return };
-        let is_awaited = has_successor && node.config().uses_data_dir();
         let patience = if is_awaited { drain.min(SHORT_DRAIN) } else { drain };
         timeout(patience, async { tokio::join!(bridge.send_clients_away(), server.own_requests_answered()) })
             .await
             .ok();
         bridge.close().await;
     };
-    let (drained, ()) = tokio::join!(timeout_at(deadline, server.closed()), close_bridge);
+    let answered = async {
+        server.closed().await;
+        if let Some(Successor { calls, .. }) = &successor {
+            // After two upgrades in a row, the calls for the oldest process pass through this one.
+            tokio::join!(links_drained(), upgrade::predecessor_gone());
+            calls.closed().await;
+        }
+    };
+    let (drained, ()) = tokio::join!(timeout_at(deadline, answered), close_bridge);
     if drained.is_err() {
         tracing::warn!(connections = server.open_connections(), "the drain is over, and cuts what is still open");
     }

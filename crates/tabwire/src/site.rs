@@ -33,30 +33,45 @@ pub enum Destination {
 pub struct Site {
     pub node: Arc<Node>,
     pub is_tls: bool,
-    /// Whether the paths that are not the node's own go to the proxy.
-    forwards: bool,
+    forwards: Forwards,
     router: Router,
+}
+
+/// Which requests go to the proxy.
+enum Forwards {
+    Nothing,
+    /// Those that the proxy answers itself.
+    ProxyPaths,
+    AllButNodePaths,
 }
 
 impl Site {
     /// The site at `listen`.
     pub fn public(node: Arc<Node>, demo: Option<PlainApp>) -> Arc<Self> {
         let is_tls = node.config().tls.is_some();
-        Arc::new(Self { is_tls, forwards: node.proxy.is_some(), router: router(&node, demo, None), node })
+        let forwards = if node.proxy.is_some() { Forwards::AllButNodePaths } else { Forwards::Nothing };
+        Arc::new(Self { is_tls, forwards, router: router(&node, demo, None), node })
     }
 
     /// The node's own routes alone, where `token` opens the admin API.
     pub fn console(node: Arc<Node>, token: Option<Secret>) -> Arc<Self> {
-        Arc::new(Self { is_tls: false, forwards: false, router: router(&node, None, token), node })
+        Arc::new(Self { is_tls: false, forwards: Forwards::Nothing, router: router(&node, None, token), node })
+    }
+
+    /// The proxy's own paths alone, for the calls that a successor passes on.
+    pub fn for_successor(node: Arc<Node>) -> Arc<Self> {
+        Arc::new(Self { is_tls: false, forwards: Forwards::ProxyPaths, router: Router::new(), node })
     }
 
     pub fn destination(&self, path: &str) -> Destination {
-        let is_own = match own_route(path) {
-            _ if !self.forwards => true,
-            Some(_) => !Proxy::owns(path),
-            None => self.node.bridge.as_ref().is_some_and(|bridge| bridge.owns(path)),
+        let is_forwarded = match self.forwards {
+            Forwards::Nothing => false,
+            Forwards::AllButNodePaths if own_route(path).is_none() => {
+                !self.node.bridge.as_ref().is_some_and(|bridge| bridge.owns(path))
+            }
+            Forwards::AllButNodePaths | Forwards::ProxyPaths => Proxy::owns(path),
         };
-        if is_own { Destination::Node } else { Destination::Proxy }
+        if is_forwarded { Destination::Proxy } else { Destination::Node }
     }
 
     /// The futures are boxed, so that an idle connection does not hold room for them.

@@ -3,7 +3,7 @@
 use std::{net::IpAddr, time::Duration};
 
 use axum::{
-    body::{Body, to_bytes},
+    body::{Body, Bytes, to_bytes},
     extract::Request,
     http::{
         HeaderMap, HeaderName, HeaderValue, Method, StatusCode,
@@ -58,7 +58,10 @@ pub enum Change {
     Close(StreamId),
 }
 
-pub async fn serve(links: &Links, request: Request, client: IpAddr) -> Response {
+pub async fn serve<F>(links: &Links, request: Request, client: IpAddr, pass_on: impl FnOnce(Request) -> F) -> Response
+where
+    F: Future<Output = Option<Response>>,
+{
     let (head, body) = request.into_parts();
     match head.method {
         Method::POST => {}
@@ -66,10 +69,14 @@ pub async fn serve(links: &Links, request: Request, client: IpAddr) -> Response 
         // After any other status, the service worker of 0.2.0 would go on alone, and might merge its tabs' streams.
         _ => return Cause::Unavailable.because("a link takes POST; if this is a page, reload it").into_response(),
     }
-    let called = async { call(links, read(body).await?, &head.headers, client).await };
-    let (mut response, answer) = match called.await {
+    let message = read(body).await;
+    let (mut response, answer) = match call(links, &message, &head.headers, client).await {
         Ok(response) => (response, "ok"),
-        Err(reason) => (refuse(links, reason), if reason == Reason::OtherNode { "elsewhere" } else { "refused" }),
+        Err(Reason::OtherNode) => match pass_on(Request::from_parts(head.clone(), message.into())).await {
+            Some(response) if response.headers().get(ANSWER).is_some_and(|it| it != "elsewhere") => return response,
+            _ => (refuse(links, Reason::OtherNode), "elsewhere"),
+        },
+        Err(reason) => (refuse(links, reason), "refused"),
     };
     response.headers_mut().insert(ANSWER, HeaderValue::from_static(answer));
     // A collected answer says by itself who may read it. For the rest, knowing a token is all the right there is.
@@ -85,14 +92,13 @@ pub async fn serve(links: &Links, request: Request, client: IpAddr) -> Response 
 #[derive(Clone, Copy)]
 struct Collected;
 
-async fn read(body: Body) -> Result<Message, Reason> {
-    let Ok(Ok(bytes)) = timeout(MESSAGE_TIME, to_bytes(body, MESSAGE_BYTES)).await else {
-        return Err(Reason::Malformed);
-    };
-    serde_json::from_slice(&bytes).map_err(|_| Reason::Malformed)
+/// A message that is too long or too slow reads as empty.
+async fn read(body: Body) -> Bytes {
+    timeout(MESSAGE_TIME, to_bytes(body, MESSAGE_BYTES)).await.ok().and_then(Result::ok).unwrap_or_default()
 }
 
-async fn call(links: &Links, message: Message, request: &HeaderMap, client: IpAddr) -> Result<Response, Reason> {
+async fn call(links: &Links, message: &[u8], request: &HeaderMap, client: IpAddr) -> Result<Response, Reason> {
+    let message: Message = serde_json::from_slice(message).map_err(|_| Reason::Malformed)?;
     if message.node.is_some_and(|node| node != links.tickets.node) {
         return Err(Reason::OtherNode);
     }

@@ -45,7 +45,6 @@ use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 use routes::RouteStatus;
 use serde::Serialize;
-pub use tickets::Drain;
 use tokio::{
     sync::oneshot,
     time::{sleep, timeout},
@@ -70,9 +69,6 @@ const HEAD_PATIENCE: Duration = Duration::from_millis(500);
 
 /// A request with no mark is listed as holding its connection if its head takes this long.
 const HOLDING_TIME: Duration = Duration::from_secs(5);
-
-/// How long a stopping node waits for the claims that are on their way.
-const CLAIM_TIME: Duration = Duration::from_secs(1);
 
 /// All the links of this node.
 pub struct Links {
@@ -125,9 +121,12 @@ impl Links {
         Status { links, streams: self.budget.count(Resource::Stream), routes }
     }
 
-    /// Answers a request for [`PATH`].
-    pub async fn serve(&self, request: Request, client: IpAddr) -> Response {
-        endpoint::serve(self, request, client).await
+    /// Answers a request for [`PATH`]. One that is meant for another process is first offered to `pass_on`.
+    pub async fn serve<F>(&self, request: Request, client: IpAddr, pass_on: impl FnOnce(Request) -> F) -> Response
+    where
+        F: Future<Output = Option<Response>>,
+    {
+        endpoint::serve(self, request, client, pass_on).await
     }
 
     /// Has `send` answer a request as if it had no mark, and gives that answer or a ticket for it.
@@ -194,13 +193,11 @@ impl Links {
         self.tickets.leave(&routes::name(&request.method, request.uri.path()), answer, Reason::Unmarked)
     }
 
-    pub async fn start_drain(&self, drain: Drain) {
-        self.tickets.drain.get_or_init(|| drain);
+    pub fn start_drain(&self, time: Duration) {
+        self.tickets.drain.get_or_init(|| time);
         self.budget.stopping.cancel();
         self.by_id.lock().values().for_each(|link| link.drain());
         self.tickets.tasks.close();
-        self.tickets.unclaimed.close();
-        timeout(CLAIM_TIME.min(drain.time), self.tickets.unclaimed.wait()).await.ok();
     }
 
     pub async fn drained(&self) {

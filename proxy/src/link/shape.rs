@@ -76,16 +76,11 @@ pub fn can_inflate(answer: &HeaderMap) -> bool {
     ["", "identity", "gzip"].iter().any(|name| headers::text(answer, CONTENT_ENCODING).eq_ignore_ascii_case(name))
 }
 
-/// Whether a late answer cannot go on a link.
+/// Whether a late answer cannot go on a link: it is a download, or the browser acts on it only in a real response.
 pub fn needs_response(answer: &Response) -> bool {
-    let is_for_nginx = answer.headers().contains_key("x-accel-redirect");
-    is_redirect(answer) || is_challenge(answer) || is_for_nginx || !can_inflate(answer.headers())
-}
-
-/// Whether a late answer is a download, or has headers that the browser acts on only in a real response.
-pub fn is_best_as_response(answer: &Response) -> bool {
     let headers = answer.headers();
-    headers.contains_key(SET_COOKIE) || headers.contains_key("clear-site-data") || is_download(headers)
+    let changes_storage = headers.contains_key(SET_COOKIE) || headers.contains_key("clear-site-data");
+    is_redirect(answer) || is_challenge(answer) || changes_storage || is_download(headers) || !can_inflate(headers)
 }
 
 pub fn is_redirect(answer: &Response) -> bool {

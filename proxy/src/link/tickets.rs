@@ -21,10 +21,7 @@ use tokio::{
     sync::oneshot,
     time::{sleep, timeout},
 };
-use tokio_util::{
-    sync::CancellationToken,
-    task::{TaskTracker, task_tracker::TaskTrackerToken},
-};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
     budget::{Budget, Permit, Resource},
@@ -43,21 +40,13 @@ use crate::upload::hold_until_sent;
 /// The app's answer, when it comes. There is none if the app cannot be reached.
 pub type Awaited = BoxFuture<'static, Option<Response>>;
 
-/// How a node stops.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Drain {
-    pub time: Duration,
-    /// Whether another process gets the new requests from now on.
-    pub has_successor: bool,
-}
-
 pub struct Tickets {
     /// Tells this process from every other, a successor included.
     pub node: Token,
     pub routes: Routes,
     pub tasks: TaskTracker,
-    pub unclaimed: TaskTracker,
-    pub drain: OnceLock<Drain>,
+    /// How long the node drains, once it has begun to.
+    pub drain: OnceLock<Duration>,
     budget: Arc<Budget>,
     by_id: Mutex<HashMap<Token, Entry>>,
 }
@@ -78,11 +67,9 @@ enum Claimant {
 /// The room that a new ticket needs.
 pub struct Permits {
     stream: Permit,
-    unclaimed: Unclaimed,
+    /// Held until the ticket is claimed.
+    unclaimed: Permit,
 }
-
-/// Counts a ticket until it is claimed, for the limits and for a drain.
-type Unclaimed = (Permit, TaskTrackerToken);
 
 /// One ticket, as its task sees it.
 struct Ticket {
@@ -100,7 +87,6 @@ impl Tickets {
             node: Token::random(),
             routes: Routes::default(),
             tasks: TaskTracker::new(),
-            unclaimed: TaskTracker::new(),
             drain: OnceLock::new(),
             budget,
             by_id: Mutex::default(),
@@ -109,8 +95,8 @@ impl Tickets {
 
     pub fn reserve(&self, mark: &Mark) -> Result<Permits, Reason> {
         let stream = self.budget.take(Resource::Stream, mark.browser.address)?;
-        let ticket = self.budget.take(Resource::Ticket, mark.browser.address)?;
-        Ok(Permits { stream, unclaimed: (ticket, self.unclaimed.token()) })
+        let unclaimed = self.budget.take(Resource::Ticket, mark.browser.address)?;
+        Ok(Permits { stream, unclaimed })
     }
 
     /// Gives the page a ticket for an answer whose head has not come yet.
@@ -230,22 +216,18 @@ impl Tickets {
         Notice::Ticket { id, node: self.node, seconds }.into_response(passed, &mark.reader)
     }
 
-    fn drain(&self) -> Drain {
-        self.drain.get().copied().unwrap_or_default()
-    }
-
     /// Resolves when a stopping node ends a stream. Each has its own moment, so that the pages do not all reconnect
     /// at once. One that is likely to be endless goes early; any other gets nearly all the time to finish.
     async fn turn_to_stop(&self, is_endless: bool) {
         self.budget.stopping.cancelled().await;
         let part = if is_endless { 0.3..0.6 } else { 0.9..0.98 };
-        sleep(self.drain().time.mul_f64(rand::random_range(part))).await;
+        sleep(self.drain.get().copied().unwrap_or_default().mul_f64(rand::random_range(part))).await;
     }
 }
 
 impl Ticket {
     /// Each step is boxed, so that an idle stream holds only what copying needs.
-    async fn run(self, unclaimed: Unclaimed, claimed: oneshot::Receiver<Claimant>, answer: Awaited) -> Option<()> {
+    async fn run(self, unclaimed: Permit, claimed: oneshot::Receiver<Claimant>, answer: Awaited) -> Option<()> {
         let (lane, answer) = Box::pin(self.wait_for_claim(unclaimed, claimed, answer)).await?;
         let _open = self.tickets.routes.count(&self.mark.route, None);
         let (body, is_endless) = Box::pin(self.send_head(&lane, answer)).await?;
@@ -266,7 +248,7 @@ impl Ticket {
     /// Gives the answer back if a link claims it. If a request collects it, nothing is left to do.
     async fn wait_for_claim(
         &self,
-        unclaimed: Unclaimed,
+        unclaimed: Permit,
         claimed: oneshot::Receiver<Claimant>,
         answer: Awaited,
     ) -> Option<(Lane, Awaited)> {
@@ -295,9 +277,7 @@ impl Ticket {
             () = self.tickets.turn_to_stop(false) => return None,
         };
         let is_readable = self.mark.reader.may_read(answer.headers());
-        // A collection would go to the successor. Then the answer matters more than its cookies.
-        let is_collected = shape::is_best_as_response(&answer) && !self.tickets.drain().has_successor;
-        if !self.has_passed_headers && (!is_readable || shape::needs_response(&answer) || is_collected) {
+        if !self.has_passed_headers && (!is_readable || shape::needs_response(&answer)) {
             self.hand_over(lane, answer).await;
             return None;
         }

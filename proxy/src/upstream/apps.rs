@@ -58,7 +58,7 @@ impl Apps {
 }
 
 impl App {
-    fn new(target: &Target) -> anyhow::Result<Self> {
+    pub fn new(target: &Target) -> anyhow::Result<Self> {
         Ok(Self {
             host: target.host.clone(),
             prefix: target.prefix(),

@@ -34,6 +34,7 @@ pub use failure::Unreachable;
 pub use journal::{Incident, Journal};
 pub use sign_in::{SignIns, is_handshake};
 use tabwire_common::refusal::{Cause, Refusal};
+use url::Url;
 
 use self::{
     answer::Answer,
@@ -46,7 +47,7 @@ use self::{
     upload::Upload,
 };
 use crate::{
-    Config, Peer, Timeouts,
+    Config, Peer, Target, Timeouts,
     forwarded::{self, TrustedProxies},
     headers, path,
 };
@@ -87,12 +88,27 @@ impl Upstream {
     }
 
     /// A request that is not fit to pass on is answered with a refusal.
-    pub async fn send(&self, mut request: Request, peer: &Peer, expected: Expected) -> Result<Response, Unreachable> {
+    pub async fn send(&self, request: Request, peer: &Peer, expected: Expected) -> Result<Response, Unreachable> {
         self.journal.count_request();
-        let app = match check(&request).and_then(|()| self.apps.choose(&request)) {
-            Ok(app) => app,
-            Err(refusal) => return Ok(refusal.into_response()),
-        };
+        match check(&request).and_then(|()| self.apps.choose(&request)) {
+            Ok(app) => self.send_to(app, request, peer, expected).await,
+            Err(refusal) => Ok(refusal.into_response()),
+        }
+    }
+
+    /// Passes a request to a server that is no target, on a connection of its own.
+    pub async fn send_once(&self, url: Url, request: Request, peer: &Peer) -> Option<Response> {
+        let server = App::new(&Target { url, host: None, path: None }).ok()?;
+        self.send_to(&server, request, peer, Expected::Anything).await.ok()
+    }
+
+    async fn send_to(
+        &self,
+        app: &App,
+        mut request: Request,
+        peer: &Peer,
+        expected: Expected,
+    ) -> Result<Response, Unreachable> {
         let route = format!("{} {}", request.method(), path::shown(request.uri().path()));
         let tunnel = Tunnel::asked_by(&mut request);
         self.address(&mut request, app, peer);

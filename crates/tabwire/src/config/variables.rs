@@ -7,7 +7,7 @@ use super::{Config, secret_files};
 
 const PREFIX: &str = "TABWIRE_";
 /// Variables of the command line, and of an upgrade.
-const NOT_KEYS: [&str; 4] = ["config", "url", "token", "predecessor"];
+const NOT_KEYS: [&str; 5] = ["config", "url", "token", "predecessor", "predecessor_url"];
 /// How alike, from 0 to 1, an unknown name and a key must be for the name to count as a misspelling.
 const MISSPELT: f64 = 0.8;
 

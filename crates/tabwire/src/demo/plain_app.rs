@@ -47,7 +47,7 @@ impl PlainApp {
             .layer(DefaultBodyLimit::max(QUESTION_BYTES));
         let direct = serve(app).await?;
 
-        let proxy = Arc::new(Proxy::new(Config::for_url(direct.parse()?), &mut Registry::default())?);
+        let proxy = Arc::new(Proxy::new(Config::for_url(direct.parse()?), || None, &mut Registry::default())?);
         let peer = || Peer::new(Ipv4Addr::LOCALHOST.into(), false);
         let forward = move |request: Request| async move { proxy.handle(request, peer()).await };
         let proxied = serve(Router::new().fallback(forward)).await?;

@@ -94,12 +94,12 @@ impl Server {
         join_all(self.acceptors.drain(..)).await;
         self.listeners.clear();
         self.shared.stopping.cancel();
-        self.shared.connections.close();
         self.shared.own_requests.close();
     }
 
-    /// After a stop, returns when every connection has closed.
+    /// Returns when no connection is open.
     pub async fn closed(&self) {
+        self.shared.connections.close();
         self.shared.connections.wait().await;
     }
 
