@@ -9,6 +9,8 @@ import { Failure } from "./run.js";
 
 /** Most tests wait more than they compute, so more files run at once than there are cores. */
 const FILES_AT_ONCE = 3;
+/** These keep the processor busy, so they come last. The areas before them wait much, which leaves it to the linters. */
+const BROWSER_AREAS = ["proxy", "gateway", "compat", "console", "link", "page", "examples", "manual"];
 const FILE_TIMEOUT_MS = 20 * 60_000;
 const SLOWEST_SHOWN = 10;
 
@@ -27,7 +29,7 @@ function testFiles(area) {
  * @param {string[]} areas
  */
 export async function runBlackBox(areas) {
-  const files = areas.flatMap(testFiles);
+  const files = areas.toSorted((a, b) => BROWSER_AREAS.indexOf(a) - BROWSER_AREAS.indexOf(b)).flatMap(testFiles);
   /** @type {Map<string, number>} */
   const seconds = new Map();
   /** @type {Set<string>} */

@@ -20,6 +20,19 @@ export const QUIET_FLAGS = [
   "--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
 ];
 
+/** The address bar's own pages, which nobody sees, would double the cost of a launch. The rest add to that of a tab. */
+const UNUSED_FEATURES = [
+  "WebUIOmniboxPopup",
+  "WebUIOmniboxAimPopup",
+  "WebUIOmniboxFullPopup",
+  "PreloadTopChromeWebUI",
+  "AutofillServerCommunication",
+  "MediaRouter",
+  "OptimizationHints",
+  "SpareRendererForSitePerProcess",
+  "Translate",
+];
+
 /** Drives Chromium's pages over the DevTools protocol. It attaches to pages one by one, and never to a worker. */
 export async function startChromium(t, profile, { args = [], acceptAnyCertificate }) {
   const child = new Child(t, program("chromium"), [
@@ -27,8 +40,8 @@ export async function startChromium(t, profile, { args = [], acceptAnyCertificat
     ...QUIET_FLAGS,
     ...(process.getuid() === 0 ? ["--no-sandbox"] : []),
     "--disable-dev-shm-usage",
-    // The address bar's own pages, which nobody sees, would double the cost of a launch.
-    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,PreloadTopChromeWebUI",
+    `--disable-features=${UNUSED_FEATURES}`,
+    "--disable-component-extensions-with-background-pages",
     "--password-store=basic",
     "--use-mock-keychain",
     "--enable-logging=stderr",

@@ -21,7 +21,29 @@ const PREFERENCES = {
   "network.dns.forceResolve": "127.0.0.1",
   "network.proxy.type": 0,
   "services.settings.server": "data:,#remote-settings-dummy/v1",
+  "telemetry.fog.test.localhost_port": -1,
   "toolkit.telemetry.enabled": false,
+};
+
+// Work that no test is about, and that would be a third of the cost of a tab.
+const ECONOMIES = {
+  "browser.chrome.site_icons": false,
+  "browser.ml.enable": false,
+  "browser.newtab.preload": false,
+  "browser.pagethumbnails.capturing_disabled": true,
+  "browser.sessionstore.max_tabs_undo": 0,
+  "browser.translations.enable": false,
+  "dom.ipc.keepProcessesAlive.web": 4,
+  "extensions.formautofill.addresses.enabled": false,
+  "extensions.formautofill.creditCards.enabled": false,
+  "extensions.webcompat.enable_interventions": false,
+  "extensions.webcompat.enable_shims": false,
+  "extensions.webextensions.remote": false,
+  "layout.frame_rate": 20,
+  "places.history.enabled": false,
+  "reader.parse-on-load.enabled": false,
+  "signon.rememberSignons": false,
+  "ui.prefersReducedMotion": 1,
 };
 
 // Firefox prints each string argument of a console call in quotes.
@@ -29,7 +51,7 @@ const STRING = /"((?:[^"\\]|\\.)*)"/g;
 
 /** Drives Firefox's pages over WebDriver BiDi, which leaves workers and their idle timers alone. */
 export async function startFirefox(t, profile, { args = [], prefs = {}, acceptAnyCertificate = false }) {
-  const settings = Object.entries({ ...PREFERENCES, ...prefs }).map(
+  const settings = Object.entries({ ...PREFERENCES, ...ECONOMIES, ...prefs }).map(
     ([name, value]) => `user_pref(${JSON.stringify(name)}, ${JSON.stringify(value)});\n`,
   );
   await writeFile(path.join(profile, "user.js"), settings.join(""));
