@@ -24,7 +24,10 @@ const SOURCE_AREAS = {
         command(`tsc, ${part}`, `npx tsc --project www/tsconfig/${part}.json`),
       ),
       command("clippy", "cargo clippy --locked --workspace --all-targets -- --deny warnings"),
-      command("clippy, fuzz", "cargo clippy --locked --manifest-path fuzz/Cargo.toml -- --deny warnings"),
+      command(
+        "clippy, fuzz",
+        "cargo clippy --locked --manifest-path fuzz/Cargo.toml --no-default-features -- --deny warnings",
+      ),
       command(
         "clippy, wasm",
         "cargo clippy --locked -p tabwire-gateway --all-targets --target wasm32-unknown-unknown -- --deny warnings",
