@@ -2,7 +2,7 @@
 
 use crate::request::Request;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Mode {
     /// As `Share` once the site would otherwise freeze. Until then, only a proven broadcast is merged.
     #[default]

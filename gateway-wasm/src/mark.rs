@@ -16,8 +16,8 @@ pub enum Mark {
     Worker { id: String },
     /// Added by the page script, with the percent-encoded cursor to start from.
     Page { id: String, cursor: String },
-    /// Added by the page script to a `fetch`, which hides no cursor although it looks like an `EventSource`.
-    Fetch,
+    /// Added by the page script to a `fetch`, which would otherwise look like an `EventSource`.
+    Fetch { id: String },
     /// The gateway has left this stream to the browser.
     Native,
 }
@@ -35,15 +35,16 @@ impl Mark {
             Some(("page", rest)) => {
                 rest.split_once(':').map(|(id, cursor)| Self::Page { id: id.into(), cursor: cursor.into() })
             }
-            _ if text == "fetch" => Some(Self::Fetch),
+            Some(("fetch", id)) => Some(Self::Fetch { id: id.into() }),
             _ => (text == "native").then_some(Self::Native),
         }
     }
 
+    /// The id of an `EventSource`.
     pub fn id(&self) -> Option<&str> {
         match self {
             Self::Worker { id } | Self::Page { id, .. } => Some(id),
-            Self::Fetch | Self::Native => None,
+            Self::Fetch { .. } | Self::Native => None,
         }
     }
 
@@ -65,7 +66,7 @@ impl Mark {
         match self {
             Self::Worker { id } => format!("{url}#{PREFIX}worker:{id}"),
             Self::Page { id, cursor } => format!("{url}#{PREFIX}page:{id}:{cursor}"),
-            Self::Fetch => format!("{url}#{PREFIX}fetch"),
+            Self::Fetch { id } => format!("{url}#{PREFIX}fetch:{id}"),
             Self::Native => format!("{url}#{PREFIX}native"),
         }
     }
@@ -79,7 +80,7 @@ mod tests {
     fn a_mark_survives_its_url() {
         let page = Mark::Page { id: "17-a".into(), cursor: "1%3A2".into() };
         assert_eq!((page.made_at(), page.cursor()), (Some(17), b"1:2".to_vec()));
-        for mark in [Mark::Worker { id: "a".into() }, page, Mark::Fetch, Mark::Native] {
+        for mark in [Mark::Worker { id: "a".into() }, page, Mark::Fetch { id: "b".into() }, Mark::Native] {
             assert_eq!(Mark::split(&mark.on("https://a.test/s?x")), ("https://a.test/s?x", Some(mark)));
         }
     }

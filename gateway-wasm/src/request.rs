@@ -2,7 +2,7 @@
 
 use percent_encoding::percent_decode_str;
 
-use crate::config::Rule;
+use crate::config::{Mode, Rule};
 
 /// Headers that tracers add to every request, with a new value each time.
 const TRACING_HEADERS: &str = "traceparent tracestate baggage sentry-trace b3 newrelic uber-trace-id request-id \
@@ -33,7 +33,6 @@ pub struct Request {
     pub referrer_policy: String,
     pub same_origin: bool,
     /// Whether it is a GET that accepts only a stream and bypasses the cache, as `EventSource` and its polyfills send.
-    /// They reconnect after a clean end; other clients reconnect only after an error.
     pub like_event_source: bool,
 }
 
@@ -41,6 +40,7 @@ pub struct Request {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Key {
     pub url: String,
+    pub mode: Mode,
     pub cookies: bool,
     pub headers: Headers,
     /// Present if the URL looks like a bridge's. Only the server's answer can say that it is one.
@@ -102,6 +102,7 @@ impl Request {
         Key {
             origin_length: Self::origin_of(&url).len(),
             url,
+            mode: rule.mode.unwrap_or_default(),
             cookies: self.sends_cookies(),
             headers,
             bridge: self.bridge(),

@@ -33,19 +33,19 @@
     /** @type {Promise<unknown> | undefined} */
     #wait;
     #streams = 0;
-    #isOver = false;
+    isOver = false;
     /**
      * @param {Promise<unknown>} settled Resolves when the worker has control, or never will.
      * @param {number} milliseconds The longest wait, counted from the first one.
      */
     constructor(settled, milliseconds) {
       this.#milliseconds = milliseconds;
-      this.#settled = settled.then(() => this.#isOver = true);
+      this.#settled = settled.then(() => this.isOver = true);
     }
     /** Gives a promise to wait for, or nothing if there is no need to wait. */
     wait() {
-      if (this.#isOver) return void 0;
-      this.#wait ??= Promise.race([this.#settled, sleep(this.#milliseconds)]).then(() => this.#isOver = true);
+      if (this.isOver) return void 0;
+      this.#wait ??= Promise.race([this.#settled, sleep(this.#milliseconds)]).then(() => this.isOver = true);
       return this.#wait;
     }
     /** Like `wait`, for a request that will keep its connection. */
@@ -944,6 +944,11 @@
     return holder;
   }
 
+  // www/src/page/mark.js
+  function markId() {
+    return `${Date.now()}-${Math.random().toString(36).slice(2)}`;
+  }
+
   // www/src/page/event-source/stream.js
   var CURSOR_NOTICE = "tabwire:cursor";
   var TYPE_NOTICE = "tabwire:type";
@@ -1034,8 +1039,7 @@
      * @param {Function} [newTarget]
      */
     #connect(url2, newTarget = this.#native.Class) {
-      const id = `${Date.now()}-${Math.random().toString(36).slice(2)}`;
-      const marked2 = `${url2.split("#")[0].trim()}#tabwire=page:${id}:${encodeURIComponent(this.#cursor)}`;
+      const marked2 = `${url2.split("#")[0].trim()}#tabwire=page:${markId()}:${encodeURIComponent(this.#cursor)}`;
       const init = { withCredentials: this.withCredentials };
       const connection = Reflect.construct(this.#native.Class, [marked2, init], newTarget);
       this.#connection = connection;
@@ -1192,16 +1196,14 @@
     }
   }
 
-  // www/src/page/fetch-hold.js
-  function holdFetchedStreams(gateway2) {
-    const { hold: hold2 } = gateway2;
-    if (!hold2) return;
+  // www/src/page/fetch.js
+  function installFetch(gateway2) {
     const original = window.fetch;
-    const restore = patchMethod(
-      window,
-      "fetch",
-      (_self, [input, init], proceed) => getsStream(input, init) ? fetchAfter(hold2.waitToStream(), original, input, init) : proceed()
-    );
+    const restore = patchMethod(window, "fetch", (_self, [input, init], proceed) => {
+      const needsMark = (init?.cache ?? input?.cache) === "no-store";
+      const isOurs = (needsMark || gateway2.hold?.isOver === false) && getsStream(input, init);
+      return isOurs ? fetchAfter(gateway2.hold?.waitToStream(), original, input, init) : proceed();
+    });
     void gateway2.ready.then((isReady) => isReady || restore());
   }
   async function fetchAfter(wait, send, input, init) {
@@ -1211,7 +1213,8 @@
     return send(marked(request2), { signal, referrer: request2.referrer, referrerPolicy: request2.referrerPolicy });
   }
   function marked(request2) {
-    return request2.cache === "no-store" ? new Request(`${request2.url.split("#")[0]}#tabwire=fetch`, request2) : request2;
+    if (request2.cache !== "no-store") return request2;
+    return new Request(`${request2.url.split("#")[0]}#tabwire=fetch:${markId()}`, request2);
   }
   function getsStream(input, init) {
     const request2 = input instanceof Request ? input : void 0;
@@ -1336,7 +1339,7 @@
     const gateway2 = new Gateway(worker2, hold2);
     if (worker2 && gateway2.isSupported) {
       installEventSource(gateway2);
-      holdFetchedStreams(gateway2);
+      installFetch(gateway2);
     }
     window.tabwire = Object.defineProperty(createApi(gateway2), GATEWAY, { value: gateway2 });
     return gateway2;

@@ -18,7 +18,7 @@ extern "C" {
     #[wasm_bindgen(method, js_name = lookUp)]
     fn look_up(host: &Host, client: &str);
     #[wasm_bindgen(method)]
-    fn sound(host: &Host);
+    fn sound(host: &Host, has_one_pool: bool);
     #[wasm_bindgen(method)]
     fn warn(host: &Host, message: &str);
 
@@ -39,7 +39,7 @@ extern "C" {
     fn remember(host: &Host, stream: u32, mark: &str, cursor: &str, retry: Option<u32>);
 
     #[wasm_bindgen(method)]
-    pub fn take(host: &Host, stream: u32, event: &JsValue, like_event_source: bool);
+    pub fn take(host: &Host, stream: u32, event: &JsValue, is_event_source: bool);
     #[wasm_bindgen(method)]
     pub fn leave(host: &Host, event: &JsValue);
     #[wasm_bindgen(method)]
@@ -82,7 +82,7 @@ impl Host {
                 self.remember(stream.0, &mark, &js::to_byte_string(&resume.cursor), resume.retry);
             }
             Action::LookUp(clients) => clients.iter().for_each(|client| self.look_up(client)),
-            Action::Sound => self.sound(),
+            Action::Sound { has_one_pool } => self.sound(has_one_pool),
             Action::Open(stream, head) => self.open(stream.0, &head.status_text, js::write_headers(&head.headers)),
             Action::Write(stream, bytes) => {
                 let behind = self.write(stream.0, &bytes);

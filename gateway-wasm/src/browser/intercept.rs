@@ -18,7 +18,7 @@ pub fn read(original: &JsValue, client: String, config: &Config, quirks: Quirks)
     let header = |wanted| headers.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.clone());
     let accept = header("accept").unwrap_or_default();
     // WebKit drops the `Accept` of a cross-origin `fetch` when it follows our redirect.
-    let is_back = matches!(mark, Some(Mark::Worker { .. }));
+    let is_back = matches!(mark, Some(Mark::Worker { .. } | Mark::Fetch { .. }));
     if !is_back && !rule.takes(&method, &accept) {
         return None;
     }

@@ -36,8 +36,7 @@ impl Gateway {
     #[wasm_bindgen(constructor)]
     pub fn new(config: &JsValue, host: Host) -> Result<Gateway, String> {
         let browser = identify();
-        let seed = (js_sys::Math::random() * f64::from(u32::MAX)) as u32;
-        Ok(Self { config: config::parse(config)?, host, engine: Engine::new(browser, seed), quirks: browser.quirks() })
+        Ok(Self { config: config::parse(config)?, host, engine: Engine::new(browser), quirks: browser.quirks() })
     }
 
     /// Returns whether the gateway answers the `FetchEvent`.
@@ -46,12 +45,12 @@ impl Gateway {
         let Some(join) = intercept::read(&js::get(event, "request"), client, &self.config, self.quirks) else {
             return false;
         };
-        let like_event_source = join.request.like_event_source;
+        let is_event_source = join.is_event_source();
         let decision = self.engine.join(self.now(), join);
         match decision {
             Decision::Ignore => {}
             Decision::Leave => self.host.leave(event),
-            Decision::Take(stream) => self.host.take(stream.0, event, like_event_source),
+            Decision::Take(stream) => self.host.take(stream.0, event, is_event_source),
         }
         self.act();
         matches!(decision, Decision::Take(_))

@@ -7,10 +7,12 @@ use std::mem::take;
 use super::context::Context;
 use super::io::{Action, Decision, Finish, Join, Resume, StreamId};
 use super::recent::Recent;
-use super::source::direct::{Direct, Reason};
+use super::reply::Reply;
+use super::source::direct::{self, Direct};
 use super::timers::{Clock, Millis, Timer};
 use crate::config::Mode;
 use crate::mark::Mark;
+use crate::request::{Request, redact};
 
 /// A page's mark that is older than this many milliseconds may have been seen by an earlier run of the worker.
 const NEW_MARK_AGE: u64 = 5000;
@@ -31,9 +33,10 @@ pub struct Arrivals {
     pub drained_at: Option<Millis>,
     /// Marks whose redirect is on its way, so that nothing is stored for them.
     issued: Ids,
-    seed: u32,
+    /// Requests that wait to hear whether the gateway is on, and those that wait for their cursors.
     waiting: Vec<Arrival>,
-    entries: Vec<Entry>,
+    loading: Vec<Arrival>,
+    ready: Vec<Reply>,
 }
 
 type Ids = Recent<String, 4096>;
@@ -48,40 +51,15 @@ pub enum State {
     Unavailable(String),
 }
 
-/// A request that has been taken, and waits for storage.
+/// A request that has been taken, and has no reply yet.
 struct Arrival {
     id: StreamId,
     join: Join,
-    is_loading: bool,
     /// It is the first request of an `EventSource` that the page script opened in place of another.
     lacks_cursor: bool,
 }
 
-/// A request that is to get a reply.
-pub struct Entry {
-    pub id: StreamId,
-    pub join: Join,
-    /// What the reader itself has, if anything.
-    pub resume: Option<Resume>,
-    pub purpose: Purpose,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
-    Serve,
-    /// To give an `EventSource` the cursor of its mark, which its next request then has.
-    Prime,
-    /// To make it wait for the next worker, which an open response would keep waiting.
-    Defer,
-    /// Its page has closed it already.
-    End,
-}
-
 impl Arrivals {
-    pub fn new(seed: u32) -> Self {
-        Self { seed, ..Self::default() }
-    }
-
     pub fn is_updating(&self, clock: &Clock) -> bool {
         self.drained_at.is_some_and(|at| !clock.has_run(Timer::Update, at))
     }
@@ -91,16 +69,38 @@ impl Arrivals {
         self.state == State::On && mode != Some(Mode::Direct) && !self.refused.contains(&mark.into())
     }
 
-    pub fn decide(&mut self, cx: &mut Context, join: Join) -> Decision {
-        if !join.request.is_get() {
-            self.direct.note(cx, &join.request, Reason::NotAGet);
-            return Decision::Ignore;
-        }
-        let lacks_cursor = self.lacks_cursor_of_its_mark(&join);
-        if let Some(id) = join.mark.as_ref().and_then(Mark::id) {
+    pub fn note_mark(&mut self, id: Option<&str>) {
+        if let Some(id) = id {
             self.seen.put(id.into());
             self.refused.take(|refused| refused == id);
         }
+    }
+
+    pub fn step_aside(&mut self, cx: &mut Context, reason: String) {
+        if !matches!(self.state, State::Unavailable(_)) {
+            cx.counters.step_asides += 1;
+            cx.act(Action::Warn(format!("{reason}. Streams use the browser's own connections.")));
+        }
+        self.state = State::Unavailable(reason);
+    }
+
+    pub fn note_refused_preflight(&mut self, cx: &mut Context, request: &Request) {
+        self.direct.note(cx.clock.now, request, "its server refuses the preflight for Last-Event-ID");
+        cx.counters.step_asides += 1;
+        cx.act(Action::Warn(format!(
+            "{} resumes on connections of its own, because its server refuses the preflight for Last-Event-ID. \
+             List that header in Access-Control-Allow-Headers to keep it shared.",
+            redact(&request.url)
+        )));
+    }
+
+    pub fn decide(&mut self, cx: &mut Context, join: Join) -> Decision {
+        if !join.request.is_get() {
+            self.direct.note(cx.clock.now, &join.request, "only a GET can be shared");
+            return Decision::Ignore;
+        }
+        let lacks_cursor = self.lacks_cursor_of_its_mark(&join);
+        self.note_mark(join.mark.as_ref().and_then(Mark::id));
         let must_leave = self.must_leave(cx, &join);
         if must_leave && !lacks_cursor {
             // The browser is about to move past the stored cursor. The page script keeps that of its own marks true.
@@ -110,10 +110,11 @@ impl Arrivals {
             return Decision::Leave;
         }
         let id = StreamId(cx.next_id());
+        let arrival = Arrival { id, join, lacks_cursor };
         if must_leave {
-            self.entries.push(Entry { id, join, resume: None, purpose: Purpose::Prime });
+            self.hand_back(cx, arrival)
         } else {
-            self.waiting.push(Arrival { id, join, is_loading: false, lacks_cursor });
+            self.waiting.push(arrival)
         }
         Decision::Take(id)
     }
@@ -124,24 +125,22 @@ impl Arrivals {
         is_new && !self.seen.contains(id) && !cursor.is_empty() && join.last_event_id.is_none()
     }
 
-    fn must_leave(&mut self, cx: &mut Context, join: &Join) -> bool {
-        if let Some(reason) = Reason::of(join, cx.quirks) {
-            self.direct.note(cx, &join.request, reason);
+    fn must_leave(&mut self, cx: &Context, join: &Join) -> bool {
+        if let Some(reason) = direct::reason(join, cx.quirks) {
+            self.direct.note(cx.clock.now, &join.request, reason);
             return true;
         }
         let is_off = !matches!(self.state, State::Starting | State::On);
         // Only an `EventSource` can be made to wait for the next worker.
-        is_off || join.mark == Some(Mark::Native) || (self.is_updating(&cx.clock) && !join.request.like_event_source)
+        is_off || join.mark == Some(Mark::Native) || (self.is_updating(&cx.clock) && !join.is_event_source())
     }
 
-    /// Gives the requests that are ready for a reply.
-    pub fn take_entries(&mut self, cx: &mut Context) -> Vec<Entry> {
+    /// Gives a reply for each request whose cursor has come to be known.
+    pub fn take_replies(&mut self, cx: &mut Context) -> Vec<Reply> {
         if self.state != State::Starting {
-            for arrival in take(&mut self.waiting) {
-                if arrival.is_loading { self.waiting.push(arrival) } else { self.resolve(cx, arrival) }
-            }
+            take(&mut self.waiting).into_iter().for_each(|arrival| self.resolve(cx, arrival));
         }
-        take(&mut self.entries)
+        take(&mut self.ready)
     }
 
     fn resolve(&mut self, cx: &mut Context, arrival: Arrival) {
@@ -150,24 +149,26 @@ impl Arrivals {
         }
         let Join { request, mark, last_event_id, client, date, .. } = &arrival.join;
         if let Some(cursor) = last_event_id.clone() {
-            return self.enter(cx, arrival, Some(Resume { cursor, retry: None }));
+            return self.accept(cx, arrival, Some(Resume { cursor, retry: None }));
         }
-        if !cx.quirks.hides_cursor || !request.like_event_source {
-            return self.enter(cx, arrival, None);
+        if !cx.quirks.hides_cursor || !request.like_event_source || matches!(mark, Some(Mark::Fetch { .. })) {
+            return self.accept(cx, arrival, None);
         }
         match mark.as_ref().and_then(Mark::id) {
-            Some(id) if self.issued.take(|issued| issued == id).is_some() => self.enter(cx, arrival, None),
+            Some(id) if self.issued.take(|issued| issued == id).is_some() => self.accept(cx, arrival, None),
             Some(id) => {
                 cx.act(Action::Load(arrival.id, id.into()));
-                self.waiting.push(Arrival { is_loading: true, ..arrival });
+                self.loading.push(arrival);
             }
-            None if !request.can_redirect() => self.enter(cx, arrival, None),
+            None if !request.can_redirect() => self.accept(cx, arrival, None),
             // It may be the reconnect of a stream that the browser has been serving, and nothing in it would tell.
-            None if mark.is_none() && self.early_pages.contains(client) => {
-                self.send_to_browser(cx, &arrival, Reason::EarlyPage)
+            None if self.early_pages.contains(client) => {
+                let reason = "its page is older than the gateway, so only the browser knows its cursor";
+                self.direct.note(cx.clock.now, request, reason);
+                redirect(cx, &arrival, Some(&Mark::Native));
             }
             None => {
-                let id = format!("{date}-{}-{}", self.seed, arrival.id.0);
+                let id = format!("{date}-{}", arrival.id.0);
                 self.issued.put(id.clone());
                 redirect(cx, &arrival, Some(&Mark::Worker { id }));
             }
@@ -175,27 +176,26 @@ impl Arrivals {
     }
 
     pub fn on_loaded(&mut self, cx: &mut Context, id: StreamId, stored: Option<Resume>) {
-        let Some(index) = self.waiting.iter().position(|arrival| arrival.id == id) else { return };
-        let arrival = self.waiting.remove(index);
+        let Some(index) = self.loading.iter().position(|arrival| arrival.id == id) else { return };
+        let arrival = self.loading.remove(index);
         if self.state != State::On {
             self.hand_back(cx, arrival);
         } else if stored.is_some() || matches!(arrival.join.mark, Some(Mark::Page { .. })) {
-            self.enter(cx, arrival, stored);
+            self.accept(cx, arrival, stored);
         } else {
-            self.send_to_browser(cx, &arrival, Reason::UnknownCursor);
+            cx.counters.step_asides += 1;
+            self.direct.note(cx.clock.now, &arrival.join.request, "only the browser knows its cursor");
+            redirect(cx, &arrival, Some(&Mark::Native));
         }
     }
 
-    fn send_to_browser(&mut self, cx: &mut Context, arrival: &Arrival, reason: Reason) {
-        self.direct.note(cx, &arrival.join.request, reason);
-        redirect(cx, arrival, Some(&Mark::Native));
-    }
-
     /// It is too late to leave the request alone. But a redirect brings it here again, with the header that we may not
-    /// have seen.
+    /// have seen. An `EventSource` that lacks the cursor of its mark is first given that, by an empty stream.
     fn hand_back(&mut self, cx: &mut Context, arrival: Arrival) {
         if arrival.lacks_cursor {
-            self.entries.push(Entry { id: arrival.id, join: arrival.join, resume: None, purpose: Purpose::Prime });
+            let mut reply = Reply::new(cx, arrival.id, arrival.join, None);
+            reply.end_for_retry();
+            self.ready.push(reply);
         } else if arrival.join.request.can_redirect() {
             redirect(cx, &arrival, arrival.join.mark.as_ref());
         } else {
@@ -203,18 +203,18 @@ impl Arrivals {
         }
     }
 
-    fn enter(&mut self, cx: &Context, Arrival { id, join, .. }: Arrival, resume: Option<Resume>) {
-        let mark = join.mark.as_ref();
-        let purpose = if mark.and_then(Mark::id).is_some_and(|id| self.closed.contains(&id.into())) {
-            Purpose::End
+    fn accept(&mut self, cx: &Context, Arrival { id, join, .. }: Arrival, resume: Option<Resume>) {
+        let mut reply = Reply::new(cx, id, join, resume);
+        if reply.ask.mark_id().is_some_and(|id| self.closed.contains(&id.into())) {
+            reply.finish(Finish::Error);
         } else if self.is_updating(&cx.clock) {
-            Purpose::Defer
-        } else if cx.quirks.decodes_cursor && resume.is_none() && mark.is_some_and(|mark| !mark.cursor().is_ascii()) {
-            Purpose::Prime
-        } else {
-            Purpose::Serve
-        };
-        self.entries.push(Entry { id, join, resume, purpose });
+            // An open response would keep the next worker waiting.
+            reply.end_for_update();
+        } else if cx.quirks.decodes_cursor && reply.ask.reader_lacks_cursor && !reply.ask.resume.cursor.is_ascii() {
+            // Only the `EventSource` itself can make that header, once it has been given the cursor.
+            reply.end_for_retry();
+        }
+        self.ready.push(reply);
     }
 }
 

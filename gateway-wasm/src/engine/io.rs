@@ -186,7 +186,9 @@ pub enum Action {
     /// Asks what has become of these pages and workers.
     LookUp(Vec<String>),
     /// Checks that the site's own origin still has a connection free. If not, [`Input::Stalled`] follows.
-    Sound,
+    Sound {
+        has_one_pool: bool,
+    },
     /// Starts the stream's response.
     Open(StreamId, Rc<Head>),
     Write(StreamId, Vec<u8>),
@@ -209,4 +211,10 @@ pub enum Finish {
     Redirect(String),
     /// The request is to be sent as it is, and the page given its response.
     Forward,
+}
+
+impl Finish {
+    pub fn is_refusal(&self) -> bool {
+        matches!(self, Self::Relay | Self::Answer { status: 201.., .. })
+    }
 }

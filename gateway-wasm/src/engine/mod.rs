@@ -26,8 +26,6 @@ mod source;
 mod status;
 mod timers;
 
-use std::rc::Rc;
-
 pub use self::io::{
     Action, Counters, Decision, Failure, Finish, Head, Input, Join, MAX_BUFFER, PAUSE_AT, PostId, PostResult, Presence,
     Resume, StreamId, UpstreamId,
@@ -36,19 +34,12 @@ pub use self::quirks::{Browser, Quirks};
 pub use self::status::{KeyStatus, Status};
 pub use self::timers::Millis;
 
-use self::arrival::{Arrivals, Entry, Purpose, State};
+use self::arrival::{Arrivals, State};
 use self::context::Context;
-use self::pages::Pages;
-use self::reply::{Ask, Reply, Route, failure, keepalive, readers};
-use self::source::bridge::Bridges;
-use self::source::direct::Reason;
-use self::source::room::{self, Room};
-use self::source::shared::Shared;
-use self::source::slots::{Slots, Usage};
-use self::status::Survey;
+use self::reply::{Reply, Route, failure, keepalive, readers};
+use self::source::Sources;
 use self::timers::{Clock, Timer};
 use crate::config::Mode;
-use crate::request::redact;
 
 #[derive(Default)]
 pub struct Engine {
@@ -56,27 +47,23 @@ pub struct Engine {
     arrivals: Arrivals,
     /// In order of id, which is the order of age.
     replies: Vec<Reply>,
-    shared: Shared,
-    bridges: Bridges,
-    slots: Slots,
-    pages: Pages,
+    sources: Sources,
     /// When the worker last had an event.
     active_at: Millis,
+    /// When the browser was last asked about the pages.
+    looked_at: Millis,
 }
 
 impl Engine {
-    /// `seed` is a random number, which keeps this engine's marks apart from those of others.
-    pub fn new(browser: Browser, seed: u32) -> Self {
-        let cx = Context { quirks: browser.quirks(), ..Context::default() };
-        Self { cx, arrivals: Arrivals::new(seed), ..Self::default() }
+    pub fn new(browser: Browser) -> Self {
+        Self { cx: Context { quirks: browser.quirks(), ..Context::default() }, ..Self::default() }
     }
 
     /// Decides about a page's request at once, as a worker must.
     pub fn join(&mut self, now: Millis, join: Join) -> Decision {
         self.cx.clock = Clock::at(now);
         self.active_at = now;
-        self.pages.forget_absence(&join.client);
-        self.slots.note_request(&join.request);
+        self.sources.slots.note_request(&join.request);
         let decision = self.arrivals.decide(&mut self.cx, join);
         self.settle();
         decision
@@ -85,51 +72,63 @@ impl Engine {
     /// Inputs about a stream, an upstream or a POST that the engine is done with are ignored.
     pub fn handle(&mut self, now: Millis, input: Input) {
         // Every page is looked up again and again, and most are as they were.
-        if matches!(input, Input::Page(client, presence) if self.pages.since(client, presence).is_some()) {
+        if matches!(input, Input::Page(client, presence) if !pages::note(now, &mut self.replies, client, presence)) {
             return;
         }
         self.cx.clock = Clock::at(now);
+        let Self { cx, arrivals, replies, sources, .. } = self;
         match input {
-            Input::Enabled(true) => self.arrivals.state = State::On,
+            Input::Enabled(true) => arrivals.state = State::On,
             Input::Enabled(false) => {
-                self.arrivals.state = State::Disabled;
+                arrivals.state = State::Disabled;
                 self.end_all(|reply| if reply.has_head() { reply.interrupt(now) } else { reply.hand_back() });
             }
-            Input::StepAside(reason) => self.step_aside(reason),
-            Input::EarlyPage(client) => self.arrivals.early_pages.put(client.into()),
-            Input::Loaded(id, stored) => self.arrivals.on_loaded(&mut self.cx, id, stored),
-            Input::Left(id) => self.on_left(id),
-            Input::ClosedEarly(mark) => self.on_closed_early(mark),
-            Input::Behind(id, bytes) => {
-                if let Some(index) = self.reply_to(id) {
-                    failure::fall_behind(now, &mut self.replies, index, bytes);
+            Input::StepAside(reason) => arrivals.step_aside(cx, reason),
+            Input::EarlyPage(client) => arrivals.early_pages.put(client.into()),
+            Input::Loaded(id, stored) => arrivals.on_loaded(cx, id, stored),
+            Input::Left(id) => {
+                if let Some(index) = reply::find(replies, id) {
+                    let reply = replies.remove(index);
+                    arrivals.note_mark(reply.ask.mark_id());
+                    sources.shared.on_left(reply);
                 }
             }
-            Input::Page(client, presence) => self.pages.note(now, client, presence),
-            Input::Sent(text) => self.shared.in_question().for_each(|group| group.greetings.note_request(text)),
-            Input::Stalled => self.slots.on_stalled(now, self.home_usage()),
-            Input::Opened(id, head) => {
-                if self.bridges.on_opened(now, &mut self.replies, id, &head) {
-                    self.shared.release(id);
+            Input::ClosedEarly(mark) => {
+                arrivals.closed.put(mark.into());
+                let closed = replies.iter_mut().filter(|reply| reply.ask.mark_id() == Some(mark));
+                closed.for_each(|reply| reply.finish(Finish::Error));
+            }
+            Input::Behind(id, bytes) => failure::fall_behind(now, replies, id, bytes),
+            Input::Sent(text) => sources.shared.in_question().for_each(|group| group.greetings.note_request(text)),
+            Input::Stalled => sources.slots.on_stalled(now, sources.usage(&cx.clock, &sources.slots.home)),
+            Input::Opened(id, head) => sources.on_opened(now, replies, id, head),
+            Input::Chunk(id, chunk) => match sources.bridges.link(id) {
+                Some(link) => link.on_chunk(now, replies, chunk),
+                None => sources.shared.on_chunk(now, id, chunk),
+            },
+            Input::Over(id, finish) => match sources.bridges.link(id) {
+                Some(link) => link.break_off(now, replies, &finish),
+                None => sources.shared.on_over(&cx.clock, replies, id, &finish),
+            },
+            Input::Failed(id, failure) => {
+                // It must not be aborted, since pages may yet read its answer.
+                if let Some((group, index)) = sources.shared.find(id) {
+                    group.upstreams.remove(index);
                 }
-                self.shared.on_opened(now, &mut self.replies, id, head);
+                if let Some(reply) = readers(replies, id).next().filter(|_| failure == Failure::CursorForbidden) {
+                    arrivals.note_refused_preflight(cx, &reply.ask.request);
+                }
+                readers(replies, id).for_each(|reply| failure::fail(cx, reply, failure));
             }
-            Input::Chunk(id, chunk) => {
-                self.bridges.on_chunk(now, &mut self.replies, id, chunk);
-                self.shared.on_chunk(now, id, chunk);
+            Input::Posted(id, result) => {
+                sources.bridges.links.iter_mut().for_each(|link| link.on_posted(now, replies, id, &result));
             }
-            Input::Over(id, finish) => {
-                self.bridges.on_over(now, &mut self.replies, id, &finish);
-                self.shared.on_over(&self.cx, &mut self.replies, id, &finish);
-            }
-            Input::Failed(id, failure) => self.on_failed(id, failure),
-            Input::Posted(id, result) => self.bridges.on_posted(now, &mut self.replies, id, &result),
             Input::Reset => self.end_all(|reply| reply.interrupt(now)),
             Input::Drain => {
-                self.arrivals.drained_at = Some(now);
+                arrivals.drained_at = Some(now);
                 self.end_all(Reply::end_for_update);
             }
-            Input::Timeout => {}
+            Input::Page(..) | Input::Timeout => {}
         }
         self.settle();
     }
@@ -150,7 +149,7 @@ impl Engine {
 
     /// Whether the engine wants pages' other requests, as [`Input::Sent`].
     pub fn wants_requests(&mut self) -> bool {
-        self.shared.in_question().next().is_some()
+        self.sources.shared.in_question().next().is_some()
     }
 
     /// Whether the gateway would serve an `EventSource` that it has not refused, if it were opened again.
@@ -164,134 +163,32 @@ impl Engine {
     }
 
     pub fn status(&self, now: Millis) -> Status {
-        let Self { arrivals, replies, shared, bridges, slots, .. } = self;
-        Survey { now, arrivals, replies, shared, bridges, slots }.status(self.cx.counters)
+        status::survey(self, now)
     }
 
     fn settle(&mut self) {
-        for entry in self.arrivals.take_entries(&mut self.cx) {
-            self.enter(entry);
-        }
-        self.end_absent_streams();
-        self.room().prune();
-        self.shared.advance(&mut self.cx, &mut self.replies);
-        self.room().prune();
-        let is_short_of_room = self.room().admit();
-        self.bridges.post_changes(&mut self.cx, &mut self.replies);
-        let before = self.replies.len();
-        self.flush();
-        if self.replies.len() < before {
+        let Self { cx, arrivals, replies, sources, .. } = self;
+        arrivals.take_replies(cx).into_iter().for_each(|reply| reply::enter(replies, reply));
+        pages::end_absent(cx, replies, |_| false);
+        let is_short_of_room = sources.advance(cx, replies);
+        let before = replies.len();
+        replies.retain_mut(|reply| {
+            let is_refused = matches!(&reply.route, Route::Over(finish) if finish.is_refusal());
+            if let Some(mark) = reply.ask.mark_id().filter(|_| is_refused) {
+                arrivals.refused.put(mark.into());
+            }
+            reply.flush(cx)
+        });
+        if replies.len() < before {
             return self.settle();
         }
-        keepalive::cause_event(&mut self.cx, &mut self.replies, self.active_at);
-        let home = self.home_usage();
-        self.slots.sound(&mut self.cx, home);
-        self.shared.regulate(&mut self.cx, &mut self.replies);
-        self.pages.look(&mut self.cx, &self.replies, if is_short_of_room { Timer::CloseLook } else { Timer::Look });
+        keepalive::cause_event(cx, replies, self.active_at, |reply| sources.shared.has_session(reply));
+        pages::look(cx, replies, if is_short_of_room { Timer::CloseLook } else { Timer::Look }, &mut self.looked_at);
     }
 
-    fn room(&mut self) -> Room<'_> {
-        let Self { cx, replies, shared, bridges, pages, slots, .. } = self;
-        Room { cx, replies, shared, bridges, pages, slots }
-    }
-
-    fn home_usage(&self) -> Usage {
-        let home = &self.slots.home;
-        room::usage(&self.shared, &self.bridges, home, self.slots.of(&self.cx.clock, home))
-    }
-
-    fn enter(&mut self, Entry { id, join, resume, purpose }: Entry) {
-        let now = self.cx.clock.now;
-        let key = join.request.key(&join.rule);
-        let known = self.replies.iter().map(|reply| &reply.key).find(|known| ***known == key);
-        let key = known.cloned().unwrap_or_else(|| Rc::new(key));
-        let mode = join.rule.mode.unwrap_or_default();
-        let client = join.client.clone();
-        let ask = Ask::new(id, join, resume, self.cx.quirks);
-
-        let is_sibling = |reply: &&mut Reply| reply.client == client && Rc::ptr_eq(&reply.key, &key);
-        let parked = self.replies.iter_mut().filter(is_sibling).find(|reply| reply.awaits(&ask));
-        if let Some(parked) = parked.filter(|_| purpose == Purpose::Serve) {
-            return parked.unpark(now, ask);
-        }
-        self.replies.iter_mut().filter(is_sibling).for_each(|earlier| earlier.ask.has_twin = true);
-        let mut reply = Reply::new(now, ask, key, mode, client);
-        match purpose {
-            Purpose::Serve => {}
-            Purpose::Prime => reply.end_for_retry(),
-            Purpose::Defer => reply.end_for_update(),
-            Purpose::End => reply.finish(Finish::Error),
-        }
-        self.replies.insert(self.replies.partition_point(|other| other.id < id), reply);
-    }
-
-    fn flush(&mut self) {
-        self.replies.retain_mut(|reply| {
-            let goes_on = reply.flush(&mut self.cx);
-            let is_refused = matches!(reply.route, Route::Over(Finish::Relay | Finish::Answer { status: 201.., .. }));
-            if let Some(mark) = reply.ask.mark_id().filter(|_| is_refused) {
-                self.arrivals.refused.put(mark.into());
-            }
-            goes_on
-        });
-    }
-
-    fn reply_to(&self, request: StreamId) -> Option<usize> {
-        self.replies.iter().position(|reply| reply.ask.id == request && reply.parked_since().is_none())
-    }
-
-    fn on_left(&mut self, id: StreamId) {
-        let Some(index) = self.reply_to(id) else { return };
-        let reply = self.replies.remove(index);
-        if let Some(mark) = reply.ask.mark_id() {
-            self.arrivals.seen.put(mark.into());
-        }
-        self.shared.on_left(reply);
-    }
-
-    /// Other browsers cancel the response themselves, but only once it has started.
-    fn on_closed_early(&mut self, mark: &str) {
-        self.arrivals.closed.put(mark.into());
-        for reply in self.replies.iter_mut().filter(|reply| reply.ask.mark_id() == Some(mark)) {
-            reply.finish(Finish::Error);
-        }
-    }
-
-    fn on_failed(&mut self, id: UpstreamId, failure: Failure) {
-        let Some(request) = self.shared.release(id) else { return };
-        if failure == Failure::CursorForbidden {
-            self.arrivals.direct.note(&mut self.cx, &request, Reason::Preflight);
-            self.cx.act(Action::Warn(format!(
-                "{} resumes on connections of its own, because its server refuses the preflight for Last-Event-ID. \
-                 List that header in Access-Control-Allow-Headers to keep it shared.",
-                redact(&request.url)
-            )));
-        }
-        readers(&mut self.replies, id).for_each(|reply| failure::fail(&self.cx, reply, failure));
-    }
-
-    fn step_aside(&mut self, reason: String) {
-        if !matches!(self.arrivals.state, State::Unavailable(_)) {
-            self.cx.counters.step_asides += 1;
-            self.cx.act(Action::Warn(format!("{reason}. Streams use the browser's own connections.")));
-        }
-        self.arrivals.state = State::Unavailable(reason);
-    }
-
+    /// What is kept for a parked stream is dropped, since its reader has seen none of it.
     fn end_all(&mut self, end: impl FnMut(&mut Reply)) {
-        self.replies.retain(|reply| reply.parked_since().is_none());
+        self.replies.retain(|reply| reply.parked_since().is_none() || !reply.has_head());
         self.replies.iter_mut().for_each(end);
-    }
-
-    /// Chromium does not cancel the streams of a page that is in the back/forward cache, which may yet return. One that
-    /// can resume, or has no connection, is ended at once. Any other reads on, as a native one does.
-    fn end_absent_streams(&mut self) {
-        for reply in self.replies.iter_mut().filter(|reply| !reply.is_over()) {
-            let Some(since) = self.pages.since(&reply.client, Presence::Absent) else { continue };
-            let loses_nothing = reply.can_resume() || reply.key.bridge.is_some() || reply.is_waiting();
-            if loses_nothing || self.cx.clock.has_run(Timer::Absence, since) {
-                reply.finish(Finish::Error);
-            }
-        }
     }
 }

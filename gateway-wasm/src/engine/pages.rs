@@ -1,58 +1,42 @@
-//! Which of the pages that have streams are in view, hidden, or gone. A worker is not told, and has to ask.
+//! Whether each stream's page is in view, hidden, or gone. A worker is not told, and has to ask.
 
 use super::context::Context;
-use super::io::{Action, Presence};
+use super::io::{Action, Finish, Presence};
 use super::reply::Reply;
 use super::timers::{Millis, Timer};
 
-#[derive(Default)]
-pub struct Pages {
-    pages: Vec<Page>,
-    looked_at: Millis,
+/// Asks the browser about every page, if `timer` has run since the last time.
+pub fn look(cx: &mut Context, replies: &[Reply], timer: Timer, looked_at: &mut Millis) {
+    if replies.is_empty() || !cx.clock.has_run(timer, *looked_at) {
+        return;
+    }
+    let mut clients = Vec::new();
+    for reply in replies {
+        if !clients.contains(&reply.client) {
+            clients.push(reply.client.clone());
+        }
+    }
+    *looked_at = cx.clock.start(timer);
+    cx.act(Action::LookUp(clients));
 }
 
-struct Page {
-    client: String,
-    presence: Presence,
-    since: Millis,
+/// Takes the browser's answer. Returns whether it is news.
+pub fn note(now: Millis, replies: &mut [Reply], client: &str, presence: Presence) -> bool {
+    let outdated = replies.iter_mut().filter(|reply| reply.client == client && reply.since(presence).is_none());
+    outdated.map(|reply| reply.presence = Some((presence, now))).count() > 0
 }
 
-impl Pages {
-    /// Notes a change.
-    pub fn note(&mut self, now: Millis, client: &str, presence: Presence) {
-        self.pages.retain(|page| page.client != client);
-        self.pages.push(Page { client: client.into(), presence, since: now });
-    }
-
-    /// A page that sends a request has come back.
-    pub fn forget_absence(&mut self, client: &str) {
-        self.pages.retain(|page| page.client != client || page.presence != Presence::Absent);
-    }
-
-    /// What was last seen of a page, and since when.
-    pub fn presence(&self, client: &str) -> Option<(Presence, Millis)> {
-        self.pages.iter().find(|page| page.client == client).map(|page| (page.presence, page.since))
-    }
-
-    /// Since when the page has been like this, if it is.
-    pub fn since(&self, client: &str, wanted: Presence) -> Option<Millis> {
-        self.presence(client).filter(|(presence, _)| *presence == wanted).map(|(_, since)| since)
-    }
-
-    /// Asks the browser about every page, if `timer` has run since the last time.
-    pub fn look(&mut self, cx: &mut Context, replies: &[Reply], timer: Timer) {
-        if replies.is_empty() || !cx.clock.has_run(timer, self.looked_at) {
-            return;
+/// Chromium does not cancel the streams of a page that is in the back/forward cache, which may yet return. One that
+/// can resume, or has no connection, is ended at once. Any other reads on, as a native one does, unless it `is_in_the_way`.
+pub fn end_absent(cx: &Context, replies: &mut [Reply], is_in_the_way: impl Fn(&Reply) -> bool) -> bool {
+    let mut has_ended = false;
+    for reply in replies.iter_mut().filter(|reply| !reply.is_over()) {
+        let Some(since) = reply.since(Presence::Absent) else { continue };
+        let loses_nothing = reply.can_resume() || reply.key.bridge.is_some() || reply.is_waiting();
+        if loses_nothing || is_in_the_way(reply) || cx.clock.has_run(Timer::Absence, since) {
+            reply.finish(Finish::Error);
+            has_ended = true;
         }
-        let mut clients = Vec::new();
-        for reply in replies {
-            if !clients.contains(&reply.client) {
-                clients.push(reply.client.clone());
-            }
-        }
-        self.pages.retain(|page| clients.contains(&page.client));
-        self.looked_at = cx.clock.now;
-        cx.clock.has_run(timer, self.looked_at);
-        cx.act(Action::LookUp(clients));
     }
+    has_ended
 }

@@ -26,6 +26,8 @@ pub struct Quirks {
     pub hides_early_cancels: bool,
     /// Across origins it may send a preflight, in place of following a redirect back to the worker.
     pub preflights_redirects: bool,
+    /// Its requests without credentials wait for the same six connections as those with them.
+    pub has_one_pool: bool,
     /// It stops a worker 30 s after its last event, even while that serves streams.
     pub stops_idle_worker: bool,
     /// It activates a new worker only when the old one has no open response.
@@ -54,6 +56,7 @@ impl Browser {
                 shows_cache_headers: true,
                 hides_early_cancels: true,
                 preflights_redirects: true,
+                has_one_pool: true,
                 awaits_responses: true,
                 head_limit: Some(55_000),
                 default_retry: 3000,

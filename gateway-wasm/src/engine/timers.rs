@@ -19,15 +19,15 @@ pub enum Timer {
     Silence,
     /// A response that ends within this time may be the answer to one request.
     OneShot,
+    /// How long a response with no cursor has for its snapshot, where an earlier one took this long to give a cursor.
+    Snapshot(Millis),
 
     /// How often the browser is asked which pages are there, and which are hidden.
     Look,
     /// The same, while an origin is full.
     CloseLook,
-    /// A connection has this long for its greeting and backlog before a visible tab may take it.
+    /// A connection has this long for its greeting and backlog before another tab may take it.
     Tenure,
-    /// A hidden tab's turn lasts at least this long, unless a visible one needs its connection.
-    Turn,
     /// A hidden tab's stream that can resume waits this long for its next turn.
     CatchUp,
     /// How long the gateway makes do with fewer connections after the site has stalled.
@@ -75,7 +75,7 @@ impl Timer {
             Self::CloseLook => 400,
             Self::PostOverlap => 500,
             Self::Tenure | Self::RollCall | Self::ProbeBody | Self::PostBackoff => 1000,
-            Self::Lag | Self::Look | Self::Turn => 2000,
+            Self::Lag | Self::Look => 2000,
             Self::Return => 3000,
             Self::Hurry | Self::DoubtedProbe => 4000,
             Self::ProbeHead => 5000,
@@ -87,6 +87,7 @@ impl Timer {
             Self::OneShot | Self::Absence | Self::Doubt => 60_000,
             Self::Squeeze => 300_000,
             Self::Head(limit) => limit,
+            Self::Snapshot(earlier) => earlier + 10_000,
             Self::Heartbeats(seconds) => 2000 * Millis::from(seconds) + 3000,
         }
     }
@@ -111,6 +112,12 @@ impl Clock {
             self.deadline.set(Some(end));
         }
         self.now >= end
+    }
+
+    /// Gives the time, and has the engine woken when `timer` has run from now.
+    pub fn start(&self, timer: Timer) -> Millis {
+        self.has_run(timer, self.now);
+        self.now
     }
 
     pub fn deadline(&self) -> Option<Millis> {

@@ -1,6 +1,7 @@
 //! A restart must not cost a stream what its own request would have brought, nor bring it an event again.
 
-use tabwire_gateway::engine::{Browser, Join, Presence};
+use tabwire_gateway::engine::{Browser, Finish, Input, Join, Presence};
+use tabwire_gateway::mark::Mark;
 
 use crate::rig::{Rig, auto, numbered, shared};
 use crate::servers::{CLOCK_WITH_IDS, event};
@@ -41,6 +42,19 @@ fn a_new_tab_gets_the_snapshot_that_only_a_request_without_a_cursor_brings() {
 }
 
 #[test]
+fn a_snapshot_is_awaited_for_as_long_as_its_server_has_been_seen_to_take() {
+    let mut site = Site::new(|step| {
+        let is_due = step.cursor.is_none() && step.age == 25_000;
+        Some(if is_due { format!("id: 7\ndata: snapshot {}\n\n", step.number) } else { String::new() })
+    });
+    site.open(auto("/", ""), 30_000);
+    site.open_many(7, 650);
+    site.run(60_000);
+    assert!((0..8).all(|tab| site.read_by(tab).concat().len() == 1));
+    assert_eq!(site.rig.open().len(), 1);
+}
+
+#[test]
 fn a_stream_takes_the_place_of_an_upstream_only_at_the_same_cursor() {
     for (read, cursor) in [(numbered([5]), "3"), (numbered([5]), ""), (String::new(), "3")] {
         let mut rig = Rig::default();
@@ -72,15 +86,20 @@ fn a_restart_drops_no_event_that_is_kept_for_a_reconnecting_stream() {
 }
 
 #[test]
-fn a_request_with_a_header_of_the_apps_is_no_event_source_and_keeps_its_connection() {
-    let mut rig = Rig::default();
-    let mut join = Join { client: "hidden".into(), ..auto("/answer", "") };
-    join.request.headers.push(("authorization".into(), "Bearer 1".into()));
-    rig.pages.insert("hidden".into(), Presence::Hidden);
-    let (answer, _) = rig.connect(join, &numbered([1, 2]));
-    (0..5).for_each(|path| _ = rig.join(auto(&format!("/{path}"), "")));
-    rig.wait(5000);
-    assert_eq!(rig.response(answer).finish, None);
+fn a_fetch_that_looks_like_an_event_source_keeps_its_connection_and_sees_it_break() {
+    let mut with_header = auto("/answer", "");
+    with_header.request.headers.push(("authorization".into(), "Bearer 1".into()));
+    let marked = Join { mark: Some(Mark::Fetch { id: "1-a".into() }), ..auto("/answer", "") };
+    for join in [with_header, marked] {
+        let mut rig = Rig::default();
+        rig.pages.insert("hidden".into(), Presence::Hidden);
+        let (answer, upstream) = rig.connect(Join { client: "hidden".into(), ..join }, &numbered([1, 2]));
+        (0..5).for_each(|path| _ = rig.join(auto(&format!("/{path}"), "")));
+        rig.wait(5000);
+        assert_eq!(rig.response(answer).finish, None);
+        rig.handle(Input::Over(upstream, Finish::Error));
+        assert_eq!(rig.response(answer).finish, Some(Finish::Error));
+    }
 }
 
 #[test]

@@ -93,6 +93,20 @@ fn a_quiet_stream_restarts_on_the_newest_response_and_loses_nothing_without_ids(
 }
 
 #[test]
+fn a_restarted_stream_gets_the_servers_retry_back_even_if_its_request_fails() {
+    for failure in [Failure::CursorForbidden, Failure::Unreachable] {
+        let mut rig = Rig::default();
+        let (old, _) = rig.connect(shared("/", ""), &format!("retry: 7000\n{}", numbered([1, 2])));
+        rig.connect(shared("/", ""), "");
+        rig.wait(10_000);
+        assert_eq!(rig.response(old).decoded().retry(), Some(100));
+        let back = rig.join(shared("/", "2"));
+        rig.handle(Input::Failed(rig.last_fetch().id, failure));
+        assert_eq!((rig.response(back).text(), &rig.response(back).finish), ("retry: 7000\n", &Some(Finish::Close)));
+    }
+}
+
+#[test]
 fn a_late_byte_order_mark_does_not_reach_a_stream_that_has_begun() {
     let mut rig = Rig::default();
     let (old, _) = rig.connect(shared("/", ""), "\u{feff}:\n");

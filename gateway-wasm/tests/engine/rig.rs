@@ -120,7 +120,7 @@ impl Rig {
     /// Storage has yet to say whether the gateway is enabled.
     pub fn starting(browser: Browser) -> Self {
         Self {
-            engine: Engine::new(browser, 0),
+            engine: Engine::new(browser),
             now: 0,
             fetches: Vec::new(),
             posts: Vec::new(),
@@ -247,7 +247,7 @@ impl Rig {
                     self.fetches.iter_mut().find(|fetch| fetch.id == upstream).unwrap().is_paused = is_paused;
                 }
                 Action::Load(stream, _) => self.loads.push(stream),
-                Action::Forget(_) | Action::Sound => {}
+                Action::Forget(_) | Action::Sound { .. } => {}
                 Action::Remember(stream, mark, resume) => {
                     self.unfinished(stream).mark = Some(mark);
                     self.unfinished(stream).resume = resume;

@@ -1,7 +1,7 @@
 // Puts the parts in place, for the script tag and for the npm package alike.
 import { Connection } from "./bridge/connection.js";
 import { installEventSource } from "./event-source/install.js";
-import { holdFetchedStreams } from "./fetch-hold.js";
+import { installFetch } from "./fetch.js";
 import { createPush } from "./push/api.js";
 import { Gateway, GATEWAY, pageGateway } from "./worker/gateway.js";
 import { pageRegistration } from "./worker/registration.js";
@@ -24,7 +24,7 @@ export function install({ worker, hold }) {
   const gateway = new Gateway(worker, hold);
   if (worker && gateway.isSupported) {
     installEventSource(gateway);
-    holdFetchedStreams(gateway);
+    installFetch(gateway);
   }
   window.tabwire = Object.defineProperty(createApi(gateway), GATEWAY, { value: gateway });
   return gateway;

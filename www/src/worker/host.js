@@ -75,8 +75,9 @@ export class Host {
     this.#tell((gateway) => gateway.page(id, client !== undefined, client?.visibilityState === "hidden"));
   }
 
-  sound() {
-    void sound(this.#supervisor.nativePages, () => this.#tell((gateway) => gateway.stalled()));
+  /** @param {boolean} hasOnePool */
+  sound(hasOnePool) {
+    void sound(this.#supervisor.nativePages, hasOnePool, () => this.#tell((gateway) => gateway.stalled()));
   }
 
   /** @param {string} message */
@@ -147,9 +148,9 @@ export class Host {
     if (reply) reply.record = { mark, resume: { cursor, retry } };
   }
 
-  /** @type {(stream: number, event: FetchEvent, isLikeEventSource: boolean) => void} */
-  take(stream, event, isLikeEventSource) {
-    this.#replies.set(stream, new Reply(event, isLikeEventSource));
+  /** @type {(stream: number, event: FetchEvent, isEventSource: boolean) => void} */
+  take(stream, event, isEventSource) {
+    this.#replies.set(stream, new Reply(event, isEventSource));
   }
 
   /** @param {FetchEvent} event */

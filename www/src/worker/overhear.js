@@ -14,6 +14,23 @@ export async function overhear(request, onText) {
   const headers = [...request.headers].filter(([name]) => !BROWSERS_HEADER.test(name));
   onText([pathname + search, ...headers.map(([, value]) => value)].join(" "));
   if (request.bodyUsed || !TEXT_TYPE.test(request.headers.get("content-type") ?? "")) return;
-  const body = await request.clone().blob();
-  onText(await body.slice(0, MAX_BODY_BYTES).text());
+  onText(await (await startOf(request.clone())).slice(0, MAX_BODY_BYTES).text());
+}
+
+/**
+ * Reads no more of an upload than it must, where the browser can give it in parts.
+ * @param {Request} copy
+ */
+async function startOf(copy) {
+  const reader = copy.body?.getReader();
+  if (!reader) return copy.blob();
+  let start = new Blob();
+  while (start.size < MAX_BODY_BYTES) {
+    const { value } = await reader.read();
+    if (!value) break;
+    start = new Blob([start, value.subarray(0, MAX_BODY_BYTES)]);
+  }
+  // This settles only once the original has been sent.
+  reader.cancel().catch(() => {});
+  return start;
 }

@@ -28,11 +28,11 @@ export class Reply {
 
   /**
    * @param {FetchEvent} event
-   * @param {boolean} isLikeEventSource
+   * @param {boolean} isEventSource
    */
-  constructor(event, isLikeEventSource) {
+  constructor(event, isEventSource) {
     this.request = event.request;
-    this.isLikeEventSource = isLikeEventSource;
+    this.isEventSource = isEventSource;
     event.respondWith(new Promise((resolve) => (this.#respond = resolve)));
   }
 
@@ -107,7 +107,7 @@ export class Reply {
   interrupt() {
     const { redirect, url } = this.request;
     if (!this.isOpen && redirect === "follow") this.redirect(url);
-    else if (this.isLikeEventSource) this.close();
+    else if (this.isEventSource) this.close();
     else this.fail();
   }
 }

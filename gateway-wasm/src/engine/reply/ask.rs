@@ -7,11 +7,30 @@ use crate::engine::quirks::Quirks;
 use crate::mark::Mark;
 use crate::request::{Cursor, Request};
 
+/// What a browser may add to the request of an `EventSource`, besides the kinds of `Accept`.
+const BROWSERS_HEADERS: &str = "dnt save-data purpose dpr viewport-width device-memory rtt downlink ect";
+
+impl Join {
+    /// Whether the request may be that of the browser's own `EventSource`, and shows no sign of being a `fetch`.
+    pub fn is_event_source(&self) -> bool {
+        let is_browsers = |name: &str| name.starts_with("accept") || BROWSERS_HEADERS.split(' ').any(|one| one == name);
+        self.request.like_event_source
+            && match self.mark {
+                Some(Mark::Page { .. }) => true,
+                Some(Mark::Fetch { .. }) => false,
+                _ => self.request.headers.iter().all(|(name, _)| is_browsers(name)),
+            }
+    }
+}
+
 pub struct Ask {
     /// What the shell knows the request by.
     pub id: StreamId,
     pub request: Rc<Request>,
     pub mark: Option<Mark>,
+    /// Its reader is sure to ask again when a response ends cleanly, and gives up after an error. Any other reader is
+    /// the opposite: it may take a clean end for the server's, and if it reconnects at all, it does so after an error.
+    pub reconnects: bool,
     /// Where its reader is. While the stream is parked, that is where the reader will ask to go on.
     pub resume: Resume,
     /// Where a polyfill asked to start.
@@ -26,8 +45,8 @@ pub struct Ask {
 }
 
 impl Ask {
-    /// `resume` is what the reader itself has, if anything.
     pub fn new(id: StreamId, join: Join, resume: Option<Resume>, quirks: Quirks) -> Self {
+        let reconnects = join.is_event_source();
         let Join { request, rule, mark, last_event_id, date, .. } = join;
         let marked_cursor = mark.as_ref().map(Mark::cursor).unwrap_or_default();
         let is_simple = last_event_id.is_none() && request.headers.iter().all(|(name, _)| name.starts_with("accept"));
@@ -40,6 +59,7 @@ impl Ask {
             has_twin: false,
             request: Rc::new(request),
             mark,
+            reconnects,
             date,
         }
     }
@@ -54,12 +74,6 @@ impl Ask {
 
     pub fn has_page_script(&self) -> bool {
         matches!(self.mark, Some(Mark::Page { .. }))
-    }
-
-    /// Whether it has a header that an `EventSource` cannot send.
-    pub fn has_apps_header(&self) -> bool {
-        let is_browsers = |name: &str| name.starts_with("accept") || matches!(name, "dnt" | "save-data");
-        !self.request.headers.iter().all(|(name, _)| is_browsers(name))
     }
 
     /// The URL of a redirect that brings the request back, with a mark to be known by.

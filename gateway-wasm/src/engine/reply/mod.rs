@@ -22,13 +22,11 @@ mod notices;
 use std::mem::take;
 use std::rc::Rc;
 
-pub use self::ask::Ask;
+use self::ask::Ask;
 use self::body::{Body, retry_line};
 use super::context::Context;
-use super::io::{Action, Finish, Head, MAX_BUFFER, PAUSE_AT, PostId, Resume, StreamId, UpstreamId};
-use super::piece::Piece;
+use super::io::{Action, Finish, Head, Join, MAX_BUFFER, PAUSE_AT, PostId, Presence, Resume, StreamId, UpstreamId};
 use super::timers::{Millis, Timer};
-use crate::config::Mode;
 use crate::mark::Mark;
 use crate::request::{Cursor, Key};
 
@@ -46,21 +44,22 @@ pub struct Reply {
     pub id: StreamId,
     /// Replies with equal keys share one allocation.
     pub key: Rc<Key>,
-    pub mode: Mode,
     pub client: String,
+    /// What was last seen of that page, and since when.
+    pub presence: Option<(Presence, Millis)>,
     pub joined_at: Millis,
     /// The page's latest request.
     pub ask: Ask,
     pub route: Route,
     pub body: Body,
-    /// Its page addresses it by something that its own connection said.
-    pub is_bound: bool,
     pub is_behind: bool,
     /// How many links have failed to attach it.
     pub link_failures: u8,
     state: State,
     head: Option<Rc<Head>>,
     redirects: u8,
+    /// The gateway has shortened its reader's reconnection time, and has yet to put the server's back.
+    has_short_retry: bool,
     /// What the shell was last told to store.
     remembered: Option<Resume>,
 }
@@ -100,22 +99,27 @@ enum Parking {
 }
 
 impl Reply {
-    pub fn new(now: Millis, ask: Ask, key: Rc<Key>, mode: Mode, client: String) -> Self {
+    /// `resume` is what the reader itself has, if anything.
+    pub fn new(cx: &Context, id: StreamId, join: Join, resume: Option<Resume>) -> Self {
+        let now = cx.clock.now;
+        let key = Rc::new(join.request.key(&join.rule));
+        let client = join.client.clone();
+        let ask = Ask::new(id, join, resume, cx.quirks);
         Self {
-            id: ask.id,
+            id,
             key,
-            mode,
             client,
+            presence: None,
             joined_at: now,
             body: Body::new(ask.resume.clone(), ask.has_page_script()),
             ask,
             route: Route::Waiting { since: now },
-            is_bound: false,
             is_behind: false,
             link_failures: 0,
             state: State::Asked { since: now },
             head: None,
             redirects: 0,
+            has_short_retry: false,
             remembered: None,
         }
     }
@@ -129,26 +133,15 @@ impl Reply {
         !self.cursor().is_empty()
     }
 
-    /// Whether its server keeps something for this connection alone, such as its place in a presence channel.
-    pub fn has_session(&self) -> bool {
-        self.is_bound || self.key.bridge.is_some()
-    }
-
-    /// Whether its reader asks again by itself when a response ends.
-    pub fn reconnects(&self) -> bool {
-        self.ask.request.like_event_source
-    }
-
-    /// Whether the gateway may count on that, and so end a response of its own accord. A request with a header of the
-    /// app's is a `fetch`, which may be a polyfill's or may take the end for the server's.
-    pub fn is_sure_to_reconnect(&self) -> bool {
-        self.reconnects() && (self.ask.has_page_script() || !self.ask.has_apps_header())
+    /// Since when its page has been like this, if it is.
+    pub fn since(&self, wanted: Presence) -> Option<Millis> {
+        self.presence.filter(|(presence, _)| *presence == wanted).map(|(_, since)| since)
     }
 
     /// Whether it could be made to read another response, at the cursor of its present one.
     pub fn can_rewind(&self) -> bool {
         let has_unread_events = self.parked_since().is_some() && self.cursor() != self.ask.cursor();
-        !self.has_head() || self.is_sure_to_reconnect() && !has_unread_events
+        !self.has_head() || self.ask.reconnects && !has_unread_events
     }
 
     /// The upstream or link that it reads.
@@ -195,12 +188,12 @@ impl Reply {
         }
     }
 
-    pub fn read(&mut self, now: Millis, piece: &Piece) {
-        self.body.read(now, piece);
-    }
-
     /// Ends the stream as its source ended. A response that has begun cannot show a refusal, so it reconnects.
     pub fn finish(&mut self, finish: Finish) {
+        if self.has_short_retry && !finish.is_refusal() {
+            // Only a response can put the server's reconnection time back.
+            self.open(&Rc::new(Head::minimal()));
+        }
         self.route = Route::Over(if self.has_head() && finish != Finish::Close { self.broken() } else { finish });
     }
 
@@ -221,7 +214,7 @@ impl Reply {
 
     /// Ends the stream for a newer worker to serve it.
     pub fn end_for_update(&mut self) {
-        if self.reconnects() {
+        if self.ask.reconnects {
             self.end_for_retry();
         }
         if self.has_head() && self.body.resume.retry.is_some_and(|retry| retry < UPDATE_RETRY) {
@@ -244,16 +237,16 @@ impl Reply {
         if self.ask.can_return && !self.ask.reader_lacks_cursor {
             let url = self.ask.return_url();
             self.finish(Finish::Redirect(url));
-        } else if self.reconnects() {
+        } else if self.ask.reconnects {
             self.end_for_retry();
         } else {
             self.finish(Finish::Forward);
         }
     }
 
-    /// Through a worker, an error closes an `EventSource` for good, and a clean end stops other clients for good.
+    /// The end that makes its reader ask again.
     fn broken(&self) -> Finish {
-        if self.reconnects() { Finish::Close } else { Finish::Error }
+        if self.ask.reconnects { Finish::Close } else { Finish::Error }
     }
 
     /// Takes the stream off its connection, to read another response from its first byte. If it had begun, its reader
@@ -275,7 +268,7 @@ impl Reply {
         } else if self.state == State::Open {
             self.park(cx, QUICK_RETRY);
             self.body.interject(&retry_line(self.body.resume.retry.unwrap_or_default()));
-        } else if self.reconnects() {
+        } else if self.ask.reconnects {
             cx.act(Action::Open(self.ask.id, Rc::new(Head::minimal())));
             self.park(cx, QUICK_RETRY);
         } else {
@@ -297,20 +290,21 @@ impl Reply {
         cx.act(Action::Finish(self.ask.id, self.broken()));
         self.ask.resume = self.body.resume.clone();
         self.redirects = 0;
+        self.has_short_retry = true;
         self.state = State::Parked { since: cx.clock.now, by: Parking::Reconnect };
     }
 
     /// Whether this request, of the same page and key, is the one that the stream was parked for.
-    pub fn awaits(&self, ask: &Ask) -> bool {
+    fn awaits(&self, ask: &Ask) -> bool {
         match self.state {
             State::Parked { by: Parking::Redirect, .. } => ask.mark == self.ask.mark,
             // An app that opens a new `EventSource` after an error has no cursor.
-            State::Parked { .. } => ask.cursor() == self.ask.cursor() || (self.is_waiting() && ask.cursor().is_empty()),
+            State::Parked { .. } => ask.cursor() == self.ask.cursor() || (!self.has_head() && ask.cursor().is_empty()),
             _ => false,
         }
     }
 
-    pub fn unpark(&mut self, now: Millis, mut ask: Ask) {
+    fn unpark(&mut self, now: Millis, mut ask: Ask) {
         ask.resume.retry = self.ask.resume.retry;
         if !self.has_head() {
             self.body = Body::new(ask.resume.clone(), ask.has_page_script());
@@ -348,6 +342,7 @@ impl Reply {
                 cx.act(Action::Open(self.ask.id, head.clone()));
                 self.state = State::Open;
                 self.ask.reader_lacks_cursor = false;
+                self.has_short_retry = false;
             }
         }
         if self.parked_since().is_none() {
@@ -374,6 +369,24 @@ impl Reply {
         let can_ask = self.ask.can_return && !self.ask.has_page_script() && !self.is_over();
         cx.quirks.hides_early_cancels && can_ask && may_be_cancelled()
     }
+}
+
+/// Adds a new reply, unless its request is the one that a parked stream has been waiting for.
+pub fn enter(replies: &mut Vec<Reply>, mut new: Reply) {
+    if let Some(known) = replies.iter().find(|known| known.key == new.key) {
+        new.key = known.key.clone();
+    }
+    let is_sibling = |reply: &&mut Reply| reply.client == new.client && Rc::ptr_eq(&reply.key, &new.key);
+    if let Some(parked) = replies.iter_mut().filter(is_sibling).find(|one| !new.is_over() && one.awaits(&new.ask)) {
+        return parked.unpark(new.joined_at, new.ask);
+    }
+    replies.iter_mut().filter(is_sibling).for_each(|earlier| earlier.ask.has_twin = true);
+    replies.insert(replies.partition_point(|other| other.id < new.id), new);
+}
+
+/// The index of the reply that is answering this request.
+pub fn find(replies: &[Reply], request: StreamId) -> Option<usize> {
+    replies.iter().position(|reply| reply.ask.id == request && reply.parked_since().is_none())
 }
 
 /// The replies that read one upstream or link.

@@ -58,7 +58,7 @@ impl Slots {
 
     pub fn sound(&mut self, cx: &mut Context, home: Usage) {
         if home.may_stall() && home.count > self.sounded_count {
-            cx.act(Action::Sound);
+            cx.act(Action::Sound { has_one_pool: cx.quirks.has_one_pool });
         }
         self.sounded_count = if home.may_stall() { home.count } else { 0 };
     }

@@ -3,6 +3,7 @@
 // The app's object is the browser's own, and makes the connection itself, whenever it can. But that can be neither
 // started late nor opened again. So on a first visit, or once its worker has died, a second one makes the connection,
 // and its events are copied to the app's.
+import { markId } from "../mark.js";
 
 /** The gateway sends these to this script alone: as ids go by, and before the first event of each name. */
 const CURSOR_NOTICE = "tabwire:cursor";
@@ -125,8 +126,7 @@ export class Stream {
    * @param {Function} [newTarget]
    */
   #connect(url, newTarget = this.#native.Class) {
-    const id = `${Date.now()}-${Math.random().toString(36).slice(2)}`;
-    const marked = `${url.split("#")[0].trim()}#tabwire=page:${id}:${encodeURIComponent(this.#cursor)}`;
+    const marked = `${url.split("#")[0].trim()}#tabwire=page:${markId()}:${encodeURIComponent(this.#cursor)}`;
     const init = { withCredentials: this.withCredentials };
     /** @type {EventSource} */
     const connection = Reflect.construct(this.#native.Class, [marked, init], newTarget);

@@ -11,7 +11,7 @@ export class Hold {
   /** @type {Promise<unknown> | undefined} */
   #wait;
   #streams = 0;
-  #isOver = false;
+  isOver = false;
 
   /**
    * @param {Promise<unknown>} settled Resolves when the worker has control, or never will.
@@ -19,13 +19,13 @@ export class Hold {
    */
   constructor(settled, milliseconds) {
     this.#milliseconds = milliseconds;
-    this.#settled = settled.then(() => (this.#isOver = true));
+    this.#settled = settled.then(() => (this.isOver = true));
   }
 
   /** Gives a promise to wait for, or nothing if there is no need to wait. */
   wait() {
-    if (this.#isOver) return undefined;
-    this.#wait ??= Promise.race([this.#settled, sleep(this.#milliseconds)]).then(() => (this.#isOver = true));
+    if (this.isOver) return undefined;
+    this.#wait ??= Promise.race([this.#settled, sleep(this.#milliseconds)]).then(() => (this.isOver = true));
     return this.#wait;
   }
 

@@ -52,13 +52,22 @@ pub fn is_link(head: &Head) -> bool {
 }
 
 impl Link {
-    pub fn new(now: Millis, id: UpstreamId, bridge: BridgeKey, request: &Request, mut head: Head) -> Self {
+    /// The probe's stream is attached like any other.
+    pub fn new(
+        now: Millis,
+        replies: &mut [Reply],
+        id: UpstreamId,
+        bridge: BridgeKey,
+        protocol: Protocol,
+        mut head: Head,
+    ) -> Self {
+        readers(replies, id).for_each(|reply| reply.route = Route::Link(id, Attachment::Queued));
         let heartbeat_seconds = head.header(HEARTBEAT_HEADER).and_then(|seconds| seconds.parse().ok());
         head.headers.retain(|(name, _)| name != HEADER && name != HEARTBEAT_HEADER);
         Self {
             id,
             bridge,
-            protocol: Protocol::of(request, Some(&head)),
+            protocol,
             opened_at: now,
             heartbeat_seconds,
             head: Rc::new(head),
@@ -73,7 +82,7 @@ impl Link {
 
     pub fn connection(&self) -> Connection<'_> {
         let origin = Request::origin_of(&self.bridge.app_url);
-        Connection { id: self.id, origin, protocol: self.protocol, since: self.opened_at, is_one_shot: false }
+        Connection { id: self.id, origin, protocol: self.protocol, since: self.opened_at }
     }
 
     pub fn on_chunk(&mut self, now: Millis, replies: &mut [Reply], chunk: &[u8]) {
@@ -87,7 +96,7 @@ impl Link {
                     while let Some((piece, _)) = cutter.cut(&mut rest) {
                         for reply in readers(replies, self.id).filter(|reply| streams.contains(reply.id.0)) {
                             reply.open(&self.head);
-                            reply.read(now, &piece);
+                            reply.body.read(now, &piece);
                         }
                     }
                 }
@@ -212,8 +221,7 @@ impl Link {
         let changes = Changes { secret: secret.clone(), attach, detach: detach.iter().map(|id| id.0).collect() };
         self.attached.retain(|id| !detach.contains(id));
         self.posts.push(Post { id, attach: changes.attach.iter().map(|one| StreamId(one.stream)).collect(), detach });
-        self.pause = Some((Timer::PostOverlap, cx.clock.now));
-        cx.clock.has_run(Timer::PostOverlap, cx.clock.now);
+        self.pause = Some((Timer::PostOverlap, cx.clock.start(Timer::PostOverlap)));
         cx.act(Action::Post { post: id, url: format!("{}/link", self.bridge.app_url), request, changes });
     }
 

@@ -25,6 +25,8 @@ pub struct Findings {
     has_common_ids: bool,
     /// Two connections delivered the same live event.
     pub has_agreed: bool,
+    /// The longest that a response with no cursor has taken to give one. By then it has sent any snapshot.
+    pub time_to_cursor: Option<Millis>,
     /// Events that some connection has delivered twice. They cannot say where in the stream a reader is.
     pub repeats: Recent<Digest, 1024>,
 }

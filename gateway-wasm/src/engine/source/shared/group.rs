@@ -17,7 +17,7 @@ use super::greetings::Greetings;
 use super::upstream::Upstream;
 use crate::config::Mode;
 use crate::engine::context::Context;
-use crate::engine::io::{Action, MAX_BUFFER, StreamId};
+use crate::engine::io::{Action, MAX_BUFFER, UpstreamId};
 use crate::engine::reply::{QUICK_RETRY, Reply, Route, readers};
 use crate::engine::timers::{Clock, Millis, Timer};
 use crate::request::{Cursor, Key, redact};
@@ -27,7 +27,6 @@ const GREETING_EVENTS: u64 = 4;
 
 pub struct Group {
     pub key: Rc<Key>,
-    pub mode: Mode,
     /// The oldest first.
     pub upstreams: Vec<Upstream>,
     pub kind: Kind,
@@ -36,7 +35,6 @@ pub struct Group {
     pub guesses: u32,
     /// Since when it is to keep to one upstream: by its mode, or because its origin ran out of connections.
     crowded_at: Option<Millis>,
-    restart: Option<Restart>,
     has_restarted: bool,
 }
 
@@ -49,24 +47,16 @@ pub enum Kind {
     OneShot,
 }
 
-/// Streams that were disconnected to read one new response. The first to come back with `cursor` asks for it.
-struct Restart {
-    streams: Vec<StreamId>,
-    cursor: Cursor,
-}
-
 impl Group {
-    pub fn new(now: Millis, reply: &Reply, kind: Kind) -> Self {
+    pub fn new(now: Millis, key: Rc<Key>, kind: Kind) -> Self {
         Self {
-            key: reply.key.clone(),
-            mode: reply.mode,
+            crowded_at: (key.mode != Mode::Auto).then_some(now),
+            key,
             upstreams: Vec::new(),
             kind,
             findings: Findings::default(),
             greetings: Greetings::default(),
             guesses: 0,
-            crowded_at: (reply.mode != Mode::Auto).then_some(now),
-            restart: None,
             has_restarted: false,
         }
     }
@@ -79,36 +69,37 @@ impl Group {
         self.crowded_at.is_some() && self.kind == Kind::Shareable
     }
 
-    /// Whether a connection is to be kept free, from this stream, for others that are on their way back to restart.
-    pub fn reserves_from(&self, reply: &Reply) -> bool {
-        self.restart.as_ref().is_some_and(|restart| !restart.streams.contains(&reply.id))
+    /// Whether the stream needs no request of its own: it has joined one that is yet to be sent, or a `live` upstream.
+    pub fn absorb(&mut self, cx: &mut Context, reply: &mut Reply) -> bool {
+        if !self.is_crowded() {
+            return false;
+        }
+        let any_will_do = reply.can_resume() && self.findings.has_own_ids();
+        let will_do =
+            |upstream: &&Upstream| upstream.owner.is_none() && (any_will_do || upstream.tape.cursor == *reply.cursor());
+        if let Some(upstream) = self.upstreams.iter().find(will_do) {
+            reply.route = Route::Upstream(upstream.id);
+            self.note_guess(cx);
+            return true;
+        }
+        let may_tune_in = self.key.mode == Mode::Live && !reply.can_resume();
+        let upstream = self.upstreams.last().filter(|newest| may_tune_in && !newest.may_be_dead(&cx.clock, reply));
+        upstream.inspect(|upstream| upstream.tune_in(cx.clock.now, reply)).is_some()
     }
 
-    /// Whether the stream needs no request of its own: it has joined a `live` upstream, or waits for a restart.
-    pub fn absorb(&self, clock: &Clock, replies: &mut [Reply], index: usize) -> bool {
-        let reply = &replies[index];
-        if let Some(Restart { streams, cursor }) = self.restart.as_ref().filter(|one| one.streams.contains(&reply.id)) {
-            let leads = |other: &Reply| streams.contains(&other.id) && other.is_waiting() && other.cursor() == cursor;
-            return !leads(reply) && replies.iter().any(leads);
-        }
-        let may_tune_in = self.mode == Mode::Live && self.is_crowded() && !reply.can_resume();
-        let upstream = self.upstreams.last().filter(|newest| may_tune_in && !newest.may_be_dead(clock, reply));
-        upstream.inspect(|upstream| upstream.tune_in(clock.now, &mut replies[index])).is_some()
-    }
-
-    /// Sends the stream's request. In a crowd it serves every waiting stream that would have sent the same.
-    pub fn send(&mut self, cx: &mut Context, replies: &mut [Reply], index: usize, offer_link: bool) {
-        let upstream = Upstream::send(cx, &mut replies[index], offer_link);
-        replies[index].is_bound = self.kind == Kind::Bound;
-        let restart = self.restart.take_if(|restart| restart.streams.contains(&upstream.owner));
-        for other in replies.iter_mut().filter(|other| other.is_waiting()) {
-            let is_restarted = restart.as_ref().is_some_and(|restart| restart.streams.contains(&other.id));
-            if self.is_crowded() && self.holds(other) && (is_restarted || *other.cursor() == upstream.tape.cursor) {
-                other.route = Route::Upstream(upstream.id);
-                self.note_guess(cx);
-            }
-        }
+    /// Gives the stream a request of its own.
+    pub fn add_upstream(&mut self, cx: &mut Context, reply: &mut Reply, is_probe: bool) {
+        let mut upstream = Upstream::new(cx, &self.key, reply.cursor().clone());
+        upstream.is_probe = is_probe;
+        reply.route = Route::Upstream(upstream.id);
         self.upstreams.push(upstream);
+    }
+
+    /// Closes the upstreams that no stream reads.
+    pub fn prune(&mut self, cx: &mut Context, replies: &[Reply]) {
+        for unread in self.upstreams.extract_if(.., |upstream| !replies.iter().any(|reply| reply.reads(upstream.id))) {
+            cx.act(Action::Abort(unread.id));
+        }
     }
 
     /// Only records the chunk. [`Self::advance`] then decides how much of it the streams may read.
@@ -120,12 +111,12 @@ impl Group {
             let tape = &mut upstream.tape;
             let comes_with_first = tape.events.front().is_none_or(|first| now <= first.at + Timer::Jitter.length());
             if piece.event.is_some() && tape.count() < GREETING_EVENTS && comes_with_first {
+                let id = String::from_utf8_lossy(piece.id.as_deref().unwrap_or_default());
                 self.greetings.learn(upstream.id, piece.name.as_deref(), &data);
-                self.greetings.learn(
-                    upstream.id,
-                    None,
-                    &String::from_utf8_lossy(piece.id.as_deref().unwrap_or_default()),
-                );
+                self.greetings.learn(upstream.id, None, &id);
+            }
+            if piece.id.is_some() && tape.place().is_none() {
+                self.findings.time_to_cursor = self.findings.time_to_cursor.max(Some(now - tape.opened_at));
             }
             if let Some(digest) = tape.record(now, piece) {
                 self.findings.repeats.put(digest);
@@ -136,8 +127,6 @@ impl Group {
     /// Delivers what has arrived, and merges what is due. The newest upstream goes first, so that the older ones are
     /// judged against what it has delivered.
     pub fn advance(&mut self, cx: &mut Context, replies: &mut [Reply]) {
-        self.restart
-            .take_if(|restart| !replies.iter().any(|one| one.is_waiting() && restart.streams.contains(&one.id)));
         for index in 0..self.upstreams.len() {
             self.compare(&cx.clock, index);
         }
@@ -203,11 +192,9 @@ impl Group {
     /// Every stream that is not on its own request needs one.
     fn bind(&mut self, cx: &mut Context, replies: &mut [Reply]) {
         self.kind = Kind::Bound;
-        self.restart = None;
         for upstream in &self.upstreams {
             for reply in readers(replies, upstream.id) {
-                reply.is_bound = true;
-                if reply.id == upstream.owner {
+                if Some(reply.id) == upstream.owner {
                     continue;
                 }
                 if reply.body.has_event || !reply.body.is_between_events() {
@@ -258,53 +245,41 @@ impl Group {
         if self.restart_on_newest(cx, replies) {
             return true;
         }
+        let clock = &cx.clock;
         let movable = || self.upstreams.iter().filter(|upstream| upstream.can_rewind(replies));
         let place = movable().filter_map(|upstream| upstream.tape.place()).next_back();
         let is_level = movable().filter_map(|upstream| upstream.tape.place()).all(|other| Some(other) == place);
         if !is_level && !self.findings.has_own_ids() {
             // One request would skip or repeat events for some. A connection that is behind because it died catches
             // up by its own cursor, unless it has just been asked for that.
-            let is_dead =
-                |one: &Upstream, clock: &Clock| one.tape.count() > 1 && clock.has_run(Timer::Silence, one.heard_at);
-            return !self.rewind(cx, replies, is_dead).is_empty();
+            let dead = movable().filter(|one| one.tape.count() > 1 && clock.has_run(Timer::Silence, one.heard_at));
+            let dead: Vec<_> = dead.map(|upstream| upstream.id).collect();
+            return self.rewind(cx, replies, &dead, None);
         }
         let any_cursor = || movable().map(|upstream| &upstream.tape.cursor).find(|cursor| !cursor.is_empty());
         let cursor = place.or_else(any_cursor).cloned().unwrap_or_default();
-        let fits = |upstream: &Upstream, clock: &Clock| upstream.tape.cursor == cursor || upstream.has_begun(clock);
-        if movable().filter(|upstream| fits(upstream, &cx.clock)).count() < 2 {
-            return false;
-        }
-        let mut streams = self.rewind(cx, replies, fits);
-        if !is_level {
-            // Each connection has ids of its own, so a waiting stream's cursor is no reason to leave it out.
-            let is_resuming = |reply: &&Reply| self.holds(reply) && reply.is_waiting() && reply.can_resume();
-            streams.extend(replies.iter().filter(is_resuming).map(|reply| reply.id));
-        }
-        self.restart = Some(Restart { streams, cursor });
-        true
+        let fitting: Vec<_> = movable()
+            .filter(|one| one.tape.cursor == cursor || one.has_begun(clock, self.findings.time_to_cursor))
+            .map(|one| one.id)
+            .collect();
+        fitting.len() > 1 && self.restart_at(cx, replies, &fitting, cursor)
     }
 
     /// The newest response will do for the older streams if it is just what they would now ask for, and they have
     /// read nothing since it was asked for. Then no event falls between the two.
     fn restart_on_newest(&mut self, cx: &mut Context, replies: &mut [Reply]) -> bool {
-        let Some(newest) = self.upstreams.pop() else { return false };
-        let tape = &newest.tape;
+        let Some((Upstream { tape, .. }, older)) = self.upstreams.split_last() else { return false };
         let is_fresh = tape.is_boundary(0) && (tape.count() <= 1 || !cx.clock.has_run(Timer::Silence, tape.sent_at));
-        let fits = |old: &Upstream, _: &Clock| {
+        let fits = |old: &&Upstream| {
             let is_silent = old.tape.events.back().is_none_or(|event| event.at < tape.sent_at + Timer::Jitter.length());
-            is_fresh && old.tape.cursor == tape.resumed_from && is_silent
+            is_fresh && old.tape.cursor == tape.resumed_from && is_silent && old.can_rewind(replies)
         };
-        let streams = self.rewind(cx, replies, fits);
-        for reply in replies.iter_mut().filter(|reply| streams.contains(&reply.id)) {
-            newest.adopt(cx.clock.now, reply, 0);
-            self.note_guess(cx);
-        }
-        self.upstreams.push(newest);
-        !streams.is_empty()
+        let fitting: Vec<_> = older.iter().filter(fits).map(|upstream| upstream.id).collect();
+        self.rewind(cx, replies, &fitting, Some(older.len()))
     }
 
-    /// Lets a waiting stream take the place of the key's only upstream, whose streams restart with it, if they would
-    /// ask for the same.
+    /// Makes way for a waiting stream in the place of the key's only upstream, whose streams restart with it, if they
+    /// would ask for the same.
     pub fn restart_for(&mut self, cx: &mut Context, replies: &mut [Reply], index: usize) -> bool {
         let ([upstream], Kind::Shareable) = (&self.upstreams[..], self.kind) else { return false };
         let cursor = replies[index].cursor().clone();
@@ -313,49 +288,43 @@ impl Group {
         }
         if cx.clock.has_run(Timer::Tenure, upstream.tape.opened_at) {
             self.crowded_at.get_or_insert(cx.clock.now);
-            let mut streams = self.rewind(cx, replies, |_, _| true);
-            streams.push(replies[index].id);
-            self.restart = Some(Restart { streams, cursor });
+            self.restart_at(cx, replies, &[upstream.id], cursor);
         }
         true
     }
 
-    /// Closes the chosen upstreams, of those whose streams can all be rewound, and gives those streams.
-    fn rewind(
-        &mut self,
-        cx: &mut Context,
-        replies: &mut [Reply],
-        is_chosen: impl Fn(&Upstream, &Clock) -> bool,
-    ) -> Vec<StreamId> {
-        let mut streams = Vec::new();
-        self.upstreams.retain_mut(|upstream| {
-            if !upstream.can_rewind(replies) || !is_chosen(upstream, &cx.clock) {
-                return true;
-            }
-            upstream.deliver(cx.clock.now, replies, upstream.tape.end());
-            for reply in readers(replies, upstream.id) {
-                streams.push(reply.id);
-                reply.rewind(cx, QUICK_RETRY);
-            }
-            cx.act(Action::Abort(upstream.id));
-            false
-        });
-        if !streams.is_empty() {
-            cx.counters.restarts += 1;
-            self.warn_of_restart(cx);
-        }
-        streams
+    fn restart_at(&mut self, cx: &mut Context, replies: &mut [Reply], old: &[UpstreamId], cursor: Cursor) -> bool {
+        self.upstreams.push(Upstream::new(cx, &self.key, cursor));
+        self.rewind(cx, replies, old, Some(self.upstreams.len() - 1))
     }
 
-    fn warn_of_restart(&mut self, cx: &mut Context) {
+    /// Closes the `old` upstreams, if there are any. Their streams reconnect, to read the one at `target` from its
+    /// first byte, or else to send requests of their own.
+    fn rewind(&mut self, cx: &mut Context, replies: &mut [Reply], old: &[UpstreamId], target: Option<usize>) -> bool {
+        if old.is_empty() {
+            return false;
+        }
+        for upstream in self.upstreams.iter_mut().filter(|upstream| old.contains(&upstream.id)) {
+            upstream.deliver(cx.clock.now, replies, upstream.tape.end());
+        }
+        for reply in replies.iter_mut().filter(|reply| old.iter().any(|id| reply.reads(*id))) {
+            reply.rewind(cx, QUICK_RETRY);
+            if let Some(target) = target {
+                self.upstreams[target].adopt(cx.clock.now, reply, 0);
+                self.note_guess(cx);
+            }
+        }
+        self.prune(cx, replies);
+        cx.counters.restarts += 1;
         if self.findings.has_differed && !self.has_restarted {
+            self.has_restarted = true;
             cx.act(Action::Warn(format!(
                 "the connections to {} differ, so its tabs reconnect to read one response together. `tabwire proxy` \
                  gives each tab its own, as does a rule with mode \"direct\".",
                 redact(&self.key.url)
             )));
         }
-        self.has_restarted |= self.findings.has_differed;
+        true
     }
 
     fn note_guess(&mut self, cx: &mut Context) {

@@ -8,15 +8,16 @@ use crate::engine::context::Context;
 use crate::engine::io::{Action, Head, StreamId, UpstreamId};
 use crate::engine::piece::Cutter;
 use crate::engine::reply::{Reply, Route, readers};
-use crate::engine::source::Protocol;
+use crate::engine::source::{Connection, Protocol};
 use crate::engine::timers::{Clock, Millis, Timer};
-use crate::request::Request;
+use crate::request::{Cursor, Key};
 
 pub struct Upstream {
     pub id: UpstreamId,
-    pub request: Rc<Request>,
-    /// The stream whose request this is.
-    pub owner: StreamId,
+    /// The stream whose request this is, once that has been sent. After a restart it waits for one to come back.
+    pub owner: Option<StreamId>,
+    /// It offers to take a bridge's link.
+    pub is_probe: bool,
     pub protocol: Protocol,
     pub head: Option<Rc<Head>>,
     pub tape: Tape,
@@ -40,20 +41,14 @@ enum Hold {
 }
 
 impl Upstream {
-    /// Sends the stream's request.
-    pub fn send(cx: &mut Context, reply: &mut Reply, offer_link: bool) -> Self {
-        let id = UpstreamId(cx.next_id());
-        let request = reply.ask.request.clone();
-        let cursor = reply.body.resume.cursor.clone();
-        cx.act(Action::Fetch { upstream: id, stream: reply.ask.id, request: request.clone(), cursor, offer_link });
-        reply.route = Route::Upstream(id);
+    pub fn new(cx: &mut Context, key: &Key, cursor: Cursor) -> Self {
         Self {
-            id,
-            owner: reply.id,
-            protocol: Protocol::of(&request, None),
-            request,
+            id: UpstreamId(cx.next_id()),
+            owner: None,
+            is_probe: false,
+            protocol: if key.url.starts_with("http:") { Protocol::Limited } else { Protocol::Unknown },
             head: None,
-            tape: Tape::new(cx.clock.now, reply.cursor().clone()),
+            tape: Tape::new(cx.clock.now, cursor),
             cutter: Cutter::default(),
             comparison: None,
             heard_at: cx.clock.now,
@@ -63,10 +58,31 @@ impl Upstream {
         }
     }
 
-    pub fn open(&mut self, now: Millis, replies: &mut [Reply], head: Head) {
+    pub fn connection<'a>(&self, key: &'a Key) -> Connection<'a> {
+        Connection { id: self.id, origin: key.origin(), protocol: self.protocol, since: self.tape.opened_at }
+    }
+
+    /// Sends the request of a stream that is not parked, and has the cursor that is wanted if any of them does.
+    pub fn send_if_ready(&mut self, cx: &mut Context, replies: &[Reply]) {
+        if self.owner.is_some() {
+            return;
+        }
+        let streams = || replies.iter().filter(|reply| reply.reads(self.id));
+        let has_cursor = |reply: &Reply| *reply.cursor() == self.tape.cursor;
+        let may_lead =
+            |reply: &&Reply| reply.parked_since().is_none() && (has_cursor(reply) || !streams().any(has_cursor));
+        let Some(lead @ Reply { ask, body, .. }) = streams().find(may_lead) else { return };
+        let cursor = body.resume.cursor.clone();
+        let request = ask.request.clone();
+        cx.act(Action::Fetch { upstream: self.id, stream: ask.id, request, cursor, offer_link: self.is_probe });
+        self.owner = Some(lead.id);
+        self.tape = Tape::new(cx.clock.now, lead.cursor().clone());
+    }
+
+    pub fn open(&mut self, now: Millis, replies: &mut [Reply], protocol: Protocol, head: Head) {
         let head = Rc::new(head);
         self.tape.opened_at = now;
-        self.protocol = Protocol::of(&self.request, Some(&head));
+        self.protocol = protocol;
         readers(replies, self.id).for_each(|reply| reply.open(&head));
         self.head = Some(head);
     }
@@ -85,9 +101,10 @@ impl Upstream {
         replies.iter().all(|reply| !reply.reads(self.id) || reply.can_rewind())
     }
 
-    /// Whether it has had the time to deliver what only its own request brings, such as a snapshot.
-    pub fn has_begun(&self, clock: &Clock) -> bool {
-        self.tape.place().is_some() || self.head.is_some() && clock.has_run(Timer::Patience, self.tape.opened_at)
+    /// Whether it has had the time to deliver what only a request with no cursor brings, such as a snapshot.
+    pub fn has_begun(&self, clock: &Clock, time_to_cursor: Option<Millis>) -> bool {
+        let has_had = |time| self.head.is_some() && clock.has_run(Timer::Snapshot(time), self.tape.opened_at);
+        self.tape.place().is_some() || time_to_cursor.is_some_and(has_had)
     }
 
     pub fn may_be_dead(&self, clock: &Clock, joiner: &Reply) -> bool {
@@ -100,7 +117,7 @@ impl Upstream {
         reply.route = Route::Upstream(self.id);
         if let Some(head) = &self.head {
             reply.open(head);
-            self.tape.between(position, self.tape.delivered).for_each(|piece| reply.read(now, piece));
+            self.tape.between(position, self.tape.delivered).for_each(|piece| reply.body.read(now, piece));
         }
     }
 
@@ -116,7 +133,7 @@ impl Upstream {
     pub fn deliver(&mut self, now: Millis, replies: &mut [Reply], until: Position) {
         if until > self.tape.delivered {
             for reply in readers(replies, self.id) {
-                self.tape.between(self.tape.delivered, until).for_each(|piece| reply.read(now, piece));
+                self.tape.between(self.tape.delivered, until).for_each(|piece| reply.body.read(now, piece));
             }
             self.tape.delivered = until;
         }
@@ -137,8 +154,7 @@ impl Upstream {
                 tape.end()
             }
             (_, Some(anchor)) if may_hold => {
-                self.hold = Hold::Since(clock.now);
-                clock.has_run(Timer::Lag, clock.now);
+                self.hold = Hold::Since(clock.start(Timer::Lag));
                 anchor
             }
             _ => tape.end(),

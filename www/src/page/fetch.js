@@ -1,17 +1,20 @@
+// Patches `fetch`, for GETs of streams alone.
+import { markId } from "./mark.js";
 import { patchMethod } from "./patch.js";
 import { nextEvent } from "./time.js";
 
 /**
- * On a page that no worker controls yet, makes a GET of a stream by `fetch` wait for one, as an `EventSource` does.
+ * On a page that no worker controls yet, such a request waits for one, as an `EventSource` does. One that a worker
+ * could take for an `EventSource` is marked.
  * @param {import("./worker/gateway.js").Gateway} gateway
  */
-export function holdFetchedStreams(gateway) {
-  const { hold } = gateway;
-  if (!hold) return;
+export function installFetch(gateway) {
   const original = window.fetch;
-  const restore = patchMethod(window, "fetch", (_self, [input, init], proceed) =>
-    getsStream(input, init) ? fetchAfter(hold.waitToStream(), original, input, init) : proceed(),
-  );
+  const restore = patchMethod(window, "fetch", (_self, [input, init], proceed) => {
+    const needsMark = (init?.cache ?? input?.cache) === "no-store";
+    const isOurs = (needsMark || gateway.hold?.isOver === false) && getsStream(input, init);
+    return isOurs ? fetchAfter(gateway.hold?.waitToStream(), original, input, init) : proceed();
+  });
   void gateway.ready.then((isReady) => isReady || restore());
 }
 
@@ -32,12 +35,12 @@ async function fetchAfter(wait, send, input, init) {
 }
 
 /**
- * This page is older than the worker, which leaves to the browser whatever looks like an unmarked `EventSource` of such
- * a page. The fragment never reaches a server.
+ * The gateway must not end a `fetch` in the belief that it will reconnect. The fragment never reaches a server.
  * @param {Request} request
  */
 function marked(request) {
-  return request.cache === "no-store" ? new Request(`${request.url.split("#")[0]}#tabwire=fetch`, request) : request;
+  if (request.cache !== "no-store") return request;
+  return new Request(`${request.url.split("#")[0]}#tabwire=fetch:${markId()}`, request);
 }
 
 /**
