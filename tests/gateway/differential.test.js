@@ -7,13 +7,11 @@ import { inEachBrowser } from "../support/browser.js";
 import { listen } from "../support/scope.js";
 import { sleep, until } from "../support/wait.js";
 import { CATALOGUE } from "./catalogue.js";
-import { STREAM, startSite } from "./site.js";
+import { STREAM, assertComplete, ping, seen, startSite } from "./site.js";
 
 const FEW = [2, 5];
 const CROWD = 20;
-const PAGES = 5;
 const STEP_MS = 200;
-const STEPS_BETWEEN_PAGES = 2;
 
 /** By then every kind of server has said all that sets it apart. */
 const STEPS = 42;
@@ -43,15 +41,15 @@ async function startServer(t, name, streams) {
 }
 
 /** Runs in a page. Each stream's log has one list of events for each time that it opened. */
-function follow(streams) {
+function follow(streams, { closesAtError }) {
   window.logs ??= [];
-  for (const { title, url, isOfCrowd } of streams) {
+  for (const { title, url } of streams) {
     const source = new EventSource(url);
     const log = { title, reads: [], hasEnded: false };
     logs.push(log);
     source.addEventListener("open", () => log.reads.push([]));
     source.addEventListener("message", ({ data }) => log.reads.at(-1).push(data));
-    if (!isOfCrowd) source.addEventListener("error", () => (source.close(), (log.hasEnded = true)));
+    if (closesAtError) source.addEventListener("error", () => (source.close(), (log.hasEnded = true)));
   }
 }
 
@@ -61,12 +59,14 @@ function assertUnmixed({ title, connections }, reads) {
   for (const pair of reads.flatMap(pairs)) assert.ok(said.has(pair), `${title}: no response said ${pair}`);
 }
 
+const nameOf = ({ title, url }) => ({ title, url });
 const openOn = ({ connections }) => connections.filter(({ response }) => !response.destroyed).length;
 
 inEachBrowser("the default mode", (browser) => {
-  test("gives a few tabs their own answers, and puts a crowd on one upstream without mixing", async (t) => {
+  test("gives a few tabs their own answers, and puts twenty on one upstream without mixing", async (t) => {
     const site = await startSite(t);
-    const pages = await site.openScripted(browser, PAGES);
+    const feeds = { "/a": site.feed("/a"), "/b": site.feed("/b", { ids: false }) };
+    const tabs = [...(await site.openScripted(browser)), ...(await browser.openMany(CROWD - 1, `${site.url}/`))];
     const few = [];
     const crowds = [];
     for (const name of Object.keys(CATALOGUE)) {
@@ -76,36 +76,44 @@ inEachBrowser("the default mode", (browser) => {
     let now = 0;
     async function step(servers) {
       for (const server of servers) server.step(now);
+      for (const feed of Object.values(feeds)) feed.send();
       now += 1;
       await sleep(STEP_MS);
     }
 
     while (now < STEPS) {
-      const page = now / STEPS_BETWEEN_PAGES;
-      if (pages[page]) {
-        const joined = few.filter((server) => page < server.streams);
-        const crowd = crowds.flatMap(({ title, url }) => Array(CROWD / PAGES).fill({ title, url, isOfCrowd: true }));
-        await pages[page].evaluate(follow, [...joined.map(({ title, url }) => ({ title, url })), ...crowd]);
-        await until(() => joined.every(({ connections }) => connections.length > page), `the requests of page ${page}`);
-      }
+      // The few join further apart than the crowd, so that a busy machine cannot make two of them simultaneous.
+      const joined = few.filter((server) => now % 2 === 0 && now / 2 < server.streams);
+      if (joined.length > 0) await tabs[now / 2].evaluate(follow, joined.map(nameOf), { closesAtError: true });
+      await until(() => joined.every(({ connections }) => connections.length > now / 2), `the requests of step ${now}`);
+      await tabs[now]?.evaluate(follow, crowds.map(nameOf), { closesAtError: false });
+      await tabs[now]?.evaluate((urls) => urls.forEach((url) => watch(url)), Object.keys(feeds));
       await step([...few, ...crowds]);
     }
     const saved = few.reduce((sum, server) => sum + server.streams - openOn(server), 0);
     for (const { connections } of few) connections.forEach(({ response }) => response.end());
 
-    const status = () => pages[0].evaluate(() => tabwire.status());
+    const status = () => tabs[0].evaluate(() => tabwire.status());
     const isSettled = async () => crowds.every((server) => openOn(server) === 1) && (await status()).waiting === 0;
     const what = () => `one upstream each: ${crowds.map((server) => `${server.title}: ${openOn(server)}`)}`;
     await until(() => step(crowds).then(isSettled), what, { timeout: 90_000, interval: 0 });
 
     const allEnded = (count) => logs.filter((log) => log.hasEnded).length === count && logs;
-    for (const [index, page] of pages.entries()) {
+    for (const [index, tab] of tabs.entries()) {
       const joined = few.filter((server) => index < server.streams);
-      const logs = await page.until(allEnded, joined.length);
+      const logs = await tab.until(allEnded, joined.length);
       const readsOf = ({ title }) => logs.filter((log) => log.title === title).flatMap((log) => log.reads);
       for (const server of joined) assert.deepEqual(readsOf(server), [server.connections[index].said], server.title);
       for (const server of crowds) assertUnmixed(server, readsOf(server));
+      // The site's own two broadcasts have been merged unseen.
+      for (const [url, feed] of Object.entries(feeds)) {
+        await assertComplete(tab, url, feed);
+        const { hellos, states } = await seen(tab, url);
+        assert.deepEqual({ hellos, states }, { hellos: ["hello"], states: ["open"] });
+      }
     }
+    for (const feed of Object.values(feeds)) await feed.settlesOn(1);
+    assert.equal(await ping(tabs.at(-1)), "pong");
     assert.ok(saved > 0, "broadcasts are merged");
     assert.equal((await status()).counters.stalls, 0);
   });

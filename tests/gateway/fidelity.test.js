@@ -5,7 +5,7 @@ import { gzipSync } from "node:zlib";
 import { inEachBrowser } from "../support/browser.js";
 import { reset } from "../support/reset.js";
 import { sleep, until } from "../support/wait.js";
-import { SHARE, STREAM, assertComplete, logged, seen, startSite, watch } from "./site.js";
+import { SHARE, STREAM, assertComplete, logged, seen, skip, startSite, watch } from "./site.js";
 
 const ODD_BYTES = Buffer.concat([
   Buffer.from("\ufeff: note\rretry: 60000\r\nid: é\ndata: é😀\r\rdata\n\ndata: "),
@@ -40,7 +40,7 @@ const ANSWERS = {
 };
 
 /** What an EventSource sees up to its first error, and what a fetch sees to its end. */
-async function observe(name) {
+async function observe(name, init) {
   const url = `/answer?${name}`;
   const source = new EventSource(url);
   const events = [];
@@ -49,7 +49,7 @@ async function observe(name) {
   await new Promise((resolve) => source.addEventListener("error", resolve));
   events.push(source.readyState, source.url);
   source.close();
-  await read(name, url);
+  await read(name, url, init);
   const { bytes, status, statusText, headers: { date: _, ...headers } = {}, end } = seen[name];
   return { events, bytes, status, statusText, headers, end };
 }
@@ -69,34 +69,23 @@ inEachBrowser("the same as native", (browser) => {
       requests.push(JSON.stringify([url, headers.accept, headers.referer, headers["user-agent"]]));
       ANSWERS[url.split("?")[1]](response);
     };
-    async function observeAll(tab) {
+    async function observeAll(tab, init) {
       const results = {};
-      for (const name of Object.keys(ANSWERS)) results[name] = await tab.evaluate(observe, name);
+      const names = Object.keys(ANSWERS);
+      const observeRest = async () => {
+        for (let name; (name = names.pop());) results[name] = await tab.evaluate(observe, name, init);
+      };
+      await Promise.all([observeRest(), observeRest(), observeRest()]);
       return { ...results, requests: new Set(requests.splice(0)) };
     }
-    const native = await observeAll(await browser.open(`${site.url}/`));
+    const native = await observeAll(await browser.open(`${site.url}/`), {});
     assert.equal(native["split-crlf"].events[1][0], "x\ny");
-    assert.deepEqual(await observeAll((await site.open(browser))[0]), native);
+    assert.deepEqual(await observeAll((await site.open(browser))[0], {}), native);
 
     const [scripted] = await site.openScripted(browser);
     await scripted.evaluate(() => history.replaceState(null, "", "/"));
-    assert.deepEqual(await observeAll(scripted), native);
-  });
-
-  test("a bare comment arrives at once, during a hand-over and after it", async (t) => {
-    const site = await startSite(t, SHARE);
-    const feed = site.feed("/a");
-    const [tab] = await site.open(browser);
-    for (const name of ["old", "new"]) {
-      await tab.evaluate((key) => void read(key, "/a"), name);
-      await tab.until((key) => seen[key].text, name);
-    }
-    for (const comment of [":during\n", ":after\n"]) {
-      feed.write(comment);
-      await tab.until((text) => seen.old.text.endsWith(text) && seen.new.text.endsWith(text), comment);
-      await feed.settlesOn(1);
-    }
-    assert.equal(feed.requests.length, 2);
+    // Without the page script's mark, a worker could not tell this from an EventSource.
+    assert.deepEqual(await observeAll(scripted, { cache: "no-store" }), native);
   });
 
   test("a cut stream resumes with Last-Event-ID, whatever its URL says, and loses nothing", async (t) => {
@@ -114,6 +103,7 @@ inEachBrowser("the same as native", (browser) => {
       feed.requests.slice(3).map(({ headers }) => headers["last-event-id"]),
       ["5", "5", "5"],
     );
+    await skip(tabs[0], 2000);
     await feed.settlesOn(1);
   });
 
@@ -146,6 +136,7 @@ inEachBrowser("the same as native", (browser) => {
       }
       feed.send(2);
       await assertComplete(tabs, url, feed, 1);
+      await skip(tabs[1], 2000);
       await feed.settlesOn(allowed ? 1 : 2);
       if (!allowed) await logged(browser, /refuses the preflight for Last-Event-ID/);
     });
@@ -181,28 +172,108 @@ inEachBrowser("the same as native", (browser) => {
     assert.deepEqual((await seen(tab, "/a")).states, ["open"]);
   });
 
-  if (browser.name === "chromium") {
-    test("a tab that is 4 MiB behind is ended and resumes, and delays no other", async (t) => {
-      const site = await startSite(t, { config: { mode: "live" } });
-      const feed = site.feed("/a");
-      const [slow, quick] = await site.open(browser, 2);
-      await watch(slow, "/a");
-      await quick.evaluate(() => watch("/a"));
-      await quick.until(() => seen["/a"].states.includes("open"));
-
-      const blocked = new Promise((resolve) => (site.routes["/block"] = (_, response) => resolve(response)));
-      const done = slow.evaluate(block);
-      const release = await blocked;
-      while (feed.sent < 8) {
-        feed.write(`:${"x".repeat(1 << 20)}\n`);
-        feed.send();
-        await assertComplete(quick, "/a", feed, 1);
-      }
-      release.end();
-      await done;
-      await assertComplete(slow, "/a", feed, 1);
-      assert.deepEqual((await seen(slow, "/a")).states, ["open", "error", "open"]);
-      assert.deepEqual((await seen(quick, "/a")).states, ["open"]);
+  test("a stream that is closed before its late head leaves no connection, and its neighbour reads on", async (t) => {
+    const site = await startSite(t);
+    const feed = site.feed("/a");
+    site.routes["/late"] = (request, response) => setTimeout(() => feed.serve(request, response), 1200);
+    const [tab] = await site.open(browser);
+    await tab.evaluate(async () => {
+      for (const url of ["/late?closed", "/late?kept"]) watch(url);
+      await fetch("/ping");
+      seen["/late?closed"].source.close();
     });
-  }
+    await tab.until(() => seen["/late?kept"].hellos.length > 0);
+    // In WebKit the gateway waits that long for a page to follow its redirect.
+    await skip(tab, 10_000);
+    feed.flow(10);
+    const isLeft = (query) => [...feed.open].some(({ req }) => req.url.endsWith(query) && !req.socket.destroyed);
+    await until(() => !isLeft("closed") && isLeft("kept"), "only the kept stream to be left");
+  });
+
+  test("a header that is not ASCII reaches the server as it does natively", async (t) => {
+    const site = await startSite(t);
+    const feed = site.feed("/a");
+    const plain = await browser.open(`${site.url}/`);
+    const ask = (tab) => tab.evaluate(() => void read("a", "/a", { cache: "no-store", headers: { "x-user": "é" } }));
+    await ask(plain);
+    await feed.settlesOn(1);
+    await ask((await site.open(browser))[0]);
+    await feed.settlesOn(2);
+    assert.equal(feed.requests[1].headers["x-user"], feed.requests[0].headers["x-user"]);
+  });
+
+  test("a CORS refusal closes an EventSource, and a refused connection does not", async (t) => {
+    const [site, other] = [await startSite(t), await startSite(t)];
+    other.feed("/a");
+    other.routes["/down"] = ({ socket }) => socket.destroy();
+    const outcomes = (origin) => {
+      const outcome = (source) =>
+        new Promise((resolve) => (source.onerror = () => (resolve(source.readyState), source.close())));
+      return Promise.all(["/a", "/down"].map((route) => outcome(new EventSource(origin + route))));
+    };
+    const native = await (await browser.open(`${site.url}/`)).evaluate(outcomes, other.url);
+    assert.equal(native[0], 2);
+    assert.deepEqual(await (await site.open(browser))[0].evaluate(outcomes, other.url), native);
+  });
+
+  // Only Chromium holds a slow tab's bytes back, or stores cursors, and comments pass alike in all.
+  if (browser.name !== "chromium") return;
+
+  test("a tab that is 4 MiB behind is ended and resumes, and delays no other", async (t) => {
+    const site = await startSite(t, { config: { mode: "live" } });
+    const feed = site.feed("/a");
+    const [slow, quick] = await site.open(browser, 2);
+    await watch(slow, "/a");
+    await quick.evaluate(() => watch("/a"));
+    await quick.until(() => seen["/a"].states.includes("open"));
+
+    const blocked = new Promise((resolve) => (site.routes["/block"] = (_, response) => resolve(response)));
+    const done = slow.evaluate(block);
+    const release = await blocked;
+    while (feed.sent < 8) {
+      feed.write(`:${"x".repeat(1 << 20)}\n`);
+      feed.send();
+      await assertComplete(quick, "/a", feed, 1);
+    }
+    release.end();
+    await done;
+    await assertComplete(slow, "/a", feed, 1);
+    assert.deepEqual((await seen(slow, "/a")).states, ["open", "error", "open"]);
+    assert.deepEqual((await seen(quick, "/a")).states, ["open"]);
+  });
+
+  test("reconnects leave no rows in storage", async (t) => {
+    const site = await startSite(t);
+    const feed = site.feed("/a", { retry: 10 });
+    const [tab] = await site.open(browser);
+    await watch(tab, "/a");
+    for (let round = 2; round <= 6; round++) {
+      feed.send();
+      for (const response of feed.open) response.end();
+      await until(() => feed.requests.length === round);
+    }
+    await assertComplete(tab, "/a", feed, 1);
+    const countRows = async () => {
+      const result = (request) => new Promise((resolve) => (request.onsuccess = () => resolve(request.result)));
+      return result((await result(indexedDB.open("tabwire"))).transaction("marks").objectStore("marks").count());
+    };
+    assert.equal(await tab.evaluate(countRows), 0);
+  });
+
+  test("a bare comment arrives at once, during a hand-over and after it", async (t) => {
+    const site = await startSite(t, SHARE);
+    const feed = site.feed("/a");
+    const [tab] = await site.open(browser);
+    for (const name of ["old", "new"]) {
+      await tab.evaluate((key) => void read(key, "/a"), name);
+      await tab.until((key) => seen[key].text, name);
+    }
+    for (const comment of [":during\n", ":after\n"]) {
+      feed.write(comment);
+      await tab.until((text) => seen.old.text.endsWith(text) && seen.new.text.endsWith(text), comment);
+      await skip(tab, 2000);
+      await feed.settlesOn(1);
+    }
+    assert.equal(feed.requests.length, 2);
+  });
 });

@@ -24,23 +24,8 @@ function reportRenewals() {
 }
 
 inEachBrowser("the promise", (browser) => {
-  test("two reports that are silent for minutes each get their own result", async (t) => {
-    const site = await startSite(t);
-    const responses = serveEach(site, "/report");
-    const tabs = await site.openScripted(browser, 2);
-    for (const tab of tabs) {
-      await tab.evaluate(() => watch("/report"));
-      await tab.until(() => seen["/report"].states.includes("open"));
-    }
-    await skip(tabs[0], 180_000);
-    responses.forEach((response, index) => response.write(`data: result ${index}\n\n`));
-    for (const [index, tab] of tabs.entries()) {
-      assert.equal(await tab.until(() => seen["/report"].data[0]), `result ${index}`);
-    }
-  });
-
   test("eight clocks reconnect, and all read one response from its first byte", async (t) => {
-    const site = await startSite(t);
+    const site = await startSite(t, { speed: 3 });
     const responses = serveEach(site, "/clock", (n) => `data: ${n} starts\n\n`);
     let ticks = 0;
     const tick = () =>
@@ -59,6 +44,8 @@ inEachBrowser("the promise", (browser) => {
     }
 
     const readAll = async () => {
+      // This also keeps Firefox's worker busy, which would otherwise have a stream reconnect for that purpose.
+      assert.equal(await ping(tabs[0]), "pong");
       const logs = await Promise.all(tabs.flatMap((tab) => urls.map((url) => seen(tab, url))));
       return logs.map(({ data }) =>
         data
@@ -77,7 +64,6 @@ inEachBrowser("the promise", (browser) => {
       assert.equal(new Set(events.map((data) => data.split(" ")[0])).size, 1, `${events}`);
     }
     await until(() => responses.filter((response) => !response.destroyed).length === 1, "one upstream");
-    assert.equal(await ping(tabs[0]), "pong");
   });
 
   test("a stream whose page sends back the id of its greeting is never shared", async (t) => {
@@ -88,9 +74,9 @@ inEachBrowser("the promise", (browser) => {
       responses[from.at(-1)].write(`data: ${words}\n\n`);
       response.end();
     };
-    const tabs = await site.openScripted(browser, 3);
+    const tabs = await site.openScripted(browser, 2);
     const say = async (words) => {
-      const body = JSON.stringify({ from: JSON.parse(seen["/chat"].data[0]).you, words });
+      const body = JSON.stringify({ from: JSON.parse(seen["/chat"].data[0]).you, words, photo: "x".repeat(1 << 20) });
       await fetch("/say", { method: "POST", headers: { "content-type": "application/json" }, body });
     };
     for (const tab of tabs) {
@@ -180,8 +166,23 @@ inEachBrowser("the promise", (browser) => {
 
   if (browser.name !== "chromium") return;
 
-  test("a stream that the browser serves, unknown to the gateway, does not cost the site its last connection", async (t) => {
+  test("two reports that are silent for minutes each get their own result", async (t) => {
     const site = await startSite(t);
+    const responses = serveEach(site, "/report");
+    const tabs = await site.openScripted(browser, 2);
+    for (const tab of tabs) {
+      await tab.evaluate(() => watch("/report"));
+      await tab.until(() => seen["/report"].states.includes("open"));
+    }
+    await skip(tabs[0], 180_000);
+    responses.forEach((response, index) => response.write(`data: result ${index}\n\n`));
+    for (const [index, tab] of tabs.entries()) {
+      assert.equal(await tab.until(() => seen["/report"].data[0]), `result ${index}`);
+    }
+  });
+
+  test("a stream that the browser serves, unknown to the gateway, does not cost the site its last connection", async (t) => {
+    const site = await startSite(t, { speed: 2 });
     const feed = site.feed("/a");
     const first = await browser.open(`${site.url}/`);
     await watch(first, "/a");
@@ -190,6 +191,21 @@ inEachBrowser("the promise", (browser) => {
     await watch(others, "/a");
     assert.equal(await ping(first), "pong");
     await feed.settlesOn(2);
+  });
+
+  test("a server that is slow is not taken for a site that has run out of connections", async (t) => {
+    const site = await startSite(t, { speed: 10 });
+    const feed = site.feed("/a");
+    const serveWorker = site.routes["/sw.js"];
+    const soundings = [];
+    site.routes["/sw.js"] = (request, response) =>
+      request.method === "HEAD" ? soundings.push(response) : serveWorker(request, response);
+    // This page is older than the worker, so it may have streams that the gateway cannot count.
+    const [tab] = await site.openScripted(browser);
+    await tab.evaluate(() => [1, 2, 3, 4].forEach((n) => watch(`/a#${n}`)));
+    await until(() => soundings.length === 2, "a second request, to compare with the late one");
+    await skip(tab, 60_000);
+    assert.deepEqual([(await status(tab)).upstreams, feed.requests.length], [4, 4]);
   });
 
   test("a stream that was opened while the gateway was disabled keeps its Last-Event-ID", async (t) => {

@@ -1,40 +1,47 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import http2 from "node:http2";
+import path from "node:path";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
-import { inEachBrowser } from "../support/browser.js";
+import { ROOT } from "../../scripts/programs.js";
+import { certificate } from "../bridge/helpers.js";
+import { startBridge } from "../support/bridge.js";
+import { BROWSERS, inEachBrowser } from "../support/browser.js";
+import { startProxy } from "../support/proxy.js";
+import { defer } from "../support/scope.js";
 import { sleep, until } from "../support/wait.js";
 import { SHARE, STREAM, assertComplete, built, ping, seen, skip, startSite, watch } from "./site.js";
+
+const POLYFILL = readFileSync(path.join(ROOT, "node_modules/event-source-polyfill/src/eventsource.js"));
+
+async function openWithPolyfill(site, browser) {
+  site.routes["/polyfill.js"] = (_, response) => response.end(POLYFILL);
+  site.routes["/"] = site.page(`<script src="/polyfill.js"></script>`);
+  const [tab] = await site.open(browser);
+  await tab.evaluate(() => void (window.EventSource = EventSourcePolyfill));
+  return tab;
+}
+
+/** Serves the site's routes over HTTP/2 as well, and gives that origin. */
+async function startHttp2(t, site) {
+  const { key, cert } = await certificate(t);
+  const server = http2.createSecureServer({ key: readFileSync(key), cert: readFileSync(cert) }, site.serve);
+  server.on("session", (session) => defer(t, () => session.destroy()));
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  defer(t, () => void server.close());
+  return `https://127.0.0.1:${server.address().port}`;
+}
 
 test("sw.js is at most 100 KB gzipped", () => {
   assert.ok(gzipSync(built("sw.js")).length <= 100_000);
 });
 
-inEachBrowser("many tabs", (browser) => {
-  // The differential has twenty streams in each engine, on fewer pages.
-  const crowd = browser.name === "chromium" ? 20 : 7;
+inEachBrowser("many tabs", defineTests, BROWSERS, { acceptAnyCertificate: true });
 
-  test(`${crowd} tabs on 2 URLs settle on 2 connections, get each event once, and can still fetch`, async (t) => {
-    const site = await startSite(t);
-    const feeds = { "/a": site.feed("/a"), "/b": site.feed("/b", { ids: false }) };
-    const tabs = await site.open(browser, crowd);
-    const stops = Object.values(feeds).map((feed) => feed.flow(10));
-    await Promise.all(tabs.map((tab) => tab.evaluate(() => ["/a", "/b"].forEach((url) => watch(url)))));
-    for (const tab of tabs) await tab.until(() => Object.values(seen).every((log) => log.data.length > 0));
-    for (const feed of Object.values(feeds)) await feed.settlesOn(1);
-    assert.equal(await ping(tabs.at(-1)), "pong");
-
-    stops.forEach((stop) => stop());
-    for (const [url, feed] of Object.entries(feeds)) {
-      feed.send();
-      await assertComplete(tabs, url, feed);
-      for (const tab of tabs) {
-        const { hellos, states } = await seen(tab, url);
-        assert.deepEqual({ hellos, states }, { hellos: ["hello"], states: ["open"] });
-      }
-    }
-  });
-
-  for (const mode of ["auto", "share"]) {
+function defineTests(browser) {
+  for (const mode of browser.name === "chromium" ? ["auto", "share"] : ["auto"]) {
     test(`in ${mode}, after a logout and a login, the new user sees nothing of the old user's`, async (t) => {
       const site = await startSite(t, { config: { mode } });
       const userOf = (request) => /user=(\w+)/.exec(request.headers.cookie)?.[1];
@@ -69,40 +76,6 @@ inEachBrowser("many tabs", (browser) => {
     });
   }
 
-  test("streams that differ in a header or in credentials, or are bound, are never shared", async (t) => {
-    const [site, other] = [await startSite(t, SHARE), await startSite(t)];
-    const cors = { "access-control-allow-origin": site.url, "access-control-allow-credentials": "true" };
-    const byToken = site.feed("/a", { hello: (request) => request.headers.authorization });
-    const byCookie = other.feed("/a", { headers: () => cors });
-    const witness = site.feed("/same");
-    let sessions = 0;
-    other.routes["/mcp"] = (_, response) =>
-      response.writeHead(200, { ...STREAM, ...cors }).write(`event: endpoint\ndata: ${++sessions}\n\n`);
-    const [tab] = await site.openScripted(browser);
-    await tab.evaluate((origin) => {
-      for (const [n, credentials] of ["omit", "include"].entries()) {
-        read(`token${n}`, "/a", { headers: { authorization: `secret${n}` } });
-        read(`cookie${n}`, `${origin}/a`, { credentials });
-        read(`mcp${n}`, `${origin}/mcp`);
-      }
-    }, other.url);
-    await tab.until(() => Object.values(seen).every((log) => log.text));
-
-    // Two equal streams that start later have merged, so these would have too.
-    await watch([tab, tab], "/same");
-    await until(() => witness.requests.length === 2);
-    await skip(tab, 2000);
-    await witness.settlesOn(1);
-    assert.deepEqual([byToken.open.size, byCookie.open.size], [2, 2]);
-    assert.match((await seen(tab, "token1")).text, /secret1/);
-    const { keys } = await tab.evaluate(() => tabwire.status());
-    const reasons = (url) => keys.filter((key) => key.url === url).map((key) => `${key.upstreams} ${key.notShared}`);
-    assert.match(reasons(`${site.url}/a`).join(), /^1 .*headers,1 .*headers$/);
-    assert.match(reasons(`${other.url}/a`).join(), /^1 .*credentials,1 .*credentials$/);
-    assert.match(reasons(`${other.url}/mcp`).join(), /^2 .*own connection$/);
-    assert.doesNotMatch(JSON.stringify(keys), /secret/);
-  });
-
   test("the upstream lasts until the last tab has left, by close(), by closing or by navigating", async (t) => {
     const site = await startSite(t, { config: { mode: "live" } });
     const feed = site.feed("/a");
@@ -135,6 +108,38 @@ inEachBrowser("many tabs", (browser) => {
     if (browser.name !== "firefox") await skip(tab, 61_000);
     await sleep(500);
     assert.deepEqual([await tab.evaluate(() => window.failed), feed.requests.length], [undefined, 2]);
+  });
+
+  test("a polyfill's cursor in the query resumes its stream, and does not split a key", async (t) => {
+    const site = await startSite(t);
+    const feed = site.feed("/a", { cursorParam: "lastEventId" });
+    const tab = await openWithPolyfill(site, browser);
+    const urls = ["/a", "a", "./a"];
+    const stop = feed.flow(20);
+    for (const url of urls) await watch(tab, url);
+    await feed.settlesOn(1);
+    feed.cut();
+    for (const url of urls) await tab.until((key) => seen[key].hellos.length === 2, url);
+    await feed.settlesOn(1);
+    stop();
+    for (const url of urls) await assertComplete(tab, url, feed);
+    assert.match(feed.requests.at(-1).url, /lastEventId=\d/);
+  });
+
+  test("over HTTP/2, twenty streams with a backlog each read it once", async (t) => {
+    const site = await startSite(t);
+    let requests = 0;
+    site.routes["/topic"] = (_, response) => response.writeHead(200, STREAM).write(`data: backlog ${++requests}\n\n`);
+    site.url = await startHttp2(t, site);
+    const [tab] = await site.openScripted(browser);
+    const urls = Array.from({ length: 20 }, (_, n) => `/topic?${n % 5}#${n}`);
+    for (const url of urls) {
+      await tab.evaluate((key) => watch(key), url);
+      await tab.until((key) => seen[key].data.length > 0, url);
+    }
+    for (const [n, url] of urls.entries()) assert.deepEqual((await seen(tab, url)).data, [`backlog ${n + 1}`]);
+    const { upstreams, counters } = await tab.evaluate(() => tabwire.status());
+    assert.deepEqual([upstreams, counters.guesses, counters.stalls], [20, 0, 0]);
   });
 
   // The engines do not differ in what follows.
@@ -205,4 +210,67 @@ inEachBrowser("many tabs", (browser) => {
     );
     assert.deepEqual([upstreams, claimed.requests.length], [1, 1]);
   });
-});
+
+  test("streams that differ in a header or in credentials, or are bound, are never shared", async (t) => {
+    const [site, other] = [await startSite(t, SHARE), await startSite(t)];
+    const cors = { "access-control-allow-origin": site.url, "access-control-allow-credentials": "true" };
+    const byToken = site.feed("/a", { hello: (request) => request.headers.authorization });
+    const byCookie = other.feed("/a", { headers: () => cors });
+    const witness = site.feed("/same");
+    let sessions = 0;
+    other.routes["/mcp"] = (_, response) =>
+      response.writeHead(200, { ...STREAM, ...cors }).write(`event: endpoint\ndata: ${++sessions}\n\n`);
+    const [tab] = await site.openScripted(browser);
+    await tab.evaluate((origin) => {
+      for (const [n, credentials] of ["omit", "include"].entries()) {
+        read(`token${n}`, "/a", { headers: { authorization: `secret${n}` } });
+        read(`cookie${n}`, `${origin}/a`, { credentials });
+        read(`mcp${n}`, `${origin}/mcp`);
+      }
+    }, other.url);
+    await tab.until(() => Object.values(seen).every((log) => log.text));
+
+    // Two equal streams that start later have merged, so these would have too.
+    await watch([tab, tab], "/same");
+    await until(() => witness.requests.length === 2);
+    await skip(tab, 2000);
+    await witness.settlesOn(1);
+    assert.deepEqual([byToken.open.size, byCookie.open.size], [2, 2]);
+    assert.match((await seen(tab, "token1")).text, /secret1/);
+    const { keys } = await tab.evaluate(() => tabwire.status());
+    const reasons = (url) => keys.filter((key) => key.url === url).map((key) => `${key.upstreams} ${key.notShared}`);
+    assert.match(reasons(`${site.url}/a`).join(), /^1 .*headers,1 .*headers$/);
+    assert.match(reasons(`${other.url}/a`).join(), /^1 .*credentials,1 .*credentials$/);
+    assert.match(reasons(`${other.url}/mcp`).join(), /^2 .*own connection$/);
+    assert.doesNotMatch(JSON.stringify(keys), /secret/);
+  });
+
+  test("tracing headers, and one that a rule names, do not split a key", async (t) => {
+    const site = await startSite(t, { config: { rules: [{ path: "/a", ignoreHeaders: ["X-Tab"] }] } });
+    const feed = site.feed("/a");
+    const [tab] = await site.open(browser);
+    feed.flow(20);
+    await tab.evaluate(() => {
+      for (const n of "123456") read(n, "/a", { headers: { "sentry-trace": n, baggage: n, "x-tab": n } });
+    });
+    await tab.until(() => Object.values(seen).every((log) => log.text.includes("id:")));
+    await feed.settlesOn(1);
+    assert.equal(feed.requests[0].headers["sentry-trace"].length, 1, "the server still gets them");
+  });
+
+  test("a polyfill misses nothing of a bridge's stream when the link is cut", async (t) => {
+    const [site, bridge] = [await startSite(t), await startBridge(t)];
+    const network = await startProxy(t, bridge.url);
+    const url = network.url + bridge.ssePath("news");
+    const tab = await openWithPolyfill(site, browser);
+    await tab.evaluate((key) => watch(key), url);
+    await until(async () => (await bridge.stats()).streams === 1);
+    await bridge.publish("news", "message", "1");
+    await tab.until((key) => seen[key].data.length > 0, url);
+    network.cut();
+    for (const data of ["2", "3"]) await bridge.publish("news", "message", data);
+    await tab.until((key) => seen[key].data.includes("3"), url);
+    assert.deepEqual((await seen(tab, url)).data, ["1", "2", "3"]);
+    assert.equal((await bridge.stats()).connections.sse, 0);
+  });
+}

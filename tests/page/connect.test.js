@@ -1,21 +1,23 @@
-// The listeners, states and replays of `tabwire.connect()`. tests/gateway/connection.test.js has its requests.
+// `tabwire.connect()`, against the real bridge, through the link.
 import assert from "node:assert/strict";
+import { rm } from "node:fs/promises";
 import { test } from "node:test";
 import { inEachBrowser } from "../support/browser.js";
 import { until } from "../support/wait.js";
 import { becomes, startBridgeSite } from "./bridge-site.js";
 
-/** Opens a tab that has `connection`, and logs in `heard` and `states`. */
+/** Opens a tab that has `connection`, and logs in `heard`, `states` and `errors`. */
 async function connect(browser, site, user = "ann") {
   const tab = await browser.open(`${site.url}/pusher`);
   await tab.evaluate(
     (url, name) => {
-      Object.assign(window, { heard: [], states: [] });
+      Object.assign(window, { heard: [], states: [], errors: [] });
       window.hear = ({ event, channel, data }) => {
         if (!event.startsWith("pusher:")) heard.push(`${channel} ${event === "tabwire:gap" ? "gap" : data}`);
       };
       const authorize = (request) => sign({ ...request, user: name });
-      window.connection = tabwire.connect(url, { authorize });
+      const onError = ({ status, code, channel }) => errors.push({ status, code, channel });
+      window.connection = tabwire.connect(url, { authorize, onMessage: hear, onError });
       connection.addEventListener("statechange", () => states.push(connection.state));
     },
     site.appUrl,
@@ -32,6 +34,54 @@ async function assertHeard(tab, expected) {
 inEachBrowser(
   "tabwire.connect",
   (browser) => {
+    test("subscribes, publishes and unsubscribes, and reports a refusal", async (t) => {
+      const site = await startBridgeSite(t);
+      const { bridge } = site;
+      const tabs = [await connect(browser, site), await connect(browser, site)];
+      for (const tab of tabs) await tab.evaluate(() => connection.subscribe("private-room", hear));
+      await tabs[0].evaluate(() => connection.subscribe("news", hear));
+      await tabs[0].evaluate(() => connection.publish("private-room", "client-typing", "ann"));
+      await assertHeard(tabs[1], ["private-room ann"]);
+
+      await tabs[0].evaluate(() => connection.unsubscribe("private-room"));
+      await bridge.publish("private-room", "said", "unheard");
+      await bridge.publish("news", "said", "excluded", {
+        socket_id: await tabs[0].evaluate(() => connection.socketId),
+      });
+      await bridge.publish("news", "said", "last");
+      await assertHeard(tabs[0], ["news last"]);
+
+      const refusal = () =>
+        connection.subscribe("private-denied", hear).catch((error) => ({ ...error, cause: undefined }));
+      assert.deepEqual(await tabs[0].evaluate(refusal), { status: 403, code: "forbidden", channel: "private-denied" });
+      await site.onOneLink(2);
+    });
+
+    test("repeats its subscriptions and sign-in after each reconnect, and misses nothing", async (t) => {
+      const site = await startBridgeSite(t);
+      const { bridge, wire, denied } = site;
+      const tab = await connect(browser, site);
+      await tab.evaluate(() => Promise.all(["news", "private-room"].map((name) => connection.subscribe(name, hear))));
+      await tab.evaluate(() => connection.signin(sign));
+      for (const round of ["1", "2", "3"]) {
+        wire.cut();
+        await bridge.publish(["news", "private-room"], "said", round);
+        await bridge.publish("#server-to-user-ann", "said", round);
+        await assertHeard(tab, [`#server-to-user-ann ${round}`, `news ${round}`, `private-room ${round}`]);
+      }
+
+      denied.add("private-room");
+      await bridge.stop();
+      await rm(bridge.dataDir, { recursive: true });
+      await bridge.start();
+      await tab.until(() => heard.includes("news gap"));
+      await tab.until(() => errors.some((error) => error.status === 403 && error.channel === "private-room"));
+
+      await tab.until(() => heard.includes("#server-to-user-ann gap"));
+      await bridge.call("POST", "users/ann/terminate_connections", {});
+      await tab.until(() => errors.at(-1).code === "terminated");
+    });
+
     test("tells its state, and a replay leaves out what left its earlier sockets out", async (t) => {
       const site = await startBridgeSite(t);
       const tab = await connect(browser, site);

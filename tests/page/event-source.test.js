@@ -46,6 +46,49 @@ async function zonesOfListeners() {
   return zones;
 }
 
+/** What an app can find out about an EventSource. */
+async function surface() {
+  const source = new EventSource("/odd#own", { withCredentials: 1 });
+  const calls = [];
+  const note = (name) =>
+    function (event) {
+      calls.push([
+        name,
+        event.constructor.name,
+        event.data,
+        event.target === source,
+        this === source,
+        source.readyState,
+      ]);
+    };
+  const removed = note("removed");
+  source.addEventListener("message", note("before"));
+  source.onmessage = note("replaced");
+  source.addEventListener("message", note("once"), { once: true });
+  source.onmessage = note("handler");
+  source.addEventListener("message", removed);
+  source.removeEventListener("message", removed);
+  source.onopen = note("open");
+  source.onerror = note("error");
+  source.addEventListener("never", note("after close"));
+  const initial = source.readyState;
+  await new Promise((resolve) => source.addEventListener("last", { handleEvent: () => resolve(source.close()) }));
+  await fetch("/ping");
+
+  class Subclass extends EventSource {}
+  const child = new Subclass("/odd");
+  child.close();
+  const thrown = (make) => Promise.try(make).catch((error) => error.name);
+  return {
+    calls,
+    states: [initial, source.readyState, source.CONNECTING, source.OPEN, EventSource.OPEN, EventSource.CLOSED],
+    attributes: [source.url, source.withCredentials, child.withCredentials, child.onmessage, typeof source.onopen],
+    types: [source instanceof EventSource, source instanceof EventTarget, child instanceof Subclass, `${source}`],
+    names: [EventSource.name, source.constructor === EventSource, Object.keys(source)],
+    errors: [await thrown(() => new EventSource("http://")), await thrown(() => new EventSource())],
+  };
+}
+
 /** Opens the page with no worker first, since the worker then controls the whole origin. */
 async function nativeAndScripted(browser, site, probe, ...args) {
   const native = await (await browser.open(`${site.url}/`)).evaluate(probe, ...args);
@@ -54,6 +97,16 @@ async function nativeAndScripted(browser, site, probe, ...args) {
 }
 
 inEachBrowser("an EventSource under the page script", (browser) => {
+  test("keeps the native surface", async (t) => {
+    const site = await startSite(t);
+    const events = ["", "", "event: error\n", "event: last\n", "event: never\n"];
+    site.routes["/odd"] = (_, response) =>
+      response.writeHead(200, STREAM).write(events.map((name, n) => `${name}id: ${n}\ndata: ${n}\n\n`).join(""));
+    const native = await (await browser.open(`${site.url}/`)).evaluate(surface);
+    assert.equal(native.calls.length, 7);
+    assert.deepEqual(await (await site.openScripted(browser))[0].evaluate(surface), native);
+  });
+
   test("is the browser's own: events are trusted, and reach listeners however they were added", async (t) => {
     const site = await startSite(t);
     site.routes["/named"] = named("first", "second", "message", "last");
@@ -193,5 +246,24 @@ inEachBrowser("an EventSource under the page script", (browser) => {
     await tab.until(() => seen["/a"]?.source.readyState === EventSource.OPEN);
     feed.send(2);
     await assertComplete(tab, "/a", feed, 1);
+  });
+
+  test("goes out natively once its hold has run out, and resumes through the gateway", async (t) => {
+    const site = await startSite(t);
+    site.routes["/scripted"] = site.page(`<script src="/tabwire.js"></script>`);
+    const feed = site.feed("/a", { retry: 1000 });
+    const serveWorker = site.routes["/sw.js"];
+    const asked = new Promise((resolve) => (site.routes["/sw.js"] = (...exchange) => resolve(exchange)));
+    const tab = await browser.open(`${site.url}/scripted`);
+    await watch(tab, "/a");
+    feed.send(2);
+    site.routes["/sw.js"] = serveWorker;
+    serveWorker(...(await asked));
+    assert.equal(await tab.evaluate(() => tabwire.ready), true);
+    await assertComplete(tab, "/a", feed, 1);
+    feed.cut();
+    feed.send(2);
+    await assertComplete(tab, "/a", feed, 1);
+    assert.equal((await tab.evaluate(() => tabwire.status())).upstreams, 1);
   });
 });

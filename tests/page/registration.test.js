@@ -71,6 +71,7 @@ function openBusyPage(browser, site, work) {
   return browser.open(`${site.url}/busy`);
 }
 
+const status = (tab) => tab.evaluate(() => tabwire.status());
 const controllerOf = (tab) => tab.evaluate(() => new URL(navigator.serviceWorker.controller.scriptURL).pathname);
 
 inEachBrowser("the page script and the site's workers", (browser) => {
@@ -184,6 +185,38 @@ inEachBrowser("the page script and the site's workers", (browser) => {
     assert.equal(await tab.evaluate(() => tabwire.ready), true);
   });
 
+  test("it shares the streams of a first visit, and of a hard reload", async (t) => {
+    const site = await startSite(t, { config: { mode: "live" } });
+    const feed = site.feed("/a");
+    const start = `<script>addEventListener("DOMContentLoaded", () => (watch("/a"), read("fetched", "/a")))</script>`;
+    site.routes["/app"] = site.page(TAG + start);
+    const isReading = () => seen["/a"].states.includes("open") && seen.fetched.text;
+    const first = await browser.open(`${site.url}/app`);
+    await first.until(isReading);
+    assert.equal((await status(first)).keys[0].tabs, 2);
+
+    const second = await browser.open(`${site.url}/app`);
+    await second.reload({ hard: true });
+    await second.until(isReading);
+    feed.send();
+    await assertComplete([first, second], "/a", feed, 1);
+    assert.equal(feed.requests.length, 1);
+  });
+
+  test("it says once why there is no worker on plain HTTP, and leaves the page native", async (t) => {
+    const site = await startSite(t);
+    site.feed("/a");
+    const tab = await browser.open(`${site.url.replace("127.0.0.1", "insecure.test")}/scripted`);
+    await watch(tab, "/a");
+    assert.equal(await tab.evaluate(() => tabwire.reset().then(() => tabwire.ready)), false);
+    assert.match(await tab.evaluate(() => String(EventSource)), /native code/);
+    assert.match((await status(tab)).reason, /HTTPS/);
+    assert.deepEqual(
+      tab.console.map((line) => /^Tabwire: .*HTTPS/.test(line)),
+      [true],
+    );
+  });
+
   // The engines do not differ in what follows.
   if (browser.name !== "chromium") return;
 
@@ -198,5 +231,15 @@ inEachBrowser("the page script and the site's workers", (browser) => {
     await assertComplete(tab, "/a", feed, 1);
     assert.equal(await controllerOf(tab), "/_tabwire/sw.js");
     assert.equal(await tab.evaluate(async () => (await tabwire.status()).upstreams), 1);
+  });
+
+  test("it says why a worker could not be registered", async (t) => {
+    const site = await startSite(t);
+    site.feed("/a");
+    site.routes["/named"] = site.page(`<script src="/tabwire.js" data-worker="missing.js"></script>`);
+    const tab = await browser.open(`${site.url}/named`);
+    await watch(tab, "/a");
+    assert.equal(await tab.evaluate(() => tabwire.ready), false);
+    assert.match((await status(tab)).reason, /missing\.js could not be registered/);
   });
 });
