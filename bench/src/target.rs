@@ -59,6 +59,12 @@ impl Target {
         Self { app: id.into(), ..self.clone() }
     }
 
+    /// Clients that may wait for their subscription at a time: few enough for any listen queue. Pushpin refuses some
+    /// of a hundred.
+    pub fn window(&self) -> usize {
+        if self.dialect == Dialect::Pushpin { 8 } else { 100 }
+    }
+
     pub fn address(&self, client: usize) -> SocketAddr {
         (Ipv4Addr::LOCALHOST, self.ports[client % self.ports.len()]).into()
     }

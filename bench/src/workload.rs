@@ -15,8 +15,6 @@ use crate::publisher::Schedule;
 use crate::target::Target;
 use crate::usage::{self, Cost, percentile_ms};
 
-/// Clients that may wait for their subscription at a time: few enough for any listen queue.
-const WINDOW: usize = 100;
 /// Time for a server to free what it needed only to accept its subscribers.
 const SETTLE: Duration = Duration::from_millis(200);
 /// How long a bystander is watched before the load begins.
@@ -82,7 +80,8 @@ impl FanOut {
         let at_start = usage::memory(&target.pids)?;
         let mut stalled = self.stall.then(|| Crowd::of_one(target, payloads)).transpose()?;
         let mut crowd = Crowd::new(target, payloads, schedule.channels)?;
-        let ((), subscribing) = usage::measure(&target.pids, || crowd.join(self.subscribers.get(), WINDOW, None))?;
+        let ((), subscribing) =
+            usage::measure(&target.pids, || crowd.join(self.subscribers.get(), target.window(), None))?;
         thread::sleep(SETTLE);
         let when_subscribed = usage::memory(&target.pids)?;
 
@@ -201,7 +200,7 @@ impl Subscribe {
         let (present, added) = (self.present.get(), self.added.get());
         let payloads = &Payloads::new(200)?;
         let mut crowd = Crowd::new(target, payloads, present)?;
-        crowd.join(present, WINDOW, None)?;
+        crowd.join(present, target.window(), None)?;
         thread::sleep(SETTLE);
 
         let mut newcomers = Crowd::new(aside, payloads, added)?;
