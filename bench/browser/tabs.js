@@ -46,10 +46,15 @@ async function measure(t, scale) {
   const readers = await openTabs(browser, TABS * scale, await startSite(t, await startBridge(t)));
   await Promise.all(readers.map((tab) => read(tab, [source.url])));
   await opened(readers);
-  await until(() => source.readers.size === 1, "the tabs to share one connection");
+  let sent = 0;
+  // While there is room, only a common event merges two streams.
+  const isShared = () => {
+    source.send(numbered(sent++));
+    return source.readers.size === 1;
+  };
+  await until(isShared, "the tabs to share one connection");
 
   const worker = await attachToWorker(browser, profile);
-  let sent = 0;
   /** @param {number} seconds */
   async function period(seconds) {
     await pace(Math.ceil(PER_SECOND * seconds * scale), PER_SECOND, () => source.send(numbered(sent++)));
