@@ -1,8 +1,10 @@
 // What an operator and a visitor are told.
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import http from "node:http";
 import { test } from "node:test";
 import { ask } from "../support/http.js";
-import { freePort } from "../support/scope.js";
+import { freePort, listen } from "../support/scope.js";
 import { until } from "../support/wait.js";
 import { metric, runProxy, sendRaw, serveProxy, startApp, startRawApp } from "./setup.js";
 
@@ -80,4 +82,15 @@ test("a balancer that is not trusted is not believed, and the log names the key 
   }
   await proxy.stop();
   assert.equal(lines(proxy, /WARN.*proxy\.trusted_proxies.*127\.0\.0\.1/).length, 1);
+});
+
+test("the metrics name a route that holds a connection and is not carried, with its cause", async (t) => {
+  const stream = (_, response) => response.writeHead(200, { "content-type": "text/event-stream" }).flushHeaders();
+  const proxy = await runProxy(t, await listen(t, http.createServer(stream)));
+  const request = http.get(proxy.url, { path: '/rooms/17/"news"?token=secret' });
+  await once(request, "response");
+  const sample = String.raw`uncarried{route="GET /rooms/*/\"news\"",cause="unmarked"}`;
+  assert.equal(await metric(proxy, sample), 1);
+  request.destroy();
+  await until(async () => (await metric(proxy, sample)) === 0);
 });

@@ -27,7 +27,7 @@ export async function metric(proxy, name) {
   const text = await response.text();
   assert.ok(response.ok, text);
   const line = text.split("\n").find((one) => one.startsWith(`tabwire_proxy_${name} `));
-  return Number(line?.split(" ")[1] ?? 0);
+  return Number(line?.split(" ").at(-1) ?? 0);
 }
 
 /** The same server under a name that is not localhost, where a page is no secure context. */

@@ -108,7 +108,9 @@ impl Unmarked {
 impl Links {
     pub fn new(limits: Limits, registry: &mut Registry) -> Self {
         let budget = Budget::new(limits, Metrics::register(registry));
-        Self { tickets: Tickets::new(budget.clone()), budget, by_id: Arc::default() }
+        let tickets = Tickets::new(budget.clone());
+        registry.register_collector(Box::new(tickets.routes.clone()));
+        Self { tickets, budget, by_id: Arc::default() }
     }
 
     pub fn set_limits(&self, limits: Limits) {

@@ -1,9 +1,10 @@
 //! Which routes hold connections, and whether they are carried: the table that an operator reads.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use axum::http::Method;
 use parking_lot::Mutex;
+use prometheus_client::{collector::Collector, encoding::DescriptorEncoder, metrics::MetricType};
 use serde::Serialize;
 
 use super::reason::Reason;
@@ -14,12 +15,12 @@ const MAX_ROWS: usize = 200;
 /// A route, and the reason why its answers are not carried, if they are not.
 type Heading = (Arc<str>, Option<Reason>);
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Routes {
     rows: Mutex<BTreeMap<Heading, Row>>,
 }
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 struct Row {
     /// Each open answer holds a clone.
     open: Arc<()>,
@@ -64,6 +65,19 @@ impl Routes {
             total: row.total,
         };
         self.rows.lock().iter().map(describe).collect()
+    }
+}
+
+impl Collector for Routes {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        let help = "Answers that hold a connection and are not carried";
+        let mut family = encoder.encode_descriptor("uncarried", help, None, MetricType::Gauge)?;
+        for ((route, reason), row) in &*self.rows.lock() {
+            let Some(reason) = reason else { continue };
+            let labels = [("route", &**route), ("cause", reason.label())];
+            family.encode_family(&labels)?.encode_gauge(&(row.open() as i64))?;
+        }
+        Ok(())
     }
 }
 

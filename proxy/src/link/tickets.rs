@@ -43,7 +43,7 @@ pub type Awaited = BoxFuture<'static, Option<Response>>;
 pub struct Tickets {
     /// Tells this process from every other, a successor included.
     pub node: Token,
-    pub routes: Routes,
+    pub routes: Arc<Routes>,
     pub tasks: TaskTracker,
     /// How long the node drains, once it has begun to.
     pub drain: OnceLock<Duration>,
@@ -85,7 +85,7 @@ impl Tickets {
     pub fn new(budget: Arc<Budget>) -> Arc<Self> {
         Arc::new(Self {
             node: Token::random(),
-            routes: Routes::default(),
+            routes: Arc::default(),
             tasks: TaskTracker::new(),
             drain: OnceLock::new(),
             budget,
