@@ -3,33 +3,14 @@ import { once } from "node:events";
 import http from "node:http";
 import net from "node:net";
 import zlib from "node:zlib";
-import { startBridge, startTabwireProxy } from "../support/bridge.js";
 import { defer, listen } from "../support/scope.js";
+
+export { metric, runProxy, serveProxy } from "../proxy/setup.js";
 
 export const HTML = { "content-type": "text/html" };
 export const NAVIGATION = { accept: "text/html", "accept-encoding": "gzip", "sec-fetch-dest": "document" };
 export const PAGE = "<!doctype html><html><head><meta charset=utf-8><title>Café</title></head><body>text</body></html>";
 export const TAG = /<script src="\/_tabwire\/tabwire\.js[^>]*><\/script>/;
-
-const METRICS_TOKEN = "test-metrics-token-0123456789abcdef";
-
-/** Runs the one command. */
-export function runProxy(t, url, env = {}) {
-  return startTabwireProxy(t, url, { env: { TABWIRE_METRICS_TOKEN: METRICS_TOKEN, ...env } });
-}
-
-/** Runs the proxy from a config file, whose `[proxy]` table is `proxy`. */
-export function serveProxy(t, proxy, config = {}, options = {}) {
-  return startBridge(t, { apps: [], metrics_token: METRICS_TOKEN, proxy, ...config }, options);
-}
-
-/** One of the proxy's metrics, such as `tunnels`. */
-export async function metric(proxy, name) {
-  const response = await fetch(`${proxy.url}/_tabwire/metrics`, {
-    headers: { authorization: `Bearer ${METRICS_TOKEN}` },
-  });
-  return Number(new RegExp(`^tabwire_proxy_${name} (\\d+)$`, "m").exec(await response.text())[1]);
-}
 
 /** An app that answers with `handler`. Each request is logged in `app.requests`. */
 export async function startApp(t, handler = (request, response) => response.end(request.url)) {
