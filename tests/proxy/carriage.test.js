@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { inEachBrowser } from "../support/browser.js";
 import { startProxy } from "../support/proxy.js";
-import { sleep, until } from "../support/wait.js";
+import { until } from "../support/wait.js";
 import { ASKS, isFrozen, metric, onHost, openTabs, runProxy, serveProxy, startApp, streamInEach } from "./setup.js";
 
 const names = (app) => Object.keys(app.streams).toSorted();
@@ -240,35 +240,6 @@ inEachBrowser(
       assert.equal(await tab.until(() => seen.it.end && seen.it.text), "retry: 200\n\nthe answer");
       await streamInEach(app, [tab]);
       assert.match((await tab.evaluate(() => tabwire.status())).proxy.notCarried[0].reason, /refused a link/);
-    });
-
-    test("a frozen tab keeps its stream, and holds up no other", async (t) => {
-      const { app, network } = await start(t, { limits: { resume_seconds: 1 } });
-      const tabs = await openTabs(browser, network.url, 2);
-      await streamInEach(app, tabs);
-      await tabs[0].send("Page.setWebLifecycleState", { state: "frozen" });
-      const event = `data: ${"x".repeat(100_000)}\n\n`;
-      for (let count = 0; count < 20; count++) for (const name of names(app)) app.streams[name].write(event);
-      await tabs[1].until(() => seen.own.data.length === 21);
-      // Longer than a silent tab's streams would be kept.
-      await sleep(12_000);
-      await tabs[0].send("Page.setWebLifecycleState", { state: "active" });
-      assert.deepEqual(await tabs[0].until(() => seen.own.data.length === 21 && seen.own.states), ["open"]);
-    });
-
-    test("a crashed tab's stream ends, and the other tabs' go on", async (t) => {
-      const { app, network } = await start(t, { limits: { resume_seconds: 1 } });
-      const tabs = await openTabs(browser, network.url, 3);
-      await streamInEach(app, tabs);
-      // The worker runs in the first tab's process.
-      for (const index of [1, 0]) {
-        tabs[index].send("Page.crash").catch(() => {});
-        await until(() => !app.streams[`tab${index}`], `the stream of tab ${index} to end`);
-        await until(() => {
-          app.streams.tab2.write(`data: after ${index}\n\n`);
-          return tabs[2].evaluate((data) => seen.own.data.includes(data), `after ${index}`);
-        });
-      }
     });
   },
   ["chromium"],

@@ -54,8 +54,18 @@ enum Call {
 #[serde(rename_all = "snake_case")]
 pub enum Change {
     Claim(StreamId, Token),
+    /// Claims a ticket again, since the hub that claimed it has died.
+    Move(StreamId, Token, Former),
     Allow(StreamId, u64),
     Close(StreamId),
+}
+
+/// Where a stream was, and how many of its frames the page got there.
+#[derive(Deserialize)]
+pub struct Former {
+    pub link: Token,
+    pub stream: StreamId,
+    pub received: u64,
 }
 
 pub async fn serve<F>(links: &Links, request: Request, client: IpAddr, pass_on: impl FnOnce(Request) -> F) -> Response

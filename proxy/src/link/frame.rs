@@ -4,6 +4,9 @@
 /// The browser numbers a link's streams from 1, and never uses a number twice. 0 stands for the link itself.
 pub type StreamId = u32;
 
+/// What comes before a frame's payload.
+pub const HEAD_BYTES: usize = 9;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Kind {

@@ -52,7 +52,8 @@ use tokio::{
 
 use self::{
     budget::{Budget, Resource},
-    endpoint::Change,
+    endpoint::{Change, Former},
+    frame::StreamId,
     mark::Mark,
     metrics::Metrics,
     reason::Reason,
@@ -232,18 +233,25 @@ impl Links {
     fn apply(&self, link: &Arc<Link>, changes: Vec<Change>) -> Result<(), Reason> {
         for change in changes {
             match change {
-                Change::Claim(stream, ticket) if link.note_claim(stream) => {
-                    if let Err(reason) = self.tickets.claim(ticket, link, stream) {
-                        self.budget.metrics.count_refusal(reason);
-                        link.decline(stream)?;
-                    }
-                }
-                Change::Claim(..) => {}
+                Change::Claim(stream, ticket) => self.claim(link, stream, ticket, None)?,
+                Change::Move(stream, ticket, former) => self.claim(link, stream, ticket, Some(former))?,
                 Change::Allow(stream, total) => link.allow(stream, total),
                 Change::Close(stream) => link.close_stream(stream),
             }
         }
         Ok(())
+    }
+
+    fn claim(&self, link: &Arc<Link>, stream: StreamId, ticket: Token, former: Option<Former>) -> Result<(), Reason> {
+        let adopt = |former: Former| link.adopt(stream, &*self.find(former.link)?, former.stream, former.received);
+        if !link.note_claim(stream) || former.is_some_and(|former| adopt(former).is_ok()) {
+            return Ok(());
+        }
+        // A hub that died may never have made its claim.
+        self.tickets.claim(ticket, link, stream).or_else(|reason| {
+            self.budget.metrics.count_refusal(reason);
+            link.decline(stream)
+        })
     }
 }
 

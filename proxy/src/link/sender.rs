@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    frame::{Kind, StreamId},
+    frame::{HEAD_BYTES, Kind, StreamId},
     window::{Sample, Window},
 };
 
@@ -44,20 +44,30 @@ pub struct Sender {
     is_draining: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Stream {
     sent: u64,
     allowed: u64,
     buffered: usize,
+    /// How many frames it has had on this link.
+    frames: u64,
 }
 
 #[derive(Debug)]
 struct Kept {
     kind: Kind,
     stream: StreamId,
+    /// How many of its stream's frames came before it.
+    index: u64,
     bytes: Vec<u8>,
     kept_at: Instant,
     in_flight: usize,
+}
+
+/// What a stream takes along to another link: the frames that its page lacks, and its credit unless it has ended.
+pub struct Remainder {
+    frames: Vec<Kept>,
+    stream: Option<Stream>,
 }
 
 /// The browser names a frame that was never sent, or wants one again that it has acknowledged.
@@ -71,7 +81,7 @@ impl Sender {
     }
 
     pub fn open(&mut self, id: StreamId) {
-        self.streams.insert(id, Stream { sent: 0, allowed: FIRST_CREDIT, buffered: 0 });
+        self.streams.insert(id, Stream { sent: 0, allowed: FIRST_CREDIT, buffered: 0, frames: 0 });
     }
 
     /// Lets a stream send up to `total` bytes in all.
@@ -122,8 +132,34 @@ impl Sender {
 
     /// Sends a stream's last frame, which never waits for room.
     pub fn end(&mut self, id: StreamId, kind: Kind, now: Instant) {
-        self.close(id);
         self.keep(kind, id, &[], now);
+        self.close(id);
+    }
+
+    /// Removes a stream whose page has `received` of its frames. Gives nothing if the next one is no longer kept.
+    /// The link's frames can no longer be counted, so it must get no further connection or acknowledgement.
+    pub fn take_out(&mut self, id: StreamId, received: u64) -> Option<Remainder> {
+        let (own, others): (VecDeque<_>, _) = self.unacknowledged.drain(..).partition(|kept| kept.stream == id);
+        self.unacknowledged = others;
+        self.written = 0;
+        self.buffered -= own.iter().map(|kept| kept.bytes.len() + FRAME_OVERHEAD).sum::<usize>();
+        self.fast.remove(&id);
+        let stream = self.streams.remove(&id);
+        let oldest = own.front().map(|kept| kept.index).or(stream.as_ref().map(|stream| stream.frames))?;
+        let frames: Vec<_> = own.into_iter().filter(|kept| kept.index >= received).collect();
+        (oldest <= received && (stream.is_some() || !frames.is_empty())).then_some(Remainder { frames, stream })
+    }
+
+    /// Goes on with a stream of another link, as stream `id` of this one.
+    pub fn put_in(&mut self, id: StreamId, remainder: Remainder, now: Instant) {
+        let stream = Stream { buffered: 0, frames: 0, ..remainder.stream.unwrap_or_default() };
+        self.streams.insert(id, stream);
+        for kept in remainder.frames {
+            match kept.kind {
+                Kind::Head | Kind::Data => self.keep(kept.kind, id, &kept.bytes[HEAD_BYTES..], now),
+                last => self.end(id, last, now),
+            }
+        }
     }
 
     pub fn ping(&mut self) {
@@ -206,13 +242,16 @@ impl Sender {
         let cost = bytes.len() + FRAME_OVERHEAD;
         self.buffered += cost;
         self.bytes_since_ask = if id == 0 { 0 } else { self.bytes_since_ask + cost };
+        let mut index = 0;
         if let Some(stream) = self.streams.get_mut(&id) {
+            index = stream.frames;
+            stream.frames += 1;
             stream.buffered += cost;
             if stream.buffered >= QUIET_BYTES {
                 self.fast.insert(id);
             }
         }
-        self.unacknowledged.push_back(Kept { kind, stream: id, bytes, kept_at: now, in_flight: self.buffered });
+        self.unacknowledged.push_back(Kept { kind, stream: id, index, bytes, kept_at: now, in_flight: self.buffered });
     }
 
     /// How many of the kept frames a browser has, if it has `received` in all.
@@ -293,6 +332,23 @@ mod tests {
             sent += sender.send_data(1, &FLOOD[sent..], CEILING, Instant::now());
         }
         assert_eq!(sent, FLOOD.len());
+    }
+
+    #[test]
+    fn a_stream_moves_with_the_frames_that_its_page_lacks_or_not_at_all() {
+        let moved = |received: u64| {
+            let mut former = with_streams(2);
+            for (id, word) in [(1, b"one"), (2, b"not"), (1, b"two"), (1, b"six")] {
+                former.send_data(id, word, CEILING, Instant::now());
+            }
+            former.end(1, Kind::Complete, Instant::now());
+            former.acknowledge(1, Instant::now()).unwrap();
+            let mut sender = Sender::default();
+            sender.put_in(7, former.take_out(1, received)?, Instant::now());
+            sender.transmit()
+        };
+        assert_eq!(moved(0), None);
+        assert_eq!(moved(2), Some([Kind::Data.encode(7, b"six"), Kind::Complete.encode(7, &[])].concat()));
     }
 
     #[test]

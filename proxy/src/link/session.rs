@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     convert::Infallible,
-    sync::Arc,
+    sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 
@@ -40,7 +40,7 @@ pub struct Link {
     /// There may be something to write, or the connection has been replaced.
     output: Notify,
     /// There may be room to send.
-    room: Notify,
+    room: Arc<Notify>,
     /// The link may be over sooner than its timer thinks.
     timer: Notify,
 }
@@ -59,17 +59,24 @@ struct State {
     heard_at: Instant,
     /// Whether the frames may hold an answer that its page cannot ask for again.
     has_carried_answer: bool,
+    /// Whether its hub has died. Its streams only wait to be moved to another link.
+    is_deserted: bool,
     is_closed: bool,
 }
 
 struct Slot {
     /// Dropping it ends the stream's task.
     cancel: DropGuard,
+    affinity: u16,
     is_repeatable: bool,
+    place: Weak<Mutex<Place>>,
 }
 
-/// A stream's place on a link. If it is dropped before [`Lane::end`], the stream has broken off.
-pub struct Lane {
+/// What a stream's task sends on. If it is dropped before [`Lane::end`], the stream has broken off.
+pub struct Lane(Arc<Mutex<Place>>);
+
+/// Where a stream is now. It is locked before any link's state.
+struct Place {
     link: Arc<Link>,
     id: StreamId,
 }
@@ -92,10 +99,11 @@ impl Link {
             is_connected: false,
             heard_at: Instant::now(),
             has_carried_answer: false,
+            is_deserted: false,
             is_closed: false,
         };
         let state = Mutex::new(state);
-        Arc::new(Self { budget, state, output: Notify::new(), room: Notify::new(), timer: Notify::new() })
+        Arc::new(Self { budget, state, output: Notify::new(), room: Arc::default(), timer: Notify::new() })
     }
 
     pub fn is_connected(&self) -> bool {
@@ -147,24 +155,56 @@ impl Link {
 
     /// Gives a stream a place. When the browser closes the stream, or stays away, `cancel` is cancelled.
     pub fn open_lane(self: &Arc<Self>, id: StreamId, mark: &Mark, cancel: &CancellationToken) -> Result<Lane, Reason> {
-        let most = self.budget.limits.load().link_streams;
+        let place = Arc::new(Mutex::new(Place { link: self.clone(), id }));
+        let affinity = mark.browser.affinity;
         self.change(|state| {
-            let is_known = state.affinities.contains(&mark.browser.affinity);
-            if state.is_closed {
-                return Err(Reason::UnknownLink);
-            }
-            if state.streams.len() >= most || !is_known && state.affinities.len() == MAX_AFFINITIES {
-                return Err(Reason::LinkStreams);
-            }
-            if !is_known {
-                state.affinities.push(mark.browser.affinity);
-            }
+            state.admit(affinity, self.budget.limits.load().link_streams)?;
             state.has_carried_answer |= !mark.is_repeatable;
-            state.streams.insert(id, Slot { cancel: cancel.clone().drop_guard(), is_repeatable: mark.is_repeatable });
+            let cancel = cancel.clone().drop_guard();
+            let slot = Slot { cancel, affinity, is_repeatable: mark.is_repeatable, place: Arc::downgrade(&place) };
+            state.streams.insert(id, slot);
             state.sender.open(id);
             Ok(())
         })?;
-        Ok(Lane { link: self.clone(), id })
+        Ok(Lane(place))
+    }
+
+    /// Takes over a stream from a link whose hub has died. The stream's page has `received` of its frames there.
+    pub fn adopt(
+        self: &Arc<Self>,
+        id: StreamId,
+        former: &Self,
+        former_id: StreamId,
+        received: u64,
+    ) -> Result<(), Reason> {
+        let place = former.change(|state| {
+            state.desert();
+            state.streams.get(&former_id)?.place.upgrade()
+        });
+        let mut place = place.as_ref().map(|place| place.lock());
+        let (slot, remainder) = former.change(|state| {
+            let remainder = state.sender.take_out(former_id, received).filter(|_| !state.is_closed);
+            (state.streams.remove(&former_id), remainder)
+        });
+        let remainder = remainder.ok_or(Reason::UnknownTicket)?;
+        let limits = self.budget.limits.load();
+        self.change(|state| {
+            if state.sender.buffered() >= limits.link_bytes {
+                return Err(Reason::LinkStreams);
+            }
+            state.has_carried_answer |= !slot.as_ref().is_some_and(|slot| slot.is_repeatable);
+            if let Some(slot) = slot {
+                state.admit(slot.affinity, limits.link_streams)?;
+                state.streams.insert(id, slot);
+            }
+            state.sender.put_in(id, remainder, Instant::now());
+            Ok(())
+        })?;
+        if let Some(place) = &mut place {
+            **place = Place { link: self.clone(), id };
+        }
+        former.room.notify_waiters();
+        Ok(())
     }
 
     /// Tells the page to try its ticket without the link.
@@ -214,7 +254,8 @@ impl Link {
     /// Applies word from the browser.
     fn hear<T>(&self, apply: impl FnOnce(&mut State) -> Result<T, Reason>) -> Result<T, Reason> {
         let result = self.change(|state| {
-            let result = if state.is_closed { Err(Reason::UnknownLink) } else { apply(state) }?;
+            state.check_in_use()?;
+            let result = apply(state)?;
             state.heard_at = Instant::now();
             if state.sender.buffered() == 0 {
                 state.declined = 0;
@@ -252,6 +293,29 @@ impl Drop for Link {
 }
 
 impl State {
+    fn check_in_use(&self) -> Result<(), Reason> {
+        if self.is_closed || self.is_deserted { Err(Reason::UnknownLink) } else { Ok(()) }
+    }
+
+    /// Checks that the link can take one more stream, of `most`.
+    fn admit(&mut self, affinity: u16, most: usize) -> Result<(), Reason> {
+        self.check_in_use()?;
+        let is_known = self.affinities.contains(&affinity);
+        if self.streams.len() >= most || !is_known && self.affinities.len() == MAX_AFFINITIES {
+            return Err(Reason::LinkStreams);
+        }
+        if !is_known {
+            self.affinities.push(affinity);
+        }
+        Ok(())
+    }
+
+    fn desert(&mut self) {
+        self.is_deserted = true;
+        self.is_connected = false;
+        self.connection += 1;
+    }
+
     /// A connection that is still there is given the remaining frames, and then ends.
     fn close(&mut self) {
         self.is_closed = true;
@@ -261,35 +325,40 @@ impl State {
 
 impl Lane {
     pub async fn send_head(&self, head: &[u8]) {
-        self.when_room(|sender, ceiling| sender.send_head(self.id, head, ceiling, Instant::now())).await;
+        self.when_room(|sender, id, ceiling| sender.send_head(id, head, ceiling, Instant::now())).await;
     }
 
     /// Waits for room as long as it must. Meanwhile nothing more is read from the app.
     pub async fn send_data(&self, mut data: &[u8]) {
-        self.when_room(|sender, ceiling| {
-            data = &data[sender.send_data(self.id, data, ceiling, Instant::now())..];
+        self.when_room(|sender, id, ceiling| {
+            data = &data[sender.send_data(id, data, ceiling, Instant::now())..];
             data.is_empty()
         })
         .await;
     }
 
     pub fn end(&self, kind: Kind) {
-        self.link.change(|state| {
-            if let Some(slot) = state.streams.remove(&self.id) {
+        let Place { link, id } = &*self.0.lock();
+        link.change(|state| {
+            if let Some(slot) = state.streams.remove(id) {
                 slot.cancel.disarm();
-                state.sender.end(self.id, kind, Instant::now());
+                state.sender.end(*id, kind, Instant::now());
             }
         });
-        self.link.note_progress();
+        link.note_progress();
     }
 
     /// Tries `send` until it says that it is done. The stream's task is cancelled if the stream closes.
-    async fn when_room(&self, mut send: impl FnMut(&mut Sender, usize) -> bool) {
+    async fn when_room(&self, mut send: impl FnMut(&mut Sender, StreamId, usize) -> bool) {
         loop {
-            let room = self.link.room.notified();
-            if self.link.change(|state| send(&mut state.sender, self.link.budget.ceiling())) {
-                return;
-            }
+            let room = {
+                let Place { link, id } = &*self.0.lock();
+                let room = link.room.clone().notified_owned();
+                if link.change(|state| send(&mut state.sender, *id, link.budget.ceiling())) {
+                    return;
+                }
+                room
+            };
             room.await;
         }
     }

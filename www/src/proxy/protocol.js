@@ -1,7 +1,7 @@
 // What the browser says to the proxy. `docs/proxy-link.md` specifies it, and `proxy/src/link` is the other end.
 
 // Taken before the app, a tracer or a mock can wrap them.
-export const { fetch, setTimeout, clearTimeout, setInterval, clearInterval } = globalThis;
+export const { fetch, setTimeout, clearTimeout, setInterval } = globalThis;
 
 // The kinds of frame.
 export const HEAD = "h";
@@ -16,6 +16,9 @@ export const PING = "p";
 
 /** What a stream may send before its page has read anything. */
 export const FIRST_CREDIT = 256 << 10;
+
+/** How often the hub pings each tab. */
+export const PING_MS = 2000;
 
 export const LINK_PATH = "/_tabwire/link";
 

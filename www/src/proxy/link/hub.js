@@ -1,5 +1,5 @@
 // Holds the links, and deals their frames to the tabs. It runs in a shared worker, or else in the one tab that it serves.
-import { BROKEN, DATA, HEAD, post, setInterval } from "../protocol.js";
+import { BROKEN, DATA, fetch, HEAD, PING_MS, post, randomHex, setInterval } from "../protocol.js";
 import { Link } from "./link.js";
 import { Reporter } from "./reporter.js";
 
@@ -9,17 +9,16 @@ import { Reporter } from "./reporter.js";
 /**
  * @typedef {object} Tab
  * @property {(...message: ToTab) => void} tell
- * @property {Map<string, { link: Link, number: number, seconds: number }>} streams By ticket.
+ * @property {Map<string, { link: Link, number: number }>} streams By ticket.
  * @property {number} missedPings
- * @property {string} [lock]
+ * @property {import("../messages.js").SignOfLife} sign
  */
-
-const TICK_SECONDS = 2;
 
 /** While a node hands over to its successor, both take requests. Any longer, and it is a balancer's doing. */
 const HANDOVER_MS = 5000;
 
 export class Hub {
+  #id = randomHex(8);
   /**
    * One for each node of each origin.
    * @type {Map<string, Link>}
@@ -29,19 +28,23 @@ export class Hub {
   #tabs = new Set();
   /** @type {Reporter | undefined} */
   #reporter;
+  /** @type {Promise<boolean> | undefined} */
+  #seesBlobs;
 
   constructor() {
-    setInterval(() => this.#tick(), TICK_SECONDS * 1000);
+    setInterval(() => this.#tick(), PING_MS);
   }
 
   /** @param {MessagePort} port */
   serve(port) {
     /** @type {Tab} */
     const tab = {
-      tell: (...message) => port.postMessage(message, message[3] ? [message[3].buffer] : []),
+      tell: (...message) => port.postMessage(message, message[0] === "frame" && message[3] ? [message[3].buffer] : []),
       streams: new Map(),
       missedPings: 0,
+      sign: {},
     };
+    tab.tell("ping", this.#id, []);
     port.onmessage = ({ data }) => {
       tab.missedPings = 0;
       this.#tabs.add(tab);
@@ -58,7 +61,7 @@ export class Hub {
       case "hello":
         if (message[1]) this.#reporter ??= new Reporter(message[1], (isOn) => this.#tellAll("switch", isOn));
         if (this.#reporter?.isEnabled !== undefined) tab.tell("switch", this.#reporter.isEnabled);
-        return tab.tell("ping");
+        return;
       case "claim":
         return this.#claim(tab, message[1], message[2]);
       case "allow": {
@@ -67,8 +70,12 @@ export class Hub {
       }
       case "close":
         return this.#close(tab, message[1]);
+      case "sign":
+        return void (tab.sign = message[1]);
       case "pong":
-        return void (tab.lock = message[1]);
+        return void this.#lookForBlobs(tab);
+      case "released":
+        return this.#silentTabs().forEach((silent) => silent.sign.lock === message[1] && this.#bury(silent));
       case "status":
         return tab.tell("status", this.#status());
       case "goodbye":
@@ -81,13 +88,16 @@ export class Hub {
    * @param {string} ticket
    * @param {import("../messages.js").Claim} claim
    */
-  #claim(tab, ticket, { address, seconds }) {
+  #claim(tab, ticket, { address, seconds, place }) {
     const link = this.#linkTo(address);
-    const number = link.claim(ticket, seconds, (kind, payload) => {
+    /** @type {import("./link.js").Receiver} */
+    const receive = (kind, payload) => {
       if (kind !== HEAD && kind !== DATA) tab.streams.delete(ticket);
       tab.tell("frame", ticket, kind, payload);
-    });
-    tab.streams.set(ticket, { link, number, seconds });
+    };
+    const number = link.claim(ticket, seconds, receive, place);
+    tab.streams.set(ticket, { link, number });
+    tab.tell("placed", ticket, { link: link.id, stream: number, received: 0 });
   }
 
   /** @param {import("../protocol.js").Address} address */
@@ -129,29 +139,37 @@ export class Hub {
     for (const ticket of tab.streams.keys()) this.#close(tab, ticket);
   }
 
-  /** A tab that crashes says no goodbye, and its port gives no sign. */
+  /** @param {Tab} tab */
+  #bury(tab) {
+    // In case it lives after all.
+    for (const ticket of tab.streams.keys()) tab.tell("frame", ticket, BROKEN);
+    this.#dismiss(tab);
+  }
+
+  /** A tab that crashes says no goodbye, and its port gives no sign. So a silent tab may be dead, or only frozen. */
+  #silentTabs() {
+    return [...this.#tabs].filter((tab) => tab.missedPings > 1);
+  }
+
   #tick() {
     this.#reporter?.tick(this.#status());
+    for (const tab of this.#tabs) tab.missedPings += 1;
+    // A worker that was started from a `data:` URL has no locks, so the tabs look for them.
+    const locks = this.#silentTabs().flatMap(({ sign }) => sign.lock ?? []);
     for (const tab of this.#tabs) {
-      if (tab.missedPings++ === 0) tab.tell("ping");
-      else void this.#judgeSilent(tab);
+      if (tab.missedPings === 1) tab.tell("ping", this.#id, locks);
+      // It is taken back if it ever answers.
+      else if (tab.streams.size === 0) this.#tabs.delete(tab);
     }
   }
 
-  /**
-   * A tab that still has its lock is only frozen. Without locks, a silent tab's streams last as through a cut.
-   * @param {Tab} tab
-   */
-  async #judgeSilent(tab) {
-    const locks = tab.lock ? await navigator.locks?.query().catch(() => undefined) : undefined;
-    if (locks?.held?.some(({ name }) => name === tab.lock)) return;
-    for (const [ticket, { seconds }] of tab.streams) {
-      if (!locks && tab.missedPings * TICK_SECONDS < seconds) continue;
-      this.#close(tab, ticket);
-      tab.tell("frame", ticket, BROKEN);
+  /** @param {Tab} witness It has just answered. If its URL does not load either, a policy forbids this worker blobs. */
+  async #lookForBlobs(witness) {
+    for (const tab of this.#silentTabs()) {
+      if (!tab.sign.url || !witness.sign.url) continue;
+      this.#seesBlobs ??= loads(witness.sign.url);
+      if ((await this.#seesBlobs) && !(await loads(tab.sign.url))) this.#bury(tab);
     }
-    // It is taken back if it ever answers.
-    if (tab.missedPings > 0 && tab.streams.size === 0) this.#tabs.delete(tab);
   }
 
   /** @returns {import("../messages.js").HubStatus} */
@@ -166,4 +184,9 @@ export class Hub {
   #tellAll(...message) {
     for (const tab of this.#tabs) tab.tell(...message);
   }
+}
+
+/** @param {string} url */
+function loads(url) {
+  return fetch(url).then(Boolean, () => false);
 }

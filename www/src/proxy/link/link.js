@@ -3,7 +3,8 @@ import { ASK, BROKEN, clearTimeout, DATA, DECLINED, FULL, HEAD, PING, randomHex,
 import { frameReader } from "./frames.js";
 
 /** @typedef {(kind: string, payload?: Uint8Array<ArrayBuffer>) => void} Receiver Hears a stream's frames. */
-/** @typedef {{ claim: [number, string] } | { allow: [number, number] } | { close: number }} Change */
+/** @typedef {import("../messages.js").Place} Place */
+/** @typedef {{ claim?: [number, string], move?: [number, string, Place], allow?: number[], close?: number }} Change */
 /** @typedef {{ receive: Receiver, seconds: number, isClaimed: boolean }} Stream */
 /** @typedef {(call: object, init: RequestInit) => ReturnType<typeof import("../protocol.js").post>} Post */
 
@@ -29,10 +30,10 @@ export const TIMES = {
 const FIRST_ATTEMPTS = 3;
 
 /** That many fit in one of the proxy's messages. */
-const MAX_CHANGES = 200;
+const MAX_CHANGES = 100;
 
 export class Link {
-  #id = randomHex(16);
+  id = randomHex(16);
   #post;
   #onEnd;
   #onMisrouted;
@@ -89,12 +90,13 @@ export class Link {
    * @param {string} ticket
    * @param {number} seconds The longest cut that the stream survives.
    * @param {Receiver} receive
+   * @param {Place} [former] Where the stream is, if a hub that has died claimed it before.
    */
-  claim(ticket, seconds, receive) {
+  claim(ticket, seconds, receive, former) {
     const number = ++this.#lastStream;
     clearTimeout(this.#timers.idle);
-    this.#streams.set(number, { receive, seconds, isClaimed: false });
-    this.#change({ claim: [number, ticket] });
+    this.#streams.set(number, { receive, seconds, isClaimed: Boolean(former?.received) });
+    this.#change(former ? { move: [number, ticket, former] } : { claim: [number, ticket] });
     return number;
   }
 
@@ -137,7 +139,7 @@ export class Link {
     const isFirst = this.#state === "opening";
     // A ticket is claimed only on a link that has been seen to work.
     const changes = isFirst ? [] : this.#changes.slice(0, MAX_CHANGES);
-    const call = { call: isFirst ? "open" : "resume", link: this.#id, received: this.#received, changes };
+    const call = { call: isFirst ? "open" : "resume", link: this.id, received: this.#received, changes };
     if (!isFirst) this.#state = "resuming";
     this.#connection = connection;
     this.#attempts += 1;
@@ -242,7 +244,7 @@ export class Link {
 
     const acknowledgement = new AbortController();
     const changes = this.#changes.slice(0, MAX_CHANGES);
-    const call = { call: "acknowledge", link: this.#id, received: this.#received, changes };
+    const call = { call: "acknowledge", link: this.id, received: this.#received, changes };
     this.#acknowledgement = acknowledgement;
     this.#due = undefined;
     const sent = await this.#post(call, { signal: acknowledgement.signal }).catch(() => undefined);
@@ -267,8 +269,8 @@ export class Link {
 
   /** @param {Change[]} changes The oldest, which the proxy now has. */
   #confirm(changes) {
-    for (const change of this.#changes.splice(0, changes.length)) {
-      const stream = "claim" in change && this.#streams.get(change.claim[0]);
+    for (const { claim } of this.#changes.splice(0, changes.length)) {
+      const stream = claim && this.#streams.get(claim[0]);
       if (stream) stream.isClaimed = true;
     }
     if (this.#changes.length > 0) this.#due = "urgent";

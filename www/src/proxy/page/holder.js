@@ -1,16 +1,14 @@
 // The tab's port to the hub that holds its link: in a shared worker, or else in this tab.
-import { BROKEN, clearInterval, DATA, DECLINED, HEAD, post, randomHex, setInterval } from "../protocol.js";
+import { DATA, DECLINED, HEAD, post } from "../protocol.js";
 import { home, importLink, mayRequest, mayStartWorker, startWorker } from "./environment.js";
+import { checkLock, showLife } from "./life.js";
 import { noteTrouble } from "./origins.js";
 import { setSwitch } from "./switches.js";
+import { watchWorker } from "./watchdog.js";
 
 /** @typedef {import("../messages.js").Claim} Claim */
 /** @typedef {import("../messages.js").HubStatus} HubStatus */
-/** @typedef {Claim & { receive: (kind: string, payload?: Uint8Array<ArrayBuffer>) => void }} Stream */
-
-/** The hub pings every 2 s. A worker that misses this many of our checks has died with another tab's process. */
-const CHECK_MS = 4000;
-const MISSED_CHECKS = 4;
+/** @typedef {Claim & { allowed?: number, receive: (kind: string, payload?: Uint8Array<ArrayBuffer>) => void }} Stream */
 
 /** That many fit in one of the proxy's messages. */
 const MAX_CANCELS = 400;
@@ -31,40 +29,30 @@ export const usesWorker = () => !hasWorkerFailed && mayStartWorker();
 export function connect() {
   if (connection) return connection.port;
   const { port, inWorker } = openPort();
-  /** @type {string | undefined} */
-  let lock;
-  let missed = 0;
-  let isGreeted = false;
   const gone = new AbortController();
-  const watchdog = setInterval(() => ++missed >= MISSED_CHECKS && inWorker && lose(isGreeted), CHECK_MS);
-
+  const hearPing = inWorker ? watchWorker(gone.signal, (hasFailed) => rejoin(port, hasFailed)) : undefined;
   port.onmessage = (/** @type {MessageEvent<import("../messages.js").ToTab>} */ { data }) => {
-    missed = 0;
-    isGreeted = true;
     if (data[0] === "frame") deliver(data[1], data[2], data[3]);
-    else if (data[0] === "ping") tell("pong", lock);
+    else if (data[0] === "placed") Object.assign(streams.get(data[1]) ?? {}, { place: data[2] });
     else if (data[0] === "trouble") noteTrouble(data[1], data[2]);
     else if (data[0] === "switch") setSwitch("fleet", data[1]);
-    else statusWaiters.shift()?.(data[1]);
+    else if (data[0] === "status") statusWaiters.shift()?.(data[1]);
+    else {
+      hearPing?.(data[1]);
+      tell("pong");
+      for (const lock of data[2]) checkLock(lock, () => port.postMessage(["released", lock]));
+    }
   };
-  if (inWorker) {
-    const name = `tabwire:${randomHex(8)}`;
-    const hold = () => {
-      lock = name;
-      return gone.signal.aborted || new Promise((resolve) => (gone.signal.onabort = resolve));
-    };
-    navigator.locks?.request(name, hold).catch(() => {});
-  }
   const hangUp = () => {
-    tell("goodbye");
     connection = undefined;
+    port.onmessage = null;
     port.close();
     gone.abort();
-    clearInterval(watchdog);
   };
   connection = { port, hangUp };
   const { report } = tabwireSettings;
   tell("hello", report && mayRequest(report) ? new URL(report, home).href : undefined);
+  if (inWorker) showLife(gone.signal, (sign) => port.postMessage(["sign", sign]));
   return port;
 }
 
@@ -75,7 +63,7 @@ export function connect() {
  */
 export function claim(ticket, stream) {
   streams.set(ticket, stream);
-  tell("claim", ticket, { address: stream.address, seconds: stream.seconds });
+  tell("claim", ticket, { address: stream.address, seconds: stream.seconds, place: stream.place });
 }
 
 /**
@@ -83,7 +71,10 @@ export function claim(ticket, stream) {
  * @param {number} total
  */
 export function allow(ticket, total) {
-  if (streams.has(ticket)) tell("allow", ticket, total);
+  const stream = streams.get(ticket);
+  if (!stream) return;
+  stream.allowed = total;
+  tell("allow", ticket, total);
 }
 
 /** @param {string} ticket */
@@ -101,6 +92,7 @@ export function askStatus() {
 
 /** The worker may end with this tab, before it has told the proxy. So the page does that too. */
 export function leave() {
+  if (connection) tell("goodbye");
   connection?.hangUp();
   /** @type {Map<string, { address: Claim["address"], tickets: string[] }>} */
   const byNode = new Map();
@@ -127,6 +119,7 @@ function tell(...message) {
 function deliver(ticket, kind, payload) {
   const stream = streams.get(ticket);
   if (kind !== HEAD && kind !== DATA) streams.delete(ticket);
+  if (stream?.place) stream.place.received += 1;
   stream?.receive(kind, payload);
 }
 
@@ -134,7 +127,7 @@ function openPort() {
   try {
     if (usesWorker()) {
       const worker = startWorker();
-      worker.onerror = () => connection?.port === worker.port && lose(false);
+      worker.onerror = () => rejoin(worker.port, true);
       return { port: worker.port, inWorker: true };
     }
   } catch {
@@ -154,13 +147,18 @@ function openPort() {
 }
 
 /**
- * A worker that ran has taken its streams with it. One that never started leaves them to this tab.
- * @param {boolean} hasRun
+ * Takes the tab's streams to a new hub.
+ * @param {MessagePort} port To the one that is lost.
+ * @param {boolean} hasFailed Whether no worker can be had, so that the hub must run in this tab.
  */
-function lose(hasRun) {
-  connection?.hangUp();
-  if (hasRun) return endAll(BROKEN);
-  hasWorkerFailed = true;
-  for (const [ticket, stream] of streams) claim(ticket, stream);
+function rejoin(port, hasFailed) {
+  if (connection?.port !== port) return;
+  connection.hangUp();
+  hasWorkerFailed = hasFailed;
+  connect();
+  for (const [ticket, stream] of streams) {
+    claim(ticket, stream);
+    if (stream.allowed) allow(ticket, stream.allowed);
+  }
   statusWaiters.forEach(() => tell("status"));
 }
