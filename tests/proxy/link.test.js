@@ -73,6 +73,19 @@ describe("tickets", { concurrency: true }, () => {
     assert.ok(!proxy.logs.includes(stream.ticket.id) && !proxy.logs.includes(first.id));
   });
 
+  test("a request that names one gets the first request's answer or none, and never reaches the app", async (t) => {
+    const { app, proxy } = await start(t);
+    const { ticket } = await askMarked(`${proxy.url}/stream/a`, { method: "POST" });
+    app.streams.a.end("whole");
+    const repeat = (path, headers) =>
+      askMarked(proxy.url + path, { method: "POST", headers: { "tabwire-ticket": ticket.id, ...headers } });
+    for (const other of [["/stream/b"], ["/stream/a", FROM_WWW], ["/stream/a", { "tabwire-ticket": "bad" }]]) {
+      assert.deepEqual((await repeat(...other)).ticket, { refused: false });
+    }
+    assert.equal(String((await repeat("/stream/a")).body), "retry: 200\n\nwhole");
+    assert.equal(app.requests.length, 1);
+  });
+
   test("one that is not claimed expires, and its request is closed at the app", async (t) => {
     const { app, proxy } = await start(t, { resume_seconds: 1 });
     const { ticket } = await askMarked(`${proxy.url}/stream/a`);
@@ -173,8 +186,9 @@ describe("other origins", { concurrency: true }, () => {
       const headers = { origin: WWW, "access-control-request-method": method, "access-control-request-headers": names };
       return (await ask(`${proxy.url}/api`, { method: "OPTIONS", headers })).headers["access-control-allow-headers"];
     }
-    assert.equal(await allowed("GET", "tabwire-cors,tabwire-link"), "last-event-id, tabwire-link, tabwire-cors");
-    assert.equal(await allowed("POST", "tabwire-cors,tabwire-link,x-own"), "x-own, tabwire-link, tabwire-cors");
+    const ours = "tabwire-link, tabwire-cors, tabwire-ticket";
+    assert.equal(await allowed("GET", "tabwire-cors,tabwire-link"), `last-event-id, ${ours}`);
+    assert.equal(await allowed("POST", "tabwire-cors,tabwire-link,x-own"), `x-own, ${ours}`);
     await allowed("DELETE", "tabwire-cors,tabwire-link");
     assert.deepEqual(
       app.requests.map(({ headers }) => headers["access-control-request-headers"]),
@@ -290,6 +304,31 @@ describe("limits", { concurrency: true }, () => {
     for (const cause of ["address_links", "address_streams", "address_tickets"]) {
       assert.equal(await metric(proxy, `refusals_total{cause="${cause}"}`), 1, cause);
     }
+  });
+
+  test("with a limit of 1,024 open files, a client that takes all it can and leaves keeps nobody out", async (t) => {
+    const app = await startApp(t);
+    const prefix = ["sh", "-c", 'ulimit -n 1024; exec "$@"', "sh"];
+    const proxy = await serveProxy(t, { targets: [{ url: app.url }] }, {}, { prefix });
+    const greedy = from("192.0.2.1");
+    const link = await openLink(t, proxy.url, greedy);
+    const take = async () => {
+      const headers = { ...greedy.headers, "tabwire-link": "00ff" };
+      const response = await fetch(`${proxy.url}/stream/x`, { headers });
+      await response.body.cancel();
+      if (response.status === 202) await link.claim(JSON.parse(response.headers.get("tabwire-ticket")));
+      return response.status;
+    };
+    let statuses = [202];
+    while (statuses.includes(202)) statuses = await Promise.all(Array.from({ length: 20 }, take));
+    assert.deepEqual(new Set(statuses), new Set([200]));
+    link.cut();
+
+    const other = from("192.0.2.2");
+    const pages = await Promise.all(Array.from({ length: 120 }, () => ask(proxy.url, other)));
+    assert.deepEqual(new Set(pages.map(({ statusCode }) => statusCode)), new Set([200]));
+    const stream = await (await openLink(t, proxy.url, other)).open("/stream/y", other);
+    await until(() => stream.text());
   });
 
   test("beyond the node's limits a link is refused, and a stream is an ordinary response", async (t) => {

@@ -1,6 +1,8 @@
 // The app's own service worker acts as it does natively, and the streams that it passes on are carried.
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { after, test } from "node:test";
+import { gunzipSync } from "node:zlib";
 import { inEachBrowser } from "../support/browser.js";
 import { startProxy } from "../support/proxy.js";
 import { until } from "../support/wait.js";
@@ -11,6 +13,10 @@ import { ASKS, metric, openTabs, PAGE, runProxy, serveProxy, startApp, STREAM, s
 const pwaFolder = await buildPwa({ after });
 const ANGULAR = await angularRoutes();
 const MSW = await mswRoutes();
+
+/** As the proxy of 0.2.0 served it. */
+const RELEASED_WORKER = `self.tabwireProxy = { composed: false, resumeSeconds: 30, tag: "" }; self.tabwireConfig = {};
+${gunzipSync(readFileSync(new URL("fixtures/sw-0.2.0.js.gz", import.meta.url)))}`;
 
 const CLAIMS = "oninstall = () => skipWaiting(); onactivate = (event) => event.waitUntil(clients.claim());";
 const worker = (onFetch) => script(`${CLAIMS} onfetch = ${onFetch};`);
@@ -132,6 +138,26 @@ inEachBrowser("an app's own worker", (browser) => {
     assert.match(notCarried.find(({ route }) => route === "GET /stored").reason, /service worker/);
   });
 
+  test("one that rewrites the ticket of a POST gets the real answer, and the app gets one request", async (t) => {
+    const shout = (event) => {
+      const keepsHead = event.request.url.endsWith("/same");
+      const shouted = async (answer) => new Response(`${await answer.text()}!`, keepsHead ? answer : {});
+      if (event.request.url.includes("/chat/")) event.respondWith(fetch(event.request).then(shouted));
+    };
+    const echo = ({ body }, response) => {
+      response.writeHead(200, STREAM).write(body);
+      setTimeout(() => response.end(), 100);
+    };
+    const { app, proxy } = await start(t, { "/own.js": worker(shout), "/chat": echo });
+    const [tab] = await openTabs(browser, proxy.url);
+    await register(tab, "/own.js");
+    for (const path of ["/chat/same", "/chat/new"]) {
+      const init = { method: "POST", body: "question", headers: ASKS };
+      const { status, text } = await tab.evaluate((url, options) => read("it", url, options), path, init);
+      assert.deepEqual([status, text, app.requestsFor(path).length], [200, "question!", 1]);
+    }
+  });
+
   test("a stock vite-plugin-pwa app loads once, has its streams carried, and still opens offline", async (t) => {
     const proxy = await runProxy(t, (await startPwa(t, pwaFolder)).url);
     const network = await startProxy(t, proxy.url);
@@ -166,6 +192,28 @@ inEachBrowser("an app's own worker", (browser) => {
     await streamInEach(app, [first, ...(await browser.openMany(2, network.url))]);
     assert.equal(app.requests.filter(({ url }) => url === "/").length, loads);
     assert.equal(await metric(proxy, "streams"), 3);
+  });
+
+  test("the worker that the proxy of 0.2.0 installed removes itself, and mixes no streams meanwhile", async (t) => {
+    const { app, proxy, network } = await start(t);
+    const released = (request, response) =>
+      script(RELEASED_WORKER)(request, response.setHeader("service-worker-allowed", "/"));
+    network.target = (await startApp(t, { "/_tabwire": released })).url;
+    const earlier = await browser.open(network.url);
+    await earlier.evaluate(() => void navigator.serviceWorker.register("/_tabwire/sw.js", { scope: "/" }));
+    await earlier.until(() => navigator.serviceWorker.controller !== null);
+    network.target = proxy.url;
+    network.cut();
+
+    let count = 0;
+    app.routes["/same"] = (_, response) => response.writeHead(200, STREAM).write(`retry: 200\ndata: ${++count}\n\n`);
+    const tabs = await openTabs(browser, network.url, 2);
+    for (const tab of tabs) await tab.evaluate(() => watch("own", "/same"));
+    await earlier.until(async () => (await navigator.serviceWorker.getRegistrations()).length === 0);
+    const heard = [];
+    for (const tab of tabs) heard.push(...(await tab.until(() => seen.own.data[0] && seen.own.data)));
+    assert.equal(new Set(heard).size, heard.length);
+    await until(async () => (await metric(proxy, "streams")) >= 2, "the streams to be carried");
   });
 
   test("a gateway that the proxy once registered removes itself, and its streams come back carried", async (t) => {

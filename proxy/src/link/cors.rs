@@ -15,7 +15,7 @@ use axum::{
 use crate::headers;
 
 /// The headers of a mark.
-const OURS: [&str; 2] = ["tabwire-link", "tabwire-cors"];
+const OURS: [&str; 3] = ["tabwire-link", "tabwire-cors", "tabwire-ticket"];
 
 /// The browser's own `EventSource` sends it with no preflight.
 const LAST_EVENT_ID: &str = "last-event-id";
@@ -26,7 +26,7 @@ const SAFELISTED: [&str; 7] =
 
 /// The page that made a request, by its own account. A ticket is readable only as it says, so the browser withholds
 /// the ticket from a page that lies.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 pub enum Reader {
     SameOrigin,
     OtherOrigin { origin: HeaderValue, has_credentials: bool },

@@ -25,6 +25,7 @@ mod window;
 use std::{
     collections::HashMap,
     convert::Infallible,
+    future::ready,
     net::IpAddr,
     sync::Arc,
     time::{Duration, Instant},
@@ -38,7 +39,7 @@ use axum::{
     },
     response::Response,
 };
-use futures::FutureExt;
+use futures::{FutureExt, StreamExt};
 pub use limits::Limits;
 pub use mark::Browser;
 use parking_lot::Mutex;
@@ -56,12 +57,13 @@ use self::{
     frame::StreamId,
     mark::Mark,
     metrics::Metrics,
+    notice::Notice,
     reason::Reason,
     session::Link,
     tickets::Tickets,
     token::Token,
 };
-use crate::{upload::hold_until_sent, upstream};
+use crate::{headers, upload::hold_until_sent, upstream};
 
 pub const PATH: &str = "/_tabwire/link";
 
@@ -152,6 +154,9 @@ impl Links {
             return Ok(answer);
         }
         let Some(mark) = Mark::take(&mut request, client).map(Arc::new) else { return send(request).await };
+        if request.headers().contains_key(notice::TICKET) {
+            return Ok(self.answer_repeat(request, &mark).await);
+        }
         request.extensions_mut().insert(mark.browser);
         let must_wait = awaits_the_browser(request.headers());
         let (uploading, mut uploaded) = oneshot::channel::<Infallible>();
@@ -205,6 +210,20 @@ impl Links {
 
     pub async fn drained(&self) {
         self.tickets.tasks.wait().await;
+    }
+
+    /// A page whose service worker has spoilt a ticket repeats its request, and names the ticket. The worker gets the
+    /// first request's answer, whole, and the app is not asked twice.
+    async fn answer_repeat(&self, request: Request, mark: &Mark) -> Response {
+        let ticket = Token::try_from(headers::text(request.headers(), notice::TICKET).to_owned());
+        // A browser may read no answer until it has sent its body.
+        request.into_body().into_data_stream().all(|chunk| ready(chunk.is_ok())).await;
+        let is_repeat = |first: &Mark| first.reader == mark.reader && first.path == mark.path;
+        let answer = match ticket {
+            Ok(ticket) => self.tickets.collect(ticket, true, &mark.visitor, is_repeat).await.ok(),
+            Err(_) => None,
+        };
+        answer.unwrap_or_else(|| Notice::Failed { refused: false }.into_response(HeaderMap::new(), &mark.reader))
     }
 
     fn find(&self, id: Token) -> Result<Arc<Link>, Reason> {

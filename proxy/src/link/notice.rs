@@ -19,9 +19,9 @@ use super::{
 use crate::headers;
 
 /// A notice is in a header, which a page can read at once whatever it has asked the body to be parsed as.
-const TICKET: HeaderName = HeaderName::from_static("tabwire-ticket");
+pub const TICKET: HeaderName = HeaderName::from_static("tabwire-ticket");
 
-/// By this a page knows a notice whose headers the app's service worker has replaced.
+/// By this a page knows a notice whose headers the app's service worker has replaced. A ticket's id follows.
 const BODY: &str = "tabwire-ticket\n";
 
 /// Headers of the app's that would be false of a notice, or would let a cache keep it.
@@ -82,7 +82,8 @@ impl Notice {
             let is_redirect = matches!(self, Self::Redirect { .. });
             cors::expose(&mut passed, if is_redirect { "Tabwire-Ticket, Location" } else { "Tabwire-Ticket" });
         }
-        let mut response = Response::new(Body::from(BODY));
+        let id = if let Self::Ticket { id, .. } = self { id.into() } else { String::new() };
+        let mut response = Response::new(Body::from([BODY, &id].concat()));
         *response.status_mut() = StatusCode::ACCEPTED;
         *response.headers_mut() = passed;
         response

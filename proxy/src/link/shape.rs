@@ -21,7 +21,7 @@ use crate::headers;
 
 const EVENT_STREAM: &str = "text/event-stream";
 
-/// How the types begin that are made for streams. `www/src/proxy/routes.js` has the same list.
+/// How the types begin that are made for streams. `www/src/proxy/page/routes.js` has the same list.
 const STREAM_TYPES: [&str; 5] =
     [EVENT_STREAM, "application/x-ndjson", "application/jsonl", "application/grpc-web", "application/connect+"];
 

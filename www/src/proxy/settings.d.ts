@@ -1,4 +1,4 @@
-/** What `proxy/src/scripts.rs` puts in front of the page script. */
+/** What `proxy/src/scripts/mod.rs` puts in front of the page script. */
 declare const tabwireSettings: {
   version: string;
   /** The path of the link's script, and its hash. */

@@ -45,26 +45,33 @@ export async function exchange(asking) {
   const verdict = shouldMark(call);
   if (!(verdict === true || (await verdict))) return (asking.sendUnmarked ?? send)(request, signal);
 
-  const marked = request.clone();
-  for (const [name, value] of markFor(call, request.credentials === "include")) marked.headers.set(name, value);
+  const mark = markFor(call, request.credentials === "include");
+  /** @param {[string, string][]} more */
+  const sendMarked = (...more) => {
+    const marked = request.clone();
+    for (const [name, value] of [...mark, ...more]) marked.headers.set(name, value);
+    return send(marked, signal);
+  };
   let answer;
   try {
-    answer = await send(marked, signal);
+    answer = await sendMarked();
   } catch (error) {
     const mayBeTheMark = call.url.origin !== ownOrigin && !signal.aborted;
     if (mayBeTheMark && (await hasLostProxy(call.url.origin)) && call.method === "GET") return send(request, signal);
     throw error;
   }
-  const isNotice = answer.headers.has(TICKET);
-  if (isUnderAppWorker() && (isNotice ? await isChanged(answer) : await looksLikeTicket(answer))) {
+  const spoilt = isUnderAppWorker() ? await findSpoiltTicket(answer) : undefined;
+  if (spoilt !== undefined) {
     exclude(call);
     if (call.method === "GET") {
-      cancel(answer);
+      if (spoilt) post(addressOf(call.url.origin), { call: "cancel", tickets: [spoilt] }).catch(() => {});
       return send(request, signal);
     }
-    if (!isNotice) throw networkError();
+    // The app must not get this request twice. For one that names the ticket, the proxy gives the first one's answer.
+    if (spoilt) answer = await sendMarked([TICKET, spoilt]);
+    if (!answer.headers.has(TICKET) && (await findSpoiltTicket(answer)) !== undefined) throw networkError();
   }
-  return isNotice ? redeem(answer, asking) : answer;
+  return answer.headers.has(TICKET) ? redeem(answer, asking) : answer;
 }
 
 /**
@@ -171,24 +178,19 @@ export function isHttp({ protocol }) {
   return protocol === "http:" || protocol === "https:";
 }
 
-/** @param {Response} notice */
-async function isChanged(notice) {
-  return notice.status !== 202 || (await notice.text().catch(() => TICKET_BODY)) !== TICKET_BODY;
-}
-
 /**
- * Whether a service worker has put headers of its own on a ticket.
+ * If the app's service worker has rewritten a notice, gives its ticket's id, or "" if that cannot be read.
  * @param {Response} answer
  */
-async function looksLikeTicket(answer) {
+async function findSpoiltTicket(answer) {
+  const notice = answer.headers.get(TICKET);
+  if (notice) {
+    const { id = "" } = JSON.parse(notice);
+    const body = TICKET_BODY + id;
+    return answer.status === 202 && (await answer.text().catch(() => body)) === body ? undefined : id;
+  }
   const reader = answer.clone().body?.getReader();
   const start = await Promise.race([reader?.read(), sleep(SNIFF_MS)]).catch(() => undefined);
   reader?.cancel().catch(() => {});
-  return new TextDecoder().decode(start?.value?.subarray(0, 200)).includes(TICKET_BODY);
-}
-
-/** @param {Response} notice */
-function cancel(notice) {
-  const { id, node } = JSON.parse(notice.headers.get(TICKET) ?? "{}");
-  if (id) post({ ...addressOf(new URL(notice.url).origin), node }, { call: "cancel", tickets: [id] }).catch(() => {});
+  return /tabwire-ticket\n([\da-f]{32}|)/.exec(new TextDecoder().decode(start?.value?.subarray(0, 200)))?.[1];
 }
