@@ -18,6 +18,8 @@ const CASES = [
   [{ [CSP]: "worker-src 'none'" }, "tab"],
   [{ [`${CSP}-report-only`]: "worker-src 'none'" }, "tab"],
   [{ meta: "worker-src 'none'" }, "tab"],
+  // The page can load no more of our code, and its worker can.
+  [{ meta: "script-src 'nonce-abc'; worker-src 'self'" }, "worker"],
   [{ [CSP]: "script-src 'nonce-abc'" }, "tab"],
   [{ [CSP]: "script-src 'nonce-abc' 'strict-dynamic'" }, "worker"],
   [{ [CSP]: TRUSTED_TYPES }, "worker"],
