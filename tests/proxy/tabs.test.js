@@ -41,7 +41,7 @@ inEachBrowser(
       test(`that crashes on ${site} ends its own stream, and the others' go on at their next byte`, async (t) => {
         const late = [];
         const app = await startApp(t, { "/late": (_, response) => late.push(response) });
-        const proxy = await runProxy(t, app.url);
+        const proxy = await serveProxy(t, { targets: [{ url: app.url }], limits: { resume_seconds: 1 } });
         const tabs = await openTabs(browser, address(proxy.url), 4);
         await streamInEach(app, tabs);
         const post = (name, url, headers) => void read(name, url, { method: "POST", headers });
@@ -73,6 +73,8 @@ inEachBrowser(
           assert.deepEqual([data.slice(1), states], [sent, ["open"]]);
         }
         assert.equal(app.requestsFor("/stream").length, 5);
+        await until(() => !app.streams.tab0, "the stream of the worker's tab to end");
+        assert.ok(app.streams.tab2 && app.streams.tab3);
       });
     }
   },
