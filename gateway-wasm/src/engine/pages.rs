@@ -22,12 +22,17 @@ pub fn look(cx: &mut Context, replies: &[Reply], timer: Timer, looked_at: &mut M
 
 /// Takes the browser's answer. Returns whether it is news.
 pub fn note(now: Millis, replies: &mut [Reply], client: &str, presence: Presence) -> bool {
-    let outdated = replies.iter_mut().filter(|reply| reply.client == client && reply.since(presence).is_none());
-    outdated.map(|reply| reply.presence = Some((presence, now))).count() > 0
+    let mut is_news = false;
+    for reply in replies.iter_mut().filter(|reply| reply.client == client && reply.since(presence).is_none()) {
+        reply.presence = Some((presence, now));
+        is_news = true;
+    }
+    is_news
 }
 
 /// Chromium does not cancel the streams of a page that is in the back/forward cache, which may yet return. One that
-/// can resume, or has no connection, is ended at once. Any other reads on, as a native one does, unless it `is_in_the_way`.
+/// can resume, or has no connection, is ended at once. Any other reads on, as a native one does, unless it
+/// `is_in_the_way`. Returns whether any was ended.
 pub fn end_absent(cx: &Context, replies: &mut [Reply], is_in_the_way: impl Fn(&Reply) -> bool) -> bool {
     let mut has_ended = false;
     for reply in replies.iter_mut().filter(|reply| !reply.is_over()) {

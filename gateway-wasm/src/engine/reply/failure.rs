@@ -27,8 +27,8 @@ pub fn fail(cx: &Context, reply: &mut Reply, failure: Failure) {
     }
 }
 
-/// Whether an `EventSource` or a polyfill should outlast this failure, because it comes from a bridge that is restarting.
-/// A balancer's error page has no CORS headers, so across origins it shows as a failed request.
+/// Whether an `EventSource` or a polyfill should outlast this failure, because it comes from a bridge that is
+/// restarting. A balancer's error page has no CORS headers, so across origins it shows as a failed request.
 fn is_outage(reply: &Reply, failure: Failure) -> bool {
     let is_temporary = match failure {
         Failure::Answered(status) => matches!(status, 502..=504),
