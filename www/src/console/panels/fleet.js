@@ -22,7 +22,7 @@ const FIGURES = [
   ["Streams", "In their tabs", (fleet) => fleet.last_minute.streams],
   ["Connections saved", "Streams, less connections", (fleet) => fleet.last_minute.connections_saved],
   ["Guesses", "Merged without proof, in all", (fleet) => fleet.totals.guesses],
-  ["Stalls", "Streams that hung, in all", (fleet) => fleet.totals.stalls],
+  ["Stalls", "Times that a site froze, in all", (fleet) => fleet.totals.stalls],
   ["Stepped aside", "Left to the browser, in all", (fleet) => fleet.totals.step_asides],
 ];
 
