@@ -31,7 +31,9 @@ impl<'a> SignedQuery<'a> {
             .collect();
         pairs.sort_by(|a, b| a.0.cmp(&b.0));
         let mut text = String::with_capacity(pairs.iter().map(|(key, value)| key.len() + value.len() + 2).sum());
-        text.extend(pairs.iter().flat_map(|(key, value)| [&**key, "=", *value, "&"]));
+        for (key, value) in pairs {
+            text.extend([&key, "=", value, "&"]);
+        }
         text.pop();
         text
     }

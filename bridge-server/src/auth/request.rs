@@ -50,7 +50,7 @@ impl Signer {
         }
         // Pusher's Node SDK signs the path before it is escaped.
         let decoded = percent_decode_str(request.path).decode_utf8_lossy();
-        let message = |path, lower_case| format!("{}\n{path}\n{}", request.method, query.canonical(lower_case));
+        let message = |path, lower_case| [request.method, path, &query.canonical(lower_case)].join("\n");
         let readings = [(request.path, true), (request.path, false), (&decoded, true), (&decoded, false)];
         if readings.into_iter().any(|(path, lower_case)| self.verifies(&message(path, lower_case), signature)) {
             return Ok(());

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use hex::FromHex;
 use hmac::{Hmac, KeyInit, Mac};
 use serde::Deserialize;
 use sha2::Sha256;
@@ -92,7 +93,7 @@ impl Signer {
 
     /// Compares in constant time.
     pub(super) fn verifies(&self, message: &str, signature: &str) -> bool {
-        let Ok(signature) = hex::decode(signature) else { return false };
+        let Ok(signature) = <[u8; 32]>::from_hex(signature) else { return false };
         let mut macs = std::iter::once(&self.mac).chain(&self.previous_mac);
         macs.any(|mac| mac.clone().chain_update(message).verify_slice(&signature).is_ok())
     }

@@ -177,8 +177,12 @@ impl File {
         self.each("SELECT * FROM events ORDER BY seq", |row| row::read(row).map(|(place, stored)| take(place, stored)))
     }
 
-    pub fn delete_event(&self, seq: u64) -> Result<()> {
-        self.execute("DELETE FROM events WHERE seq = ?", [seq.cast_signed()])
+    /// `seqs` must be sorted. Most come in runs, and a run costs one statement.
+    pub fn delete_events(&self, seqs: &[u64]) -> Result<()> {
+        seqs.chunk_by(|seq, next| seq + 1 == *next).try_for_each(|run| {
+            let ends = (run[0].cast_signed(), run[run.len() - 1].cast_signed());
+            self.execute("DELETE FROM events WHERE seq BETWEEN ? AND ?", ends)
+        })
     }
 
     pub fn set_mark(&self, channel: &str, trimmed: Option<u64>) -> Result<()> {

@@ -42,8 +42,12 @@ fn field(block: &mut String, name: &str, value: &str) {
     block.extend([name, ": ", value, "\n"]);
 }
 
+/// Splits at CRLF, CR and LF. A search for one character is many times faster than one for either, or for a pair.
 fn lines(text: &str) -> impl Iterator<Item = &str> {
-    text.split("\r\n").flat_map(|part| part.split(['\r', '\n']))
+    text.split('\r').enumerate().flat_map(|(index, part)| {
+        let follows_cr = index > 0;
+        part.strip_prefix('\n').filter(|_| follows_cr).unwrap_or(part).split('\n')
+    })
 }
 
 #[cfg(test)]

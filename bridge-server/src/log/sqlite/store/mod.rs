@@ -138,7 +138,7 @@ impl Store {
         marks.sort_unstable();
         let swept = self.try_write(writer, now, |file, _| {
             file.transaction(|| {
-                seqs.iter().try_for_each(|seq| file.delete_event(*seq))?;
+                file.delete_events(&seqs)?;
                 marks.iter().try_for_each(|(channel, mark)| file.set_mark(channel, *mark))?;
                 keys_through.map_or(Ok(()), |seq| file.delete_keys_through(seq))?;
                 file.set_position(head, floor)?;
