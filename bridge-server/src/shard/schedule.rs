@@ -15,9 +15,8 @@ use super::Slot;
 pub const STRIDE: usize = 32;
 /// As many as one commit can have events, or publishes to single users would outrun their deliveries.
 const PROMPT_STRIDE: usize = 256;
-/// A longer rest makes the next round longer too, and an event may wait for both. It is multiplied by the shards, whose
-/// rounds are shorter.
-const MAX_REST: Duration = Duration::from_millis(2);
+/// A longer rest adds latency and, as measured, no throughput. It is multiplied by the shards, whose rounds are shorter.
+const MAX_REST: Duration = Duration::from_millis(8);
 /// A channel is in a burst if its next event comes this soon after a write.
 pub const BURST_GAP: Duration = Duration::from_millis(30);
 /// The timer cannot wait for less.
@@ -59,7 +58,7 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// Short rounds take a quarter of one core in a burst, however many shards share the work.
+    /// Writes take a quarter of one core in a burst, however many shards share the work.
     pub fn new(shards: usize) -> Self {
         Self {
             prompt: VecDeque::new(),
@@ -70,7 +69,7 @@ impl Schedule {
             round_cost: Duration::ZERO,
             rest_until: None,
             rest_factor: 4 * shards as u32 - 1,
-            max_rest: MAX_REST * shards as u32,
+            max_rest: (MAX_REST * shards as u32).min(BURST_GAP),
             is_congested: false,
         }
     }
@@ -146,7 +145,7 @@ mod tests {
         schedule.add(1, &mut None, Priority::Burst);
         assert_eq!(schedule.stride(start), [1]);
         schedule.add(1, &mut None, Priority::Burst);
-        assert_eq!(schedule.finish_stride(start, start + 2 * MS), Next::At(start + 4 * MS));
+        assert_eq!(schedule.finish_stride(start, start + 2 * MS), Next::At(start + 8 * MS));
         schedule
     }
 
@@ -157,8 +156,8 @@ mod tests {
         schedule.add(2, &mut None, Priority::Bulk);
         schedule.add(3, &mut None, Priority::Prompt);
         assert_eq!(schedule.stride(start + 3 * MS), [3, 2]);
-        assert_eq!(schedule.finish_stride(start + 3 * MS, start + 3 * MS), Next::At(start + 4 * MS));
-        assert_eq!(schedule.stride(start + 4 * MS), [1]);
+        assert_eq!(schedule.finish_stride(start + 3 * MS, start + 4 * MS), Next::At(start + 8 * MS));
+        assert_eq!(schedule.stride(start + 8 * MS), [1]);
     }
 
     #[test]
