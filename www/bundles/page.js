@@ -1120,7 +1120,6 @@
 
   // www/src/page/event-source/install.js
   var EVENT_TYPES = ["open", "message", "error"];
-  var CROWD = 3;
   var streams = /* @__PURE__ */ new WeakMap();
   var handlers = /* @__PURE__ */ new WeakMap();
   function installEventSource(gateway2) {
@@ -1146,8 +1145,7 @@
       return proceed();
     });
     gateway2.addEventListener("available", () => {
-      const late = [...open].filter((stream) => stream.missedGateway);
-      for (const stream of late) if (stream.hasCursor || late.length >= CROWD) void stream.moveToGateway();
+      for (const stream of open) if (stream.missedGateway && stream.hasCursor) void stream.moveToGateway();
     });
     gateway2.addEventListener("enabled", () => open.forEach((stream) => void stream.moveToGateway()));
   }

@@ -5,9 +5,6 @@ import { Stream } from "./stream.js";
 
 const EVENT_TYPES = ["open", "message", "error"];
 
-/** With this many connections in use, one more tab could freeze the site. */
-const CROWD = 3;
-
 /** @type {WeakMap<object, Stream>} */
 const streams = new WeakMap();
 
@@ -45,9 +42,8 @@ export function installEventSource(gateway) {
   });
 
   gateway.addEventListener("available", () => {
-    const late = [...open].filter((stream) => stream.missedGateway);
-    // A reconnect may lose the events of a stream without ids, so it is only worth it against a freeze.
-    for (const stream of late) if (stream.hasCursor || late.length >= CROWD) void stream.moveToGateway();
+    // A reconnect may lose the events of a stream without ids.
+    for (const stream of open) if (stream.missedGateway && stream.hasCursor) void stream.moveToGateway();
   });
   gateway.addEventListener("enabled", () => open.forEach((stream) => void stream.moveToGateway()));
 }
