@@ -211,7 +211,7 @@ impl Group {
     }
 }
 
-/// A cluster's outbox is in the same Redis as its log, and loses what that does.
+/// The outbox is in the same Redis as the log, or on the same disk, and loses what that does.
 async fn report_losses(mut last_loss: watch::Receiver<Option<Loss>>, webhooks: AppWebhooks) {
     last_loss.mark_changed();
     while last_loss.changed().await.is_ok() {

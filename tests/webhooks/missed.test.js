@@ -1,6 +1,8 @@
 // An endpoint that has missed events is told so, once, when it is back.
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { describe, test } from "node:test";
+import { program } from "../../scripts/programs.js";
 import { range } from "../bridge/helpers.js";
 import { startRedis } from "../support/redis.js";
 import { serverSdk } from "../support/pusher.js";
@@ -82,6 +84,30 @@ describe("tabwire.dropped", { concurrency: true }, () => {
     const { from, to } = notices(receiver)[0].json.data;
     assert.ok(from <= before && after <= to, `${from} to ${to} covers ${before} to ${after}`);
     await receiver.drained(nodes[0]);
+    assert.equal(notices(receiver).length, 1);
+  });
+
+  test("tells of a power cut, and not of a crash of the process", async (t) => {
+    const bridge = await ready(await startSender(t));
+    const receiver = await Receiver.of(t, bridge, { events: ["order"] });
+    async function crash(meanwhile) {
+      await bridge.publish("orders", "order", "before");
+      await receiver.drained(bridge);
+      await bridge.kill();
+      meanwhile?.();
+      await bridge.start();
+      await ready(bridge);
+    }
+    await crash();
+    const before = new Date().toISOString();
+    const reboot = `import glob, sqlite3, sys
+sqlite3.connect(glob.glob(sys.argv[1] + "/history-*.sqlite")[0], isolation_level=None).execute("UPDATE state SET boot = 'x'")`;
+    await crash(() => execFileSync(program("python3"), ["-c", reboot, bridge.dataDir]));
+
+    const { from, to, reasons } = receiver.verify(await told(receiver)).data;
+    assert.deepEqual(reasons, { power_cut: 0 });
+    assert.ok("2020" < from && from < before && before < to, `${from} to ${to} covers ${before}`);
+    await receiver.drained(bridge);
     assert.equal(notices(receiver).length, 1);
   });
 

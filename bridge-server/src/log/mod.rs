@@ -67,10 +67,8 @@ pub trait Log: Send + Sync {
     /// Whether this node is the one that does the app's singular work, which is the relay.
     fn leads(&self) -> bool;
 
-    /// The last time that a cluster's storage may have lost writes. All nodes learn of each loss, and of the same span.
-    fn last_loss(&self) -> watch::Receiver<Option<Loss>> {
-        watch::channel(None).1
-    }
+    /// The last time that the storage may have lost writes. All nodes of a cluster learn of the same span.
+    fn last_loss(&self) -> watch::Receiver<Option<Loss>>;
 
     /// Ends the log's tasks, and lets go of its follower.
     async fn close(&self);

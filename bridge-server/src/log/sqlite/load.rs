@@ -2,6 +2,7 @@
 
 use std::{path::Path, time::Duration};
 
+use tabwire_common::clock::Time;
 use tabwire_protocol::cursor::Cursor;
 
 use super::{
@@ -11,7 +12,10 @@ use super::{
     keys::{Keys, Place},
     witness::Witness,
 };
-use crate::config::Retention;
+use crate::{config::Retention, log::Loss};
+
+/// How long a write may stay in the kernel's memory: twice Linux's default.
+const WRITEBACK_TIME: Duration = Duration::from_secs(60);
 
 pub struct Contents {
     pub epoch: u32,
@@ -19,6 +23,8 @@ pub struct Contents {
     pub keys: Keys,
     /// The file has this epoch, and is marked as closed.
     pub is_marked: bool,
+    /// When the machine may have stopped with writes in its memory, to this file or the outbox's.
+    pub power_cut: Option<Loss>,
 }
 
 /// A missing or damaged file is replaced by an empty one.
@@ -32,7 +38,8 @@ pub fn load(path: &Path, retention: Retention, boot: &str, now: Duration) -> Res
             File::set_aside(path)?;
             let head = Cursor { epoch: rand::random(), seq: 0 };
             let is_marked = File::create(path, head, 0, |_| Ok(())).is_ok() && Witness::open(path, head).is_ok();
-            Ok(Contents { epoch: head.epoch, index: Index::new(retention, 0, 0), keys: Keys::default(), is_marked })
+            let index = Index::new(retention, 0, 0);
+            Ok(Contents { epoch: head.epoch, index, keys: Keys::default(), is_marked, power_cut: None })
         }
         result => result,
     }
@@ -46,7 +53,11 @@ fn read(path: &Path, retention: Retention, boot: &str, now: Duration) -> Result<
     let time = |place: Place| Duration::from_micros(place.stamp).min(now);
     let mut index = Index::new(retention, state.head.seq, state.floor);
     file.each_mark(|channel, trimmed| index.restore_mark(channel, trimmed, now))?;
-    file.each_event(|place, stored| index.append(place.seq, &stored, time(place)))?;
+    let mut last_event = Duration::ZERO;
+    file.each_event(|place, stored| {
+        last_event = time(place);
+        index.append(place.seq, &stored, last_event)
+    })?;
     while index.next_expiry().is_some_and(|at| at <= now) {
         index.expire(now);
     }
@@ -55,17 +66,23 @@ fn read(path: &Path, retention: Retention, boot: &str, now: Duration) -> Result<
     keys.expire(now);
 
     let Some(reason) = doubt(&state, index.head(), Witness::read(path), boot) else {
-        return Ok(Contents { epoch: state.head.epoch, index, keys, is_marked: state.boot.is_none() });
+        return Ok(Contents { epoch: state.head.epoch, index, keys, is_marked: state.boot.is_none(), power_cut: None });
     };
     tracing::error!(file = %path.display(), reason, "the history may have lost events; clients that resume get a gap");
-    Ok(Contents { epoch: rand::random(), index, keys, is_marked: false })
+    let span = Loss { from: Time(0) + last_event.saturating_sub(WRITEBACK_TIME), until: Time(0) + now };
+    let power_cut = has_lost_power(&state, boot).then_some(span);
+    Ok(Contents { epoch: rand::random(), index, keys, is_marked: false, power_cut })
 }
 
-/// Why seqs after `head` may have been given out. Without `history.sync` a commit is written but not flushed, so it
-/// survives the process and perhaps not the machine.
+/// Without `history.sync` a commit is written but not flushed, so it survives the process and perhaps not the machine.
+fn has_lost_power(state: &StateRow, boot: &str) -> bool {
+    !state.is_synced && state.boot.as_deref().is_some_and(|opened_on| opened_on != boot)
+}
+
+/// Why seqs after `head` may have been given out.
 fn doubt(state: &StateRow, head: u64, witness: Option<Cursor>, boot: &str) -> Option<&'static str> {
     match (state.boot.as_deref(), witness) {
-        (Some(opened_on), _) if opened_on != boot && !state.is_synced => Some("the machine stopped while it was open"),
+        _ if has_lost_power(state, boot) => Some("the machine stopped while it was open"),
         (Some(_), None) => Some("it was left open, and its .head file is missing or damaged"),
         (_, Some(last)) if last.epoch != state.head.epoch || last.seq > head => {
             Some("it ends before the last event that was acknowledged")

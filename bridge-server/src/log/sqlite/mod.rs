@@ -25,9 +25,9 @@ use parking_lot::Mutex;
 use store::Store;
 use tabwire_common::disk::{InPlace, Threads};
 use tabwire_protocol::channel::ChannelName;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
-use super::{Append, Cached, Follower, Log, Options, Page, Range, Receipt, Verdict};
+use super::{Append, Cached, Follower, Log, Loss, Options, Page, Range, Receipt, Verdict};
 use crate::{
     clock,
     model::{Claim, Entry, Record, Signal},
@@ -191,6 +191,10 @@ impl Log for SqliteLog {
 
     fn leads(&self) -> bool {
         true
+    }
+
+    fn last_loss(&self) -> watch::Receiver<Option<Loss>> {
+        watch::channel(self.store.power_cut).1
     }
 
     async fn close(&self) {

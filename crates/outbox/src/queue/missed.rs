@@ -24,6 +24,8 @@ pub enum Loss {
     Overload,
     /// Redis lost writes. Only the nodes that outlived that can count theirs.
     Failover,
+    /// The machine stopped before it had written them to disk. Nobody can count them.
+    PowerCut,
 }
 
 impl Missed {

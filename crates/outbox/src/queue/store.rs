@@ -73,7 +73,7 @@ pub trait Store: Devices + Send + Sync {
     /// Adds to what an endpoint has missed.
     fn miss(&self, endpoint: &str, missed: Missed) -> Reply<'_, ()>;
 
-    /// Notes that a shared store may have lost the writes of this time. Every node may say so, and more than once.
+    /// Notes that the store may have lost the writes of this time. Every node of a cluster may say so, and more than once.
     fn lost(&self, from: Time, until: Time) -> Reply<'_, ()>;
 
     /// If the endpoint of the entry's one route has missed anything, moves that into the note of a new delivery.

@@ -147,6 +147,7 @@ impl Intake {
         if let Some((from, until)) = lost {
             self.queues.store.lost(from, until).await?;
             self.waiting.lock().lost.take_if(|latest| *latest == (from, until));
+            self.queues.new_work.notify_one();
         }
         while !self.waiting.lock().events.is_empty() {
             let endpoints = self.directory.all().await?;

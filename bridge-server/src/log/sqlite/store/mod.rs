@@ -20,13 +20,14 @@ use super::{
     load::{Contents, load},
     witness::Witness,
 };
-use crate::config::Retention;
+use crate::{config::Retention, log::Loss};
 
 pub const UPKEEP_PERIOD: Duration = Duration::from_secs(1);
 /// A file that nothing has used for this long is closed, so that an idle app holds no descriptor.
 const IDLE_TIME: Duration = Duration::from_secs(60);
 
 pub struct Store {
+    pub power_cut: Option<Loss>,
     path: PathBuf,
     boot: String,
     retention: Retention,
@@ -60,8 +61,9 @@ struct Failure {
 impl Store {
     /// `boot` names this run of the machine. `now` must never jump, here or in later calls.
     pub fn open(path: PathBuf, retention: Retention, boot: &str, now: Duration) -> Result<Self> {
-        let Contents { epoch, index, keys, is_marked } = load(&path, retention, boot, now)?;
+        let Contents { epoch, index, keys, is_marked, power_cut } = load(&path, retention, boot, now)?;
         let store = Self {
+            power_cut,
             path,
             boot: boot.into(),
             retention,

@@ -16,7 +16,7 @@ use crate::{
         devices::{Change, Changed, Devices, Part},
         entry::Entry,
         limits::{CHUNK, Limits},
-        missed::Missed,
+        missed::{Loss, Missed},
         store::{Due, Enqueued, News, Occupant, Redelivery, Retention, Status, Store, Survey},
     },
 };
@@ -208,8 +208,15 @@ impl Store for SqliteStore {
         })
     }
 
-    fn lost(&self, _: Time, _: Time) -> Reply<'_, ()> {
-        Box::pin(async { Ok(()) })
+    fn lost(&self, from: Time, until: Time) -> Reply<'_, ()> {
+        let missed = Missed { first: from.0, last: until.0, counts: [(Loss::PowerCut, 0)].into() };
+        Box::pin(async move {
+            let ids: Vec<(String,)> = self.transact(|sql| sql.all("SELECT id FROM queues", [])).await?;
+            for (id,) in ids {
+                self.miss(&id, missed.clone()).await?;
+            }
+            Ok(())
+        })
     }
 
     fn tell_missed(&self, notice: Entry, now: Time) -> Reply<'_, ()> {
