@@ -6,7 +6,7 @@ import { findProgram } from "../scripts/programs.js";
 import { run } from "../scripts/run.js";
 import { startNginx } from "../tests/support/nginx.js";
 import { Child } from "../tests/support/process.js";
-import { freePort, tempDir } from "../tests/support/scope.js";
+import { defer, freePort, tempDir } from "../tests/support/scope.js";
 import { sleep } from "../tests/support/wait.js";
 import { aim, APPS } from "./generator.js";
 import { cores, pin } from "./machine.js";
@@ -90,6 +90,8 @@ push_in_http_port=${publishPort}
   await writeFile(configFile, config);
   await writeFile(path.join(folder, "routes"), "* test\n");
   const runner = new Child(t, "taskset", ["--cpu-list", cores().server, "pushpin", `--config=${configFile}`]);
+  // Its processes leave the runner's group, so only the runner can end them.
+  defer(t, () => runner.stop());
   await runner.ready(async () => (await fetch(`http://127.0.0.1:${port}/`, { signal: AbortSignal.timeout(1000) })).ok);
   // Nothing shows when its processes have all found each other. Until then it drops subscribers.
   await sleep(1000);

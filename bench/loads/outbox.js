@@ -41,7 +41,8 @@ export const push = {
       const service = `http://127.0.0.1:${port}`;
       const words = ["--cpu-list", cores().generator, process.execPath, SERVICE, port];
       await new Child(t, "taskset", words).printed(/listening/);
-      const app = { push: { subject: SUBJECT, anonymous_registrations_per_second: DEVICES } };
+      const room = { anonymous_registrations_per_second: DEVICES, max_anonymous_bytes: 64 << 20 };
+      const app = { push: { subject: SUBJECT, ...room } };
       const bridge = await start(t, server, { app });
       const devices = Math.ceil(DEVICES * scale);
       await register(bridge, service, devices);

@@ -4,7 +4,7 @@ import { LinkClient } from "../../tests/proxy/link-client.js";
 import { ask } from "../../tests/support/http.js";
 import { withScope } from "../../tests/support/scope.js";
 import { openStream } from "../../tests/support/sse.js";
-import { until } from "../../tests/support/wait.js";
+import { until, within } from "../../tests/support/wait.js";
 import { format } from "../figures.js";
 import { FETCH } from "./headers.js";
 import { LABELS, memoryBytes, openFileLimit, startApp, startReverseProxy } from "./servers.js";
@@ -26,7 +26,7 @@ export const proxyIdle = {
   measure: (server, scale) =>
     withScope(async (t) => {
       const app = await startApp(t);
-      const { url, pid } = await startReverseProxy(t, server, app);
+      const { url, pid } = await startReverseProxy(t, server, app, { hasStreams: true });
       await ask(url);
       const [links, before] = [Math.ceil(500 * scale), memoryBytes(pid)];
       const streams = await (server === "tabwire" ? openLinks : openNative)(t, url, links);
@@ -48,8 +48,8 @@ export const proxyLinks = {
   measure: (server, scale) =>
     withScope(async (t) => {
       const links = Math.ceil(5000 * scale);
-      // One app's port has room for some 28,000 connections from one address.
-      const count = Math.ceil((links * (STREAMS_PER_LINK + 1)) / Math.min(openFileLimit() - 1000, 28_000));
+      // A node gives streams half of its files. One app's port has room for some 28,000 connections from one address.
+      const count = Math.ceil((links * STREAMS_PER_LINK) / Math.min(openFileLimit() / 2 - 1000, 28_000));
       const nodes = [];
       while (nodes.length < count) {
         const app = await startApp(t);
@@ -91,7 +91,7 @@ async function openLinks(t, url, links) {
     const link = new LinkClient(t, url, { agent, headers });
     await link.connect();
     for (let count = 0; count < STREAMS_PER_LINK; count++) {
-      const { response, text } = await link.open("/stream", { headers: HEADERS });
+      const { response, text } = await within(link.open("/stream", { headers: HEADERS }), "a ticket");
       if (!text) throw new Error(`a stream was not carried: ${JSON.stringify(response.headers)}`);
       streams.push(text);
     }

@@ -30,12 +30,12 @@ export async function startApp(t) {
  * @param {Scope} t
  * @param {string} server
  * @param {string} app
- * @param {{ addsTag?: boolean }} [options] whether nginx is to rewrite pages
+ * @param {{ addsTag?: boolean, hasStreams?: boolean }} [options] whether nginx rewrites pages, and HAProxy sends at once
  * @returns {Promise<Running>}
  */
-export function startReverseProxy(t, server, app, { addsTag = false } = {}) {
+export function startReverseProxy(t, server, app, { addsTag = false, hasStreams = false } = {}) {
   if (server === "tabwire") return startTabwireProxy(t, app, { prefix: ["taskset", "--cpu-list", cores().server] });
-  if (server === "haproxy") return haproxy(t, app);
+  if (server === "haproxy") return haproxy(t, app, hasStreams);
   return nginx(t, app, addsTag ? addingTag(server === "nginx-fast" ? 1 : GZIP_LEVEL) : "");
 }
 
@@ -78,8 +78,9 @@ async function nginx(t, app, directives) {
  * One thread, set up like nginx's worker.
  * @param {Scope} t
  * @param {string} app
+ * @param {boolean} hasStreams
  */
-async function haproxy(t, app) {
+async function haproxy(t, app, hasStreams) {
   const url = `http://127.0.0.1:${await freePort()}`;
   const config = `global
   nbthread 1
@@ -88,9 +89,10 @@ listen site
   mode http
   bind ${new URL(url).host}
   timeout connect 10s
-  timeout client 60s
-  timeout server 60s
+  timeout client 1h
+  timeout server 1h
   option forwardfor
+  ${hasStreams ? "option http-no-delay" : ""}
   http-request set-header X-Forwarded-Host %[req.hdr(host)]
   http-request set-header X-Forwarded-Proto http
   server app ${new URL(app).host}

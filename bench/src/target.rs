@@ -62,7 +62,7 @@ impl Target {
     /// Clients that may wait for their subscription at a time: few enough for any listen queue. Pushpin refuses some
     /// of a hundred.
     pub fn window(&self) -> usize {
-        if self.dialect == Dialect::Pushpin { 8 } else { 100 }
+        if self.dialect == Dialect::Pushpin { 1 } else { 100 }
     }
 
     pub fn address(&self, client: usize) -> SocketAddr {
