@@ -90,7 +90,8 @@ inEachBrowser("the default mode", (browser) => {
       await tabs[now]?.evaluate((urls) => urls.forEach((url) => watch(url)), Object.keys(feeds));
       await step([...few, ...crowds]);
     }
-    const saved = few.reduce((sum, server) => sum + server.streams - openOn(server), 0);
+    for (const server of few) server.open = openOn(server);
+    const saved = few.reduce((sum, server) => sum + server.streams - server.open, 0);
     for (const { connections } of few) connections.forEach(({ response }) => response.end());
 
     const status = () => tabs[0].evaluate(() => tabwire.status());
@@ -103,7 +104,13 @@ inEachBrowser("the default mode", (browser) => {
       const joined = few.filter((server) => index < server.streams);
       const logs = await tab.until(allEnded, joined.length);
       const readsOf = ({ title }) => logs.filter((log) => log.title === title).flatMap((log) => log.reads);
-      for (const server of joined) assert.deepEqual(readsOf(server), [server.connections[index].said], server.title);
+      for (const server of joined) {
+        assert.deepEqual(
+          readsOf(server),
+          [server.connections[index].said],
+          `${server.title}, ${server.open} left open`,
+        );
+      }
       for (const server of crowds) assertUnmixed(server, readsOf(server));
       // The site's own two broadcasts have been merged unseen.
       for (const [url, feed] of Object.entries(feeds)) {

@@ -3,7 +3,7 @@
 use tabwire_gateway::engine::{Failure, Finish, Input, Join, MAX_BUFFER, StreamId, UpstreamId};
 use tabwire_gateway::mark::Mark;
 
-use crate::rig::{Rig, live, numbered, shared};
+use crate::rig::{Rig, auto, live, numbered, shared};
 
 #[test]
 fn a_refused_joiner_leaves_the_older_stream_alone() {
@@ -14,6 +14,38 @@ fn a_refused_joiner_leaves_the_older_stream_alone() {
     rig.send(first, &numbered([2]));
     assert_eq!(rig.response(new).finish, Some(Finish::Relay));
     assert_eq!((rig.response(old).events(), rig.open()), (vec!["1".into(), "2".into()], vec![first]));
+}
+
+/// Two connections from which a busy worker has read five equal events in turn.
+fn read_in_step() -> (Rig, UpstreamId, UpstreamId) {
+    let mut rig = Rig::default();
+    let (_, first) = rig.connect(auto("/", ""), "");
+    let (_, second) = rig.connect(auto("/", ""), "");
+    for number in 0..5 {
+        rig.wait(100);
+        rig.send(first, &numbered([number]));
+        rig.send(second, &numbered([number]));
+    }
+    (rig, first, second)
+}
+
+#[test]
+fn backlogs_that_are_read_in_step_are_no_proof_of_a_broadcast() {
+    let (mut rig, first, second) = read_in_step();
+    rig.send(first, &numbered([5, 6]));
+    for number in 7..40 {
+        rig.wait(200);
+        rig.send(first, &numbered([number]));
+        rig.send(second, &numbered([number - 2]));
+    }
+    assert_eq!(rig.open(), [first, second]);
+}
+
+#[test]
+fn connections_that_stay_in_step_are_merged() {
+    let (mut rig, _, second) = read_in_step();
+    rig.wait(2000);
+    assert_eq!(rig.open(), [second]);
 }
 
 /// An older stream that is held at event 3, for a newer connection that has only got to 2.

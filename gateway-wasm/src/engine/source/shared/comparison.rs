@@ -60,11 +60,13 @@ pub struct Comparison {
     met_at: Option<u64>,
     evidence: i8,
     weighed_at: Millis,
+    /// Since when timing alone has spoken for a broadcast.
+    in_step_since: Option<Millis>,
 }
 
 impl Comparison {
     pub fn new(newer: UpstreamId) -> Self {
-        Self { newer, next_old: 0, next_new: 0, met_at: None, evidence: 0, weighed_at: 0 }
+        Self { newer, next_old: 0, next_new: 0, met_at: None, evidence: 0, weighed_at: 0, in_step_since: None }
     }
 
     /// Judges each event that the other connection has delivered too, or has had the time to.
@@ -122,14 +124,21 @@ impl Comparison {
         if worth != 0 {
             self.weighed_at = event.at;
         }
+        match worth {
+            0 => {}
+            1 => _ = self.in_step_since.get_or_insert(event.at),
+            _ => self.in_step_since = None,
+        }
         if is_live {
             self.met_at.get_or_insert(copy.ordinal);
         }
         self.evidence = (self.evidence + worth).clamp(LEAST_EVIDENCE, PROOF);
     }
 
-    pub fn is_proven(&self, findings: &Findings) -> bool {
-        self.evidence == PROOF && !findings.has_differed
+    /// A busy worker reads two backlogs in step, an event from each in turn. So timing must hold until those have drained.
+    pub fn is_proven(&self, clock: &Clock, findings: &Findings) -> bool {
+        let has_lasted = |since| clock.has_run(Timer::Lag, since);
+        self.evidence == PROOF && !findings.has_differed && self.in_step_since.is_none_or(has_lasted)
     }
 
     /// A move at an event that both have delivered, which is the last one that the older streams read.

@@ -165,7 +165,7 @@ impl Group {
         let mut anchor = None;
         if let (Some(newer), Some(comparison), Kind::Shareable) = (self.successor(index), &old.comparison, self.kind) {
             let pair = Pair { old: &old.tape, new: &self.upstreams[newer].tape };
-            let is_proven = comparison.is_proven(&self.findings);
+            let is_proven = comparison.is_proven(&cx.clock, &self.findings);
             if is_proven || self.is_crowded() {
                 let equal = || pair.equal_so_far(&cx.clock).filter(|_| self.is_crowded());
                 if let Some(step) = comparison.common_event(pair, &self.findings).or_else(equal) {
