@@ -92,6 +92,8 @@ describe("webhooks", SIDE_BY_SIDE, () => {
 
     receiver.status = 500;
     await press(page, "Send test ping");
+    // The log holds still under the pointer, and a message that comes or goes can move it there.
+    await page.mouse.move(0, 0);
     await shows(main, "The ping failed: status 500");
     await shows(page.getByRole("row"), MARKUP);
     assert.equal(verifier.verify(requests[0].body, requests[0].headers).type, "endpoint.ping");
@@ -102,6 +104,7 @@ describe("webhooks", SIDE_BY_SIDE, () => {
     await shows(main, "the receiver answered 410 Gone");
     receiver.status = 200;
     await press(page, "Enable");
+    await page.mouse.move(0, 0);
     await shows(main, "The endpoint is enabled");
     await press(page.getByRole("row").filter({ hasText: "410" }).last(), "Redeliver");
     await page.mouse.move(0, 0);
