@@ -146,6 +146,7 @@ async function finish(nodes, readers) {
       round = nodes.map((_, n) => ({ channel: EVERYONE, data: `end:${attempts.length + n}`, acknowledged: false }));
       attempts.push(...round);
       for (const [n, attempt] of round.entries()) {
+        attempt.at = performance.now();
         attempt.acknowledged = Boolean(await nodes[n].publish(attempt.channel, "e", attempt.data));
       }
       return until(() => readers.every(hasRound), "the last events", { timeout: 3000 + readers.length });
