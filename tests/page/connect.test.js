@@ -82,6 +82,23 @@ inEachBrowser(
       await tab.until(() => errors.at(-1).code === "terminated");
     });
 
+    test("subscribe() resolves only once the stream has said where the channel starts", async (t) => {
+      const site = await startBridgeSite(t);
+      let confirmations = 0;
+      site.wire.rewrite = (chunk) => (chunk.includes("subscription_succeeded") && confirmations++ === 0 ? "" : chunk);
+      const tab = await connect(browser, site);
+      await tab.evaluate(() => tabwire.ready);
+      await site.onOneLink(1);
+      await tab.evaluate(() => {
+        connection.subscribe("news", ({ event }) => heard.push(event)).then(() => heard.push("resolved"));
+        // It is refused, but only after the bridge has granted the subscription.
+        return connection.publish("news", "client-typing", "").catch(() => {});
+      });
+      await until(() => confirmations === 1, "the confirmation that is lost");
+      site.wire.cut({ streamsOnly: true });
+      await becomes(tab, "heard", ["pusher:subscription_succeeded", "resolved"]);
+    });
+
     test("tells its state, and a replay leaves out what left its earlier sockets out", async (t) => {
       const site = await startBridgeSite(t);
       const tab = await connect(browser, site);

@@ -451,6 +451,10 @@
      * @type {Set<string>}
      */
     #joined = /* @__PURE__ */ new Set();
+    /** @param {string} channel */
+    has(channel) {
+      return this.#cursors.has(channel);
+    }
     /**
      * The cursor to subscribe with, if the channel has missed anything.
      * @param {string} channel
@@ -827,6 +831,15 @@
       else if (cursor) this.#cursors.advance(cursor, name);
       if (name === SIGN_IN) notify(this.#options.onMessage, message);
       else subscription.listeners.deliver(message);
+      this.#resolveIfResumable(name, subscription);
+    }
+    /**
+     * A POST's answer can overtake the confirmation on the stream. Until that gives a cursor, a cut would lose events.
+     * @param {string} name
+     * @param {Subscription} subscription
+     */
+    #resolveIfResumable(name, subscription) {
+      if (subscription.wasGranted && this.#cursors.has(name)) subscription.resolve();
     }
     /** @param {Session} session */
     #greet(session) {
@@ -872,7 +885,7 @@
         if (!isCurrent()) return;
         if (!error) {
           subscription.wasGranted = true;
-          return subscription.resolve();
+          return this.#resolveIfResumable(name, subscription);
         }
         error.channel = channel;
         const isTemporary = [404, 408, 429].includes(error.status) || error.status >= 500;

@@ -189,6 +189,16 @@ export class Connection extends EventTarget {
     else if (cursor) this.#cursors.advance(cursor, name);
     if (name === SIGN_IN) notify(this.#options.onMessage, message);
     else subscription.listeners.deliver(message);
+    this.#resolveIfResumable(name, subscription);
+  }
+
+  /**
+   * A POST's answer can overtake the confirmation on the stream. Until that gives a cursor, a cut would lose events.
+   * @param {string} name
+   * @param {Subscription} subscription
+   */
+  #resolveIfResumable(name, subscription) {
+    if (subscription.wasGranted && this.#cursors.has(name)) subscription.resolve();
   }
 
   /** @param {Session} session */
@@ -239,7 +249,7 @@ export class Connection extends EventTarget {
       if (!isCurrent()) return;
       if (!error) {
         subscription.wasGranted = true;
-        return subscription.resolve();
+        return this.#resolveIfResumable(name, subscription);
       }
       error.channel = channel;
       // A 404 means that the stream has ended, and the next greeting is on its way.

@@ -14,6 +14,11 @@ export class Cursors {
    */
   #joined = new Set();
 
+  /** @param {string} channel */
+  has(channel) {
+    return this.#cursors.has(channel);
+  }
+
   /**
    * The cursor to subscribe with, if the channel has missed anything.
    * @param {string} channel
