@@ -1,6 +1,10 @@
 //! Reads a history's file at start, and decides whether its seqs can be trusted.
 
-use std::{path::Path, time::Duration};
+use std::{
+    fs,
+    path::Path,
+    time::{Duration, UNIX_EPOCH},
+};
 
 use tabwire_common::clock::Time;
 use tabwire_protocol::cursor::Cursor;
@@ -35,11 +39,13 @@ pub fn load(path: &Path, retention: Retention, boot: &str, now: Duration) -> Res
                 let file = path.display();
                 tracing::error!(%file, damage, "the history is damaged and starts afresh; clients that resume get a gap");
             }
+            // The file can no longer say whether the machine stopped, which is the likeliest cause of its damage.
+            let power_cut = last_write(path).map(|at| loss_since(at, now));
             File::set_aside(path)?;
             let head = Cursor { epoch: rand::random(), seq: 0 };
             let is_marked = File::create(path, head, 0, |_| Ok(())).is_ok() && Witness::open(path, head).is_ok();
             let index = Index::new(retention, 0, 0);
-            Ok(Contents { epoch: head.epoch, index, keys: Keys::default(), is_marked, power_cut: None })
+            Ok(Contents { epoch: head.epoch, index, keys: Keys::default(), is_marked, power_cut })
         }
         result => result,
     }
@@ -69,9 +75,16 @@ fn read(path: &Path, retention: Retention, boot: &str, now: Duration) -> Result<
         return Ok(Contents { epoch: state.head.epoch, index, keys, is_marked: state.boot.is_none(), power_cut: None });
     };
     tracing::error!(file = %path.display(), reason, "the history may have lost events; clients that resume get a gap");
-    let span = Loss { from: Time(0) + last_event.saturating_sub(WRITEBACK_TIME), until: Time(0) + now };
-    let power_cut = has_lost_power(&state, boot).then_some(span);
+    let power_cut = has_lost_power(&state, boot).then(|| loss_since(last_event, now));
     Ok(Contents { epoch: rand::random(), index, keys, is_marked: false, power_cut })
+}
+
+fn last_write(path: &Path) -> Option<Duration> {
+    fs::metadata(path).ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()
+}
+
+fn loss_since(last_write: Duration, now: Duration) -> Loss {
+    Loss { from: Time(0) + last_write.min(now).saturating_sub(WRITEBACK_TIME), until: Time(0) + now }
 }
 
 /// Without `history.sync` a commit is written but not flushed, so it survives the process and perhaps not the machine.

@@ -251,6 +251,7 @@ fn a_write_ahead_log_that_lost_commits_changes_the_epoch_once() {
 #[test]
 fn a_file_found_damaged_at_start_is_set_aside() {
     let scene = Scene::new(ROOMY);
+    assert!(scene.store.power_cut.is_none());
     scene.fill(50, 10_000);
     scene.store.close().unwrap();
     let harms: [fn(&mut Vec<u8>); 5] = [
@@ -264,6 +265,7 @@ fn a_file_found_damaged_at_start_is_set_aside() {
         let harmed = scene.crash(BOOT, |file| edit(file("sqlite"), harm));
         assert_ne!(harmed.store.head().epoch, scene.store.head().epoch);
         assert!(harmed.file("sqlite.damaged").exists());
+        assert!(harmed.store.power_cut.is_some(), "webhook endpoints are to be told");
         harmed.publish(&["a"]);
         assert_eq!(harmed.read("a"), (0, vec![1]));
     }
