@@ -11,6 +11,7 @@ use crate::engine::timers::{Clock, Millis, Timer};
 
 /// The evidence that proves a broadcast. [`Comparison::weigh`] says what each common event is worth.
 const PROOF: i8 = 3;
+const IN_STEP: i8 = 1;
 const OUT_OF_STEP: i8 = -4;
 const LEAST_EVIDENCE: i8 = -12;
 
@@ -112,26 +113,19 @@ impl Comparison {
         let lags = event.at > copy.at + (head_start / 2).max(Timer::Jitter.length());
         let is_live = copy.at >= new.sent_at && !lags;
         let is_replay = event.id.is_some() && !new.resumed_from.is_empty();
-        let worth = if copy.ordinal != event.ordinal {
-            if is_live { PROOF - i8::from(event.id.is_none()) } else { 0 }
-        } else if is_live {
-            i8::from(event.at >= self.weighed_at + Timer::Jitter.length())
-        } else if is_replay {
-            0
-        } else {
-            OUT_OF_STEP
-        };
-        if worth != 0 {
-            self.weighed_at = event.at;
-        }
-        match worth {
-            0 => {}
-            1 => _ = self.in_step_since.get_or_insert(event.at),
-            _ => self.in_step_since = None,
-        }
+        let is_same_ordinal = copy.ordinal == event.ordinal;
         if is_live {
             self.met_at.get_or_insert(copy.ordinal);
         }
+        let is_separate = event.at >= self.weighed_at + Timer::Jitter.length();
+        let (worth, in_step_since) = match (is_same_ordinal, is_live) {
+            (false, true) => (PROOF - i8::from(event.id.is_none()), None),
+            (true, true) if is_separate => (IN_STEP, self.in_step_since.or(Some(event.at))),
+            (true, false) if !is_replay => (OUT_OF_STEP, None),
+            _ => return,
+        };
+        self.weighed_at = event.at;
+        self.in_step_since = in_step_since;
         self.evidence = (self.evidence + worth).clamp(LEAST_EVIDENCE, PROOF);
     }
 
