@@ -38,7 +38,8 @@ const awaitLog = (node, word, count) =>
 
 /** Opens a download that the app leaves unfinished. The function that it gives finishes it, and checks every byte. */
 async function startDownload(node, app, name) {
-  const response = await fetch(`${node.url}/events/${name}`);
+  // A stopping node closes a connection that has gone idle. A browser that meets that asks again, and Node does not.
+  const response = await fetch(`${node.url}/events/${name}`, { headers: { connection: "close" } });
   const half = name.padEnd(200_000, ".");
   app.streams[name].write(half);
   return async () => {
