@@ -52,6 +52,17 @@ test("a page gets the tag and nothing else, in every coding that browsers read",
   assert.equal(Number(headers["content-length"]), body.length);
 });
 
+test("a compressed page that is at hand whole leaves with a length, and any other as it comes", async (t) => {
+  const through = await startMirror(t);
+  const piece = 64 << 10;
+  for (const length of [PAGE.length, piece - 1, piece, piece + 1, 3 * piece]) {
+    const page = PAGE.padEnd(length - Buffer.byteLength(PAGE) + PAGE.length);
+    const answer = await through(zlib.gzipSync(page), { "content-encoding": "gzip" });
+    assert.equal(textOf(answer).replace(TAG, ""), page);
+    if (length !== piece) assert.equal("content-length" in answer.headers, length < piece, `${length} bytes`);
+  }
+});
+
 test("a compressed page that is cut short is never passed on as whole", async (t) => {
   const through = await startMirror(t);
   await assert.rejects(through(zstdFrame(PAGE).subarray(0, -5), { "content-encoding": "zstd" }));

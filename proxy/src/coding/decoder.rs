@@ -77,6 +77,15 @@ impl Decoder {
         }
     }
 
+    /// Whether the coded data has ended, and nothing that could hold more text has come after it.
+    pub fn is_spent(&self) -> bool {
+        match self.next {
+            Next::Trailer => self.input.len() <= GZIP_TRAILER_BYTES,
+            Next::Zstd { is_between_frames, .. } => is_between_frames && self.input.is_empty(),
+            _ => matches!(self.next, Next::Nothing),
+        }
+    }
+
     /// Judges the end of the input.
     pub fn finish(&self) -> io::Result<()> {
         match self.next {

@@ -14,7 +14,7 @@ use std::{
 };
 
 use axum::{
-    body::{Body, Bytes},
+    body::{Body, Bytes, HttpBody},
     http::{
         HeaderMap,
         header::{ACCEPT_ENCODING, CONTENT_ENCODING},
@@ -24,6 +24,7 @@ use flate2::{Compression, write::GzEncoder};
 use futures::{TryStreamExt, stream};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
+use libdeflater::{CompressionLvl, Compressor};
 pub use reader::Reader;
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
@@ -88,8 +89,25 @@ pub fn accepts_gzip(request: &HeaderMap) -> bool {
     })
 }
 
+/// Most pages are at hand whole. Compressing those at one go takes half the time, for about the same size.
+pub async fn gzip(text: Body) -> Body {
+    if text.size_hint().exact().is_none() {
+        return gzip_stream(text);
+    }
+    let text = text.collect().await.expect("it is in memory").to_bytes();
+    in_turn(|| gzip_whole(&text)).await.into()
+}
+
+fn gzip_whole(text: &[u8]) -> Vec<u8> {
+    let mut compressor = Compressor::new(CompressionLvl::new(2).expect("it is a level"));
+    let mut coded = vec![0; compressor.gzip_compress_bound(text.len())];
+    let length = compressor.gzip_compress(text, &mut coded).expect("there is room for any text");
+    coded.truncate(length);
+    coded
+}
+
 /// Text that came with no last block goes on with none, so that each client judges it as it would have.
-pub fn gzip(text: Body) -> Body {
+fn gzip_stream(text: Body) -> Body {
     let encoder = GzEncoder::new(Vec::new(), Compression::new(4));
     let frames = stream::try_unfold(Some((text, encoder)), async |state| -> io::Result<_> {
         let Some((mut text, mut encoder)) = state else { return Ok(None) };

@@ -6,7 +6,7 @@ use axum::{
     body::{Body, Bytes},
     http::HeaderMap,
 };
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 use http_body_util::{BodyExt, BodyStream, StreamBody};
 use hyper::body::Frame;
 use tokio::task::yield_now;
@@ -44,9 +44,8 @@ impl Reader {
             match (self.next_coded().await?, &mut self.decoder) {
                 (piece, None) => return Ok(piece),
                 (None, Some(decoder)) => return decoder.finish().map(|()| None),
-                (Some(piece), Some(decoder)) => decoder.feed(&piece),
+                (Some(piece), Some(_)) => self.feed(&piece),
             }
-            self.is_fed = true;
         }
     }
 
@@ -57,9 +56,12 @@ impl Reader {
         Body::new(StreamBody::new(stream::iter(taken).chain(BodyStream::new(self.body))))
     }
 
-    /// A body of `start`, and then the text that has not been read.
+    /// A body of `start`, and then the text that has not been read. If there is none, its length is known.
     pub fn commit(mut self, start: Bytes) -> Body {
         self.kept = None;
+        if self.has_ended() {
+            return start.into();
+        }
         let rest = stream::try_unfold(self, async |mut reader| {
             let piece = reader.next().await?;
             let frame = piece.map(Frame::data).or_else(|| reader.trailers.take().map(Frame::trailers));
@@ -67,6 +69,21 @@ impl Reader {
         });
         let start = (!start.is_empty()).then(|| Ok(Frame::data(start)));
         Body::new(StreamBody::new(stream::iter(start).chain(rest)))
+    }
+
+    /// Whether a coded body has given all of its text. It waits for nothing.
+    fn has_ended(&mut self) -> bool {
+        if !self.decoder.as_ref().is_some_and(Decoder::is_spent) {
+            return false;
+        }
+        let Some(Ok(next)) = self.next_coded().now_or_never() else { return false };
+        self.feed(next.as_deref().unwrap_or_default());
+        next.is_none() && self.trailers.is_none()
+    }
+
+    fn feed(&mut self, coded: &[u8]) {
+        self.decoder.as_mut().expect("only a coded body is fed").feed(coded);
+        self.is_fed = true;
     }
 
     async fn next_coded(&mut self) -> io::Result<Option<Bytes>> {

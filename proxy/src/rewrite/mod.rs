@@ -191,7 +191,7 @@ impl<'a> Rewrite<'a> {
         }
         if coding != Coding::Identity && self.accepts_gzip {
             head.headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
-            body = coding::gzip(body);
+            body = coding::gzip(body).await;
         }
         Outcome::Rewritten(Response::from_parts(head, hold_until_sent(body, reservation)))
     }
