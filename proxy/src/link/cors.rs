@@ -15,7 +15,7 @@ use axum::{
 use crate::headers;
 
 /// The headers of a mark.
-const OURS: [&str; 3] = ["tabwire-link", "tabwire-cors", "tabwire-ticket"];
+const OURS: [&str; 4] = ["tabwire-link", "tabwire-cors", "tabwire-opening", "tabwire-ticket"];
 
 /// The browser's own `EventSource` sends it with no preflight.
 const LAST_EVENT_ID: &str = "last-event-id";

@@ -15,7 +15,7 @@ use axum::{
 };
 use percent_encoding::percent_decode;
 
-use super::{cors::Reader, routes, visitor::Visitor};
+use super::{cors::Reader, routes, token::Token, visitor::Visitor};
 use crate::coding;
 
 /// Four hexadecimal digits that a browser keeps, by which a balancer sends all of its requests to one node.
@@ -23,6 +23,9 @@ pub const LINK: HeaderName = HeaderName::from_static("tabwire-link");
 
 /// On a request to another origin: `include` if it has credentials, and otherwise `omit`.
 const CORS: HeaderName = HeaderName::from_static("tabwire-cors");
+
+/// Asks for an event stream's first bytes with its ticket. The value is a nonce, by which the page knows them for its own.
+const OPENING: HeaderName = HeaderName::from_static("tabwire-opening");
 
 /// Where marked requests come from. Its streams count as one connection's, since they meet on one link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,6 +44,7 @@ pub struct Mark {
     pub path: Box<str>,
     /// Whether the page could ask again.
     pub is_repeatable: bool,
+    pub opening_nonce: Option<Token>,
 }
 
 impl Browser {
@@ -56,6 +60,7 @@ impl Mark {
     pub fn take(request: &mut Request, address: IpAddr) -> Option<Self> {
         let headers = request.headers_mut();
         let cors = headers.remove(CORS);
+        let opening = headers.remove(OPENING);
         let link = headers.remove(LINK)?;
         unescape_event_id(headers);
         let affinity = u16::from_str_radix(link.to_str().ok()?, 16).ok()?;
@@ -76,6 +81,7 @@ impl Mark {
             route: routes::name(request.method(), request.uri().path()),
             path: request.uri().path().into(),
             is_repeatable: request.method() == Method::GET,
+            opening_nonce: opening.and_then(|nonce| nonce.to_str().ok()?.to_owned().try_into().ok()),
         })
     }
 }

@@ -10,7 +10,7 @@ use axum::{
     response::Response,
 };
 use hyper::ext::ReasonPhrase;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::{
     cors::{self, Reader},
@@ -47,13 +47,27 @@ const WITHHELD: [&str; 15] = [
 #[serde(untagged)]
 pub enum Notice {
     /// The answer waits at `node`, and survives a cut of `seconds`.
-    Ticket { id: Token, node: Token, seconds: u64 },
+    Ticket {
+        id: Token,
+        node: Token,
+        seconds: u64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        opening: Option<Opening>,
+    },
     /// The page must go to `Location` by itself: the browser would take the mark along, and need a preflight for it.
     /// With 401, it must ask again with no mark, so that the browser can sign in. `get` says whether the
     /// request was a GET, which the page cannot know: an earlier redirect may have made it one.
     Redirect { redirect: u16, get: bool },
     /// The app does not let this page read its answer, or gave none.
     Failed { refused: bool },
+}
+
+/// A copy of an event stream's first bytes, which the page can play while its link opens. They end the notice's body.
+#[derive(Serialize)]
+pub struct Opening {
+    pub nonce: Token,
+    #[serde(rename = "length", serialize_with = "length")]
+    pub bytes: Vec<u8>,
 }
 
 /// The first frame of a stream.
@@ -82,8 +96,12 @@ impl Notice {
             let is_redirect = matches!(self, Self::Redirect { .. });
             cors::expose(&mut passed, if is_redirect { "Tabwire-Ticket, Location" } else { "Tabwire-Ticket" });
         }
-        let id = if let Self::Ticket { id, .. } = self { id.into() } else { String::new() };
-        let mut response = Response::new(Body::from([BODY, &id].concat()));
+        let mut body = Vec::from(BODY);
+        if let Self::Ticket { id, opening, .. } = self {
+            body.extend(String::from(id).bytes());
+            body.extend(opening.into_iter().flat_map(|opening| opening.bytes));
+        }
+        let mut response = Response::new(Body::from(body));
         *response.status_mut() = StatusCode::ACCEPTED;
         *response.headers_mut() = passed;
         response
@@ -117,6 +135,10 @@ pub fn readdress(answer: &mut HeaderMap, path: &str) {
             *cookie = HeaderValue::from_bytes(&scoped).expect("a path is fit for a header");
         }
     }
+}
+
+fn length<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    bytes.len().serialize(serializer)
 }
 
 /// As a browser reads a header's bytes.

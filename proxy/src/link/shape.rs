@@ -32,6 +32,9 @@ const OTHER_PATIENCE: Duration = Duration::from_millis(100);
 /// An answer of no stream's type that is this long, or sends this much at once, is a download.
 const DOWNLOAD_BYTES: usize = 256 << 10;
 
+/// The most of an event stream that is copied into its ticket. These bytes travel twice.
+const OPENING_BYTES: usize = 4 << 10;
+
 pub fn has_stream_type(answer: &HeaderMap) -> bool {
     let content_type = headers::text(answer, CONTENT_TYPE).as_bytes();
     let begins = |name: &str| content_type.get(..name.len()).is_some_and(|it| it.eq_ignore_ascii_case(name.as_bytes()));
@@ -49,8 +52,8 @@ pub fn may_go_on(answer: &Response) -> bool {
     is_open_ended && !is_download(headers) && (has_stream_type(headers) || !is_cacheable(headers))
 }
 
-/// Watches the start of the body, and says whether it goes on. The answer comes back as it was.
-pub async fn goes_on(answer: Response) -> (Response, bool) {
+/// Watches the start of the body. If it goes on, gives its first bytes. The answer comes back as it was.
+pub async fn goes_on(answer: Response) -> (Response, Option<Vec<u8>>) {
     let (head, body) = answer.into_parts();
     let is_stream = has_stream_type(&head.headers);
     let deadline = Instant::now() + if is_stream { STREAM_PATIENCE } else { OTHER_PATIENCE };
@@ -69,7 +72,13 @@ pub async fn goes_on(answer: Response) -> (Response, bool) {
             break is_stream;
         }
     };
-    (Response::from_parts(head, Body::from_stream(stream::iter(start).chain(rest))), verdict)
+    let opening = verdict.then(|| start.iter().flatten().flatten().copied().take(OPENING_BYTES).collect());
+    (Response::from_parts(head, Body::from_stream(stream::iter(start).chain(rest))), opening)
+}
+
+/// Whether an `EventSource` would open on this answer, and can read its bytes as they are.
+pub fn is_plain_event_stream(answer: &Response) -> bool {
+    answer.status() == 200 && is_event_stream(answer.headers()) && !answer.headers().contains_key(CONTENT_ENCODING)
 }
 
 pub fn can_inflate(answer: &HeaderMap) -> bool {

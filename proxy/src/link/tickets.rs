@@ -27,7 +27,7 @@ use super::{
     budget::{Budget, Permit, Resource},
     frame::{Kind, StreamId},
     mark::Mark,
-    notice::{self, Notice},
+    notice::{self, Notice, Opening},
     reason::Reason,
     routes::{Open, Routes},
     session::{Lane, Link},
@@ -102,7 +102,7 @@ impl Tickets {
     /// Gives the page a ticket for an answer whose head has not come yet.
     pub fn defer(self: &Arc<Self>, mark: Arc<Mark>, permits: Permits, answer: Awaited) -> Response {
         let id = self.issue(mark.clone(), permits, answer, false);
-        self.notice(id, &mark, HeaderMap::new())
+        self.notice(id, &mark, HeaderMap::new(), None)
     }
 
     /// Gives the page the app's answer, or a ticket for it if its body goes on and `may_carry`.
@@ -116,16 +116,15 @@ impl Tickets {
         if !may_carry || !shape::may_go_on(&answer) {
             return answer;
         }
-        let (answer, goes_on) = shape::goes_on(answer).await;
-        if !goes_on {
-            return answer;
-        }
+        let (answer, first_bytes) = shape::goes_on(answer).await;
+        let Some(bytes) = first_bytes else { return answer };
         let permits = if shape::can_inflate(answer.headers()) { self.reserve(&mark) } else { Err(Reason::Coding) };
         match permits {
             Ok(permits) => {
                 let passed = answer.headers().clone();
+                let nonce = mark.opening_nonce.filter(|_| shape::is_plain_event_stream(&answer));
                 let id = self.issue(mark.clone(), permits, async { Some(answer) }.boxed(), true);
-                self.notice(id, &mark, passed)
+                self.notice(id, &mark, passed, nonce.map(|nonce| Opening { nonce, bytes }))
             }
             Err(reason) => self.leave(&mark.route, answer, reason),
         }
@@ -211,9 +210,9 @@ impl Tickets {
         id
     }
 
-    fn notice(&self, id: Token, mark: &Mark, passed: HeaderMap) -> Response {
+    fn notice(&self, id: Token, mark: &Mark, passed: HeaderMap, opening: Option<Opening>) -> Response {
         let seconds = self.budget.limits.load().grace(mark.is_repeatable).as_secs();
-        Notice::Ticket { id, node: self.node, seconds }.into_response(passed, &mark.reader)
+        Notice::Ticket { id, node: self.node, seconds, opening }.into_response(passed, &mark.reader)
     }
 
     /// Resolves when a stopping node ends a stream. Each has its own moment, so that the pages do not all reconnect

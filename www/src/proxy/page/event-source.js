@@ -69,6 +69,7 @@ function asHeader(id) {
 class StandIn {
   readyState = CONNECTING;
   #target;
+  #origin = "";
   #lastEventId = "";
   #retry = FIRST_RETRY_MS;
   #attempt = new AbortController();
@@ -127,21 +128,41 @@ class StandIn {
     if (cursor) headers.set("last-event-id", cursor);
     const credentials = this.withCredentials ? "include" : "same-origin";
     const request = new Request(this.url, { headers, credentials, cache: "no-store" });
-    const response = await exchange({ request, signal, asksForStream: true, sendUnmarked: this.#sendUnmarked });
+    const blocksOf = eventParser(this.#lastEventId, (milliseconds) => (this.#retry = milliseconds));
+    /** How many of the answer's next bytes were in its opening. */
+    let played = 0;
+    /** @type {(opening: Uint8Array, url: string) => Promise<void>} */
+    const playOpening = async (opening, url) => {
+      played = opening.length;
+      await this.#open(url);
+      await this.#dispatch(blocksOf(opening));
+    };
+    const asking = { request, signal, asksForStream: true, sendUnmarked: this.#sendUnmarked, playOpening };
+    const response = await exchange(asking);
     const isStream = /^text\/event-stream\s*(;|$)/i.test(response.headers.get("content-type") ?? "");
     if (response.status !== 200 || !isStream) return false;
 
-    const { origin } = new URL(response.url || this.url);
-    const blocksOf = eventParser(this.#lastEventId, (milliseconds) => (this.#retry = milliseconds));
     const reader = response.body?.getReader();
-    await this.#announce(OPEN, new Event("open"));
-    for (let chunk; (chunk = (await reader?.read())?.value);) {
-      for (const { id, type, data } of blocksOf(chunk)) {
-        this.#lastEventId = id;
-        if (data !== undefined) await this.#announce(OPEN, new MessageEvent(type, { data, origin, lastEventId: id }));
-      }
+    await this.#open(response.url || this.url);
+    for (let chunk; (chunk = (await reader?.read())?.value); played = Math.max(played - chunk.length, 0)) {
+      await this.#dispatch(blocksOf(chunk.subarray(played)));
     }
     return true;
+  }
+
+  /** @param {string} url Where the answer came from. */
+  #open(url) {
+    this.#origin = new URL(url).origin;
+    return this.readyState === CONNECTING && this.#announce(OPEN, new Event("open"));
+  }
+
+  /** @param {Iterable<import("./event-parser.js").Block>} blocks */
+  async #dispatch(blocks) {
+    for (const { id, type, data } of blocks) {
+      this.#lastEventId = id;
+      if (data === undefined) continue;
+      await this.#announce(OPEN, new MessageEvent(type, { data, origin: this.#origin, lastEventId: id }));
+    }
   }
 
   /**

@@ -1,5 +1,5 @@
 // Sends a marked request, and turns what the proxy answers back into what the app did.
-import { DECLINED, fetch, HEAD, post, READY, sleep } from "../protocol.js";
+import { DECLINED, fetch, HEAD, post, randomHex, READY, sleep } from "../protocol.js";
 import { isUnderAppWorker, ownOrigin } from "./environment.js";
 import { exclude, markFor, shouldMark } from "./marks.js";
 import { addressOf, hasLostProxy } from "./origins.js";
@@ -13,11 +13,23 @@ import { networkError, Stream } from "./stream.js";
  * @property {AbortSignal} signal
  * @property {boolean} asksForStream
  * @property {typeof send} [sendUnmarked] Makes the request in place of `fetch`, if it is to have no mark.
+ * @property {(opening: Uint8Array, url: string) => Promise<void>} [playOpening] Takes an event stream's first bytes
+ *   before its answer is there. That answer then starts with the same bytes.
  * @property {number} [redirects] How many the page has followed by itself.
  */
 
 /** @typedef {Pick<Response, "status" | "statusText" | "headers" | "url" | "type" | "redirected">} Notice */
-/** @typedef {{ id?: string, node: string, seconds: number, redirect?: number, get?: boolean, refused?: boolean }} Terms */
+
+/**
+ * @typedef {object} Terms
+ * @property {string} [id]
+ * @property {string} node
+ * @property {number} seconds
+ * @property {{ nonce: string, length: number }} [opening]
+ * @property {number} [redirect]
+ * @property {boolean} [get]
+ * @property {boolean} [refused]
+ */
 
 export const TICKET = "tabwire-ticket";
 export const TICKET_BODY = `${TICKET}\n`;
@@ -46,6 +58,8 @@ export async function exchange(asking) {
   if (!(verdict === true || (await verdict))) return (asking.sendUnmarked ?? send)(request, signal);
 
   const mark = markFor(call, request.credentials === "include");
+  const nonce = asking.playOpening && !isUnderAppWorker() && randomHex(16);
+  if (nonce) mark.push(["tabwire-opening", nonce]);
   /** @param {[string, string][]} more */
   const sendMarked = (...more) => {
     const marked = request.clone();
@@ -71,20 +85,37 @@ export async function exchange(asking) {
     if (spoilt) answer = await sendMarked([TICKET, spoilt]);
     if (!answer.headers.has(TICKET) && (await findSpoiltTicket(answer)) !== undefined) throw networkError();
   }
-  return answer.headers.has(TICKET) ? redeem(answer, asking) : answer;
+  if (!answer.headers.has(TICKET)) return answer;
+  return redeem(answer, asking, nonce ? await openingIn(answer, nonce) : undefined);
+}
+
+/** @type {(notice: Notice) => Terms} */
+const termsOf = ({ headers }) => JSON.parse(headers.get(TICKET) ?? "");
+
+/**
+ * The stream's first bytes, unless the ticket has none, or a server on the way has stored or changed it.
+ * @param {Response} ticket
+ * @param {string} nonce
+ */
+async function openingIn(ticket, nonce) {
+  const { id, opening } = termsOf(ticket);
+  if (opening?.nonce !== nonce) return undefined;
+  const body = await ticket.arrayBuffer().catch(() => undefined);
+  const start = (TICKET_BODY + id).length;
+  return body?.byteLength === start + opening.length ? new Uint8Array(body, start) : undefined;
 }
 
 /**
  * Gives the app's answer that a notice stands for.
  * @param {Notice} first
  * @param {Asking} asking
+ * @param {Uint8Array} [opening]
  * @returns {Promise<Response>}
  */
-export async function redeem(first, asking) {
+export async function redeem(first, asking, opening) {
   const { request, signal } = asking;
   for (let notice = first; ;) {
-    /** @type {Terms} */
-    const terms = JSON.parse(notice.headers.get(TICKET) ?? "");
+    const terms = termsOf(notice);
     if (terms.redirect) return follow(terms, notice.headers.get("location") ?? "", first, asking);
     if (!terms.id) {
       const error = networkError();
@@ -97,6 +128,7 @@ export async function redeem(first, asking) {
     const isRepeatable = request.method === "GET";
     const mayReconnect = isRepeatable && (asking.asksForStream || hasStreamType(route));
     const stream = new Stream(terms.id, { address, seconds: terms.seconds }, { signal, mayReconnect });
+    if (opening) await asking.playOpening?.(opening, first.url);
     const [kind, payload] = await stream.nextFrame();
     if (kind === HEAD) {
       return disguise(respond(JSON.parse(new TextDecoder().decode(payload)), stream, notice, signal), first, signal);
@@ -108,7 +140,8 @@ export async function redeem(first, asking) {
       // A ticket that is no good from the start has been stored, and given out again.
       if (kind === READY || !(answer === "refused" || isUnderAppWorker())) throw networkError();
       if (isUnderAppWorker()) exclude(callOf(asking));
-      if (isRepeatable) return send(request, signal);
+      // A second answer would not follow on from the opening of the first.
+      if (isRepeatable && !opening) return send(request, signal);
       throw networkError();
     }
     if (!response.headers.has(TICKET)) return disguise(withoutLabel(response), first, signal);
@@ -183,9 +216,10 @@ export function isHttp({ protocol }) {
  * @param {Response} answer
  */
 async function findSpoiltTicket(answer) {
-  const notice = answer.headers.get(TICKET);
-  if (notice) {
-    const { id = "" } = JSON.parse(notice);
+  if (answer.headers.has(TICKET)) {
+    const { id = "", opening } = termsOf(answer);
+    // Its request left before the worker took control.
+    if (opening) return undefined;
     const body = TICKET_BODY + id;
     return answer.status === 202 && (await answer.text().catch(() => body)) === body ? undefined : id;
   }

@@ -9,9 +9,9 @@ export function patchFetch() {
     const call = describe(input, init);
     if (!call) return proceed();
     const isMarked = Boolean(shouldMark(call));
-    const hear = observe(call, isMarked);
     /** @type {Promise<Response>} */
     const answer = isMarked ? fetchMarked(input, init, call.asksForStream) : proceed();
+    const hear = observe(call, isMarked);
     answer.then(hear, () => hear());
     // A promise of its own, so that a failure which the app ignores is still reported as unhandled.
     return answer.then();
