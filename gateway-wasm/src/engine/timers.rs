@@ -9,6 +9,8 @@ pub type Millis = u64;
 pub enum Timer {
     /// Two events that come closer together than this came at the same time.
     Jitter,
+    /// Two connections that deliver an event further apart than this are out of step.
+    Step,
     /// The most that one connection is trusted to lag another.
     Lag,
     /// How long connections have to come to a common event before they restart together.
@@ -72,6 +74,7 @@ impl Timer {
     pub fn length(self) -> Millis {
         match self {
             Self::Jitter => 50,
+            Self::Step => 150,
             Self::CloseLook => 400,
             Self::PostOverlap => 500,
             Self::Tenure | Self::RollCall | Self::ProbeBody | Self::PostBackoff => 1000,

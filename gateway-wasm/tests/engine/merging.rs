@@ -42,6 +42,21 @@ fn backlogs_that_are_read_in_step_are_no_proof_of_a_broadcast() {
 }
 
 #[test]
+fn a_counter_that_was_slow_to_start_for_the_first_request_is_no_broadcast() {
+    let mut rig = Rig::default();
+    let (_, first) = rig.connect(auto("/", ""), "");
+    rig.wait(5000);
+    rig.send(first, &numbered([0, 1]));
+    let (_, second) = rig.connect(auto("/", ""), "");
+    for number in 2..40 {
+        rig.wait(200);
+        rig.send(first, &numbered([number]));
+        rig.send(second, &numbered([number - 2]));
+    }
+    assert_eq!(rig.open(), [first, second]);
+}
+
+#[test]
 fn connections_that_stay_in_step_are_merged() {
     let (mut rig, _, second) = read_in_step();
     rig.wait(2000);

@@ -113,13 +113,13 @@ impl Comparison {
         let lags = event.at > copy.at + (head_start / 2).max(Timer::Jitter.length());
         let is_live = copy.at >= new.sent_at && !lags;
         let is_replay = event.id.is_some() && !new.resumed_from.is_empty();
-        let is_same_ordinal = copy.ordinal == event.ordinal;
         if is_live {
             self.met_at.get_or_insert(copy.ordinal);
         }
+        let is_in_step = is_live && event.at.abs_diff(copy.at) <= Timer::Step.length();
         let is_separate = event.at >= self.weighed_at + Timer::Jitter.length();
-        let (worth, in_step_since) = match (is_same_ordinal, is_live) {
-            (false, true) => (PROOF - i8::from(event.id.is_none()), None),
+        let (worth, in_step_since) = match (copy.ordinal == event.ordinal, is_in_step) {
+            (false, _) if is_live => (PROOF - i8::from(event.id.is_none()), None),
             (true, true) if is_separate => (IN_STEP, self.in_step_since.or(Some(event.at))),
             (true, false) if !is_replay => (OUT_OF_STEP, None),
             _ => return,
