@@ -27,8 +27,10 @@ const GROUP_EVENTS: usize = 256;
 const GROUP_BYTES: usize = 1 << 20;
 /// How many turns of the runtime a group waits for, if each brings it more publishes.
 const GATHER_TURNS: usize = 4;
-/// A group follows the one before it this soon, if that is still under way. Any sooner would only make groups smaller.
+/// While a group is under way, the next follows this much later, or once it has this many callers. Smaller groups would
+/// cost more than their publishers gain.
 const GROUP_SPACING: Duration = Duration::from_millis(1);
+const ENOUGH_CALLERS: usize = 4;
 /// Publishes beyond these wait in their callers.
 const QUEUE_LENGTH: usize = 1024;
 
@@ -102,26 +104,45 @@ impl Publisher {
 impl Grouper {
     /// None once the queue is closed and empty.
     async fn next(&mut self) -> Option<Group> {
-        let mut next = Some(self.queue.recv().await?);
-        if let Some((left_at, answered)) = self.last.take() {
-            timeout_at(left_at + GROUP_SPACING, answered).await.ok();
+        let (under_way, answered) = oneshot::channel();
+        let mut group = Group { batch: Vec::new(), bytes: 0, callers: Vec::new(), _under_way: under_way };
+        let first = self.queue.recv().await?;
+        self.take(first, &mut group);
+        if let Some((left_at, last_answered)) = self.last.take() {
+            tokio::select! {
+                biased;
+                _ = timeout_at(left_at + GROUP_SPACING, last_answered) => {}
+                () = self.take_enough(&mut group) => {}
+            }
         }
         gather(&self.queue).await;
         self.follower.room().await;
-        let (under_way, answered) = oneshot::channel();
-        self.last = Some((Instant::now(), answered));
-        let mut group = Group { batch: Vec::new(), bytes: 0, callers: Vec::new(), _under_way: under_way };
-        while let Some(request) = next {
-            match request {
-                Request::Publish(batch, caller) => group.add(batch, caller),
-                Request::Stop(reply) => {
-                    self.queue.close();
-                    self.stops.push(reply);
-                }
-            }
-            next = if group.is_full() { None } else { self.queue.try_recv().ok() };
+        while !group.is_full()
+            && let Ok(request) = self.queue.try_recv()
+        {
+            self.take(request, &mut group);
         }
+        self.last = Some((Instant::now(), answered));
         Some(group)
+    }
+
+    async fn take_enough(&mut self, group: &mut Group) {
+        while group.callers.len() < ENOUGH_CALLERS
+            && !group.is_full()
+            && let Some(request) = self.queue.recv().await
+        {
+            self.take(request, group);
+        }
+    }
+
+    fn take(&mut self, request: Request, group: &mut Group) {
+        match request {
+            Request::Publish(batch, caller) => group.add(batch, caller),
+            Request::Stop(reply) => {
+                self.queue.close();
+                self.stops.push(reply);
+            }
+        }
     }
 }
 
