@@ -15,8 +15,9 @@ use super::Slot;
 pub const STRIDE: usize = 32;
 /// As many as one commit can have events, or publishes to single users would outrun their deliveries.
 const PROMPT_STRIDE: usize = 256;
-/// A longer rest adds latency and, as measured, no throughput. It is multiplied by the shards, whose rounds are shorter.
-const MAX_REST: Duration = Duration::from_millis(8);
+/// For up to two shards. A rest of 8 ms saves a fifth of the cost, and doubles the p99. More shards have shorter rounds,
+/// and rest longer in proportion.
+const MAX_REST: Duration = Duration::from_millis(3);
 /// A channel is in a burst if its next event comes this soon after a write.
 pub const BURST_GAP: Duration = Duration::from_millis(30);
 /// The timer cannot wait for less.
@@ -58,7 +59,7 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// Writes take a quarter of one core in a burst, however many shards share the work.
+    /// Writes take a quarter of one core in a burst, however many shards share the work, until rests are at their longest.
     pub fn new(shards: usize) -> Self {
         Self {
             prompt: VecDeque::new(),
@@ -69,7 +70,7 @@ impl Schedule {
             round_cost: Duration::ZERO,
             rest_until: None,
             rest_factor: 4 * shards as u32 - 1,
-            max_rest: (MAX_REST * shards as u32).min(BURST_GAP),
+            max_rest: MAX_REST * shards.div_ceil(2) as u32,
             is_congested: false,
         }
     }
@@ -145,7 +146,7 @@ mod tests {
         schedule.add(1, &mut None, Priority::Burst);
         assert_eq!(schedule.stride(start), [1]);
         schedule.add(1, &mut None, Priority::Burst);
-        assert_eq!(schedule.finish_stride(start, start + 2 * MS), Next::At(start + 8 * MS));
+        assert_eq!(schedule.finish_stride(start, start + 2 * MS), Next::At(start + 5 * MS));
         schedule
     }
 
@@ -156,8 +157,8 @@ mod tests {
         schedule.add(2, &mut None, Priority::Bulk);
         schedule.add(3, &mut None, Priority::Prompt);
         assert_eq!(schedule.stride(start + 3 * MS), [3, 2]);
-        assert_eq!(schedule.finish_stride(start + 3 * MS, start + 4 * MS), Next::At(start + 8 * MS));
-        assert_eq!(schedule.stride(start + 8 * MS), [1]);
+        assert_eq!(schedule.finish_stride(start + 3 * MS, start + 4 * MS), Next::At(start + 5 * MS));
+        assert_eq!(schedule.stride(start + 5 * MS), [1]);
     }
 
     #[test]
