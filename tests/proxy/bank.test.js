@@ -35,8 +35,8 @@ function define(browser) {
     await browser.closeTabs();
 
     const last = await open(8080, APPS);
-    const { streams, upstreams } = await last.evaluate(() => tabwire.status());
-    assert.deepEqual([streams, upstreams], [8, 1]);
+    await last.until(async () => (await tabwire.status()).streams === 8);
+    assert.equal((await last.evaluate(() => tabwire.status())).upstreams, 1);
     assert.equal(await last.evaluate(async () => (await navigator.serviceWorker.getRegistrations()).length), 4);
     assert.doesNotMatch(browser.console.join("\n"), /Content.Security.Policy/i);
   });

@@ -186,7 +186,7 @@ describe("other origins", { concurrency: true }, () => {
       const headers = { origin: WWW, "access-control-request-method": method, "access-control-request-headers": names };
       return (await ask(`${proxy.url}/api`, { method: "OPTIONS", headers })).headers["access-control-allow-headers"];
     }
-    const ours = "tabwire-link, tabwire-cors, tabwire-ticket";
+    const ours = "tabwire-link, tabwire-cors, tabwire-opening, tabwire-ticket";
     assert.equal(await allowed("GET", "tabwire-cors,tabwire-link"), `last-event-id, ${ours}`);
     assert.equal(await allowed("POST", "tabwire-cors,tabwire-link,x-own"), `x-own, ${ours}`);
     await allowed("DELETE", "tabwire-cors,tabwire-link");

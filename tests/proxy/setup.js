@@ -110,6 +110,8 @@ export async function streamInEach(app, tabs, base = "", init = {}) {
     await tab.evaluate((url, options) => watch("own", url, options), `${base}/stream/tab${index}`, init);
   }
   for (const [index, tab] of tabs.entries()) {
+    // An event that was sent any sooner could come with the ticket, and show nothing of the link.
+    await tab.until(() => seen.own.states.includes("open"));
     (await until(() => app.streams[`tab${index}`])).write(`data: for ${index}\n\n`);
     assert.deepEqual(await tab.until(() => seen.own.data.length > 0 && seen.own.data), [`for ${index}`]);
   }
