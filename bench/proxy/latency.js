@@ -20,9 +20,11 @@ const PER_SECOND = 60;
 const FETCH_ROUNDS = 7;
 const FETCHES = 40;
 const VISITS = 5;
+/** By then the stream's ticket has left, so the event must wait for the link. */
+const LATER_MS = 20;
 
 const BLANK = '<!doctype html><link rel="icon" href="data:,">';
-const FIRST_EVENT = 'new EventSource("/stream").onmessage = () => (window.firstEventAt ??= performance.now())';
+const EAGER = 'times = {}; new EventSource("/stream").onmessage = ({ data }) => (times[data] ??= performance.now())';
 
 /** @type {import("../figures.js").Workload} */
 export const proxyLatency = {
@@ -38,6 +40,7 @@ export const proxyLatency = {
     script: { label: "Of that, by the script", format: format.millis },
     nativeVisit: { label: `A first visit's first event, ${ROUND_TRIP_MS} ms away`, format: format.millis },
     visit: { label: "Added", format: format.millis },
+    later: { label: `Added to an event ${LATER_MS} ms later`, format: format.millis },
   },
   measure: (engine, scale) =>
     withScope(async (t) => {
@@ -59,11 +62,12 @@ async function startSite(t) {
   const server = http.createServer(({ url }, response) => {
     if (url === "/stream") {
       readers.push(response);
+      setTimeout(() => response.write("data: later\n\n"), LATER_MS);
       return void response.writeHead(200, STREAM).write("data: first\n\n");
     }
     response.setHeader("content-type", "text/html");
     response.setHeader("cache-control", url === "/untouched" ? "no-store, no-transform" : "no-store");
-    response.end(url === "/eager" ? `${BLANK}<script>${FIRST_EVENT}</script>` : BLANK);
+    response.end(url === "/eager" ? `${BLANK}<script>${EAGER}</script>` : BLANK);
   });
   return {
     url: await listen(t, server),
@@ -106,11 +110,15 @@ async function timeFetches({ tab, app, proxy, scale }) {
  * @param {Rig} rig
  */
 async function timeFirstVisits({ t, tab, app, proxy, scale }) {
-  const [native, proxied] = await inTurn(VISITS * scale, [app.url, proxy.url], async (server) => {
-    await tab.navigate(`${await startNetwork(t, server, { roundTripMs: ROUND_TRIP_MS })}/eager`);
-    return tab.until(() => globalThis.firstEventAt);
-  });
-  return { nativeVisit: native, visit: proxied - native };
+  /** @param {"first" | "later"} event */
+  const time = (event) =>
+    inTurn(VISITS * scale, [app.url, proxy.url], async (server) => {
+      await tab.navigate(`${await startNetwork(t, server, { roundTripMs: ROUND_TRIP_MS })}/eager`);
+      return tab.until((/** @type {string} */ name) => globalThis.times[name], event);
+    });
+  const [native, proxied] = await time("first");
+  const [nativeLater, proxiedLater] = await time("later");
+  return { nativeVisit: native, visit: proxied - native, later: proxiedLater - nativeLater };
 }
 
 /**

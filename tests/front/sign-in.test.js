@@ -92,7 +92,7 @@ inEachBrowser(
       });
       await tab.until(() => names.length === 8);
       assert.deepEqual(await tab.evaluate("names"), Array(8).fill("ann"));
-      assert.equal(await metric(proxy, "streams"), 8);
+      await until(async () => (await metric(proxy, "streams")) === 8, "the streams to be carried");
       assert.equal(await tab.evaluate(() => fetch("/me").then((response) => response.text())), "ann");
       assert.equal(await connect(t, proxy).me(), 401);
     });

@@ -133,7 +133,7 @@ inEachBrowser("carriage", (browser) => {
     await until(() => !app.streams.a);
     await proxy.start();
     await exchange("3", "2");
-    assert.equal(await metric(proxy, "streams"), 1);
+    await until(async () => (await metric(proxy, "streams")) === 1, "the stream to be carried");
     assert.deepEqual(await tab.evaluate(() => seen.a.data), ["1", "2", "3"]);
   });
 
