@@ -174,7 +174,6 @@ export class Link {
     const reader = /** @type {ReadableStream<Uint8Array>} */ (body).getReader();
     const take = frameReader((kind, number, payload) => this.#receive(kind, number, payload));
     for (let chunk; (chunk = (await reader.read()).value) && this.#connection === connection;) {
-      this.#after("connection", this.#times.silence, () => connection.abort());
       if (this.#state !== "open") {
         this.#state = "open";
         this.#latency = Date.now() - this.#attemptedAt;
@@ -183,6 +182,7 @@ export class Link {
         this.#confirm(changes);
       }
       take(chunk);
+      this.#after("connection", this.#times.silence, () => connection.abort());
       void this.#acknowledge();
     }
   }

@@ -89,6 +89,8 @@ export function noteTicket(route) {
  */
 export function watch(method, url, onHolding) {
   const route = routeOf(method, url);
+  // Storage is read now, while the request is on its way, and not when the app waits for its answer.
+  const wasStreamRoute = isStreamRoute(route);
   const stop = () => {
     clearTimeout(timer);
     return running.delete(request);
@@ -100,7 +102,7 @@ export function watch(method, url, onHolding) {
     onHolding(route);
   };
   const finish = () => {
-    if (!stop() || !isStreamRoute(route)) return;
+    if (!stop() || !wasStreamRoute) return;
     const count = (quickAnswers.get(route) ?? 0) + 1;
     quickAnswers.set(route, count);
     if (count >= QUICK_ANSWERS) setListed("streams", route, false);
