@@ -18,6 +18,7 @@ export const ROUND_TRIP_MS = 50;
 const EVENTS = 150;
 const PER_SECOND = 60;
 const FETCH_ROUNDS = 7;
+const FRAME_ROUNDS = 40;
 const FETCHES = 40;
 const VISITS = 5;
 /** By then the stream's ticket has left, so the event must wait for the link. */
@@ -25,6 +26,11 @@ const LATER_MS = 20;
 
 const BLANK = '<!doctype html><link rel="icon" href="data:,">';
 const EAGER = 'times = {}; new EventSource("/stream").onmessage = ({ data }) => (times[data] ??= performance.now())';
+/** @type {Record<string, string>} */
+const BODIES = {
+  "/eager": `<script>${EAGER}</script>`,
+  "/frames": '<iframe src="/"></iframe><iframe src="/untouched"></iframe>',
+};
 
 /** @type {import("../figures.js").Workload} */
 export const proxyLatency = {
@@ -48,12 +54,15 @@ export const proxyLatency = {
       const proxy = await runProxy(t, app.url);
       const tab = await (await launch(t, engine)).open(proxy.url);
       const rig = { t, tab, app, proxy, scale };
-      return { ...(await timeEvents(rig)), ...(await timeFetches(rig)), ...(await timeFirstVisits(rig)) };
+      const figures = {};
+      for (const time of [timeEvents, timeFetches, timeScript, timeFirstVisits])
+        Object.assign(figures, await time(rig));
+      return figures;
     }),
 };
 
 /**
- * `/untouched` is a page that gets no tag, and `/eager` one that opens a stream at once.
+ * `/untouched` is a page that gets no tag.
  * @param {Scope} t
  */
 async function startSite(t) {
@@ -67,7 +76,7 @@ async function startSite(t) {
     }
     response.setHeader("content-type", "text/html");
     response.setHeader("cache-control", url === "/untouched" ? "no-store, no-transform" : "no-store");
-    response.end(url === "/eager" ? `${BLANK}<script>${EAGER}</script>` : BLANK);
+    response.end(BLANK + (BODIES[url ?? ""] ?? ""));
   });
   return {
     url: await listen(t, server),
@@ -96,13 +105,26 @@ async function timeEvents({ t, tab, app, proxy, scale }) {
 
 /** @param {Rig} rig */
 async function timeFetches({ tab, app, proxy, scale }) {
-  const pages = [app.url, `${proxy.url}/untouched`, proxy.url];
-  const [native, untouched, tagged] = await inTurn(FETCH_ROUNDS * scale, pages, async (page) => {
+  const [native, proxied] = await inTurn(FETCH_ROUNDS * scale, [app.url, proxy.url], async (page) => {
     await tab.navigate(page);
     await tab.evaluate(timeRequests, "fetch", FETCHES / 4);
     return tab.evaluate(timeRequests, "fetch", FETCHES);
   });
-  return { nativeFetch: native, fetch: tagged - native, script: tagged - untouched };
+  return { nativeFetch: native, fetch: proxied - native };
+}
+
+/**
+ * Two frames of one page take turns, since the script's part is smaller than the difference between two pages.
+ * @param {Rig} rig
+ */
+async function timeScript({ tab, proxy, scale }) {
+  await tab.navigate(`${proxy.url}/frames`);
+  /** @type {(frame: number) => Promise<number>} */
+  const time = (frame) =>
+    tab.evaluate(`frames[${frame}].eval(${JSON.stringify(`(${timeRequests})`)})("fetch", ${FETCHES})`);
+  const differences = [];
+  while (differences.length < FRAME_ROUNDS * scale) differences.push((await time(0)) - (await time(1)));
+  return { script: median(differences) };
 }
 
 /**
