@@ -15,7 +15,7 @@ import { cores } from "../machine.js";
 /** @typedef {{ url: string, pid: number }} Running */
 
 export const LABELS = { nginx: "nginx", "nginx-fast": "nginx at gzip level 1", haproxy: "HAProxy" };
-/** The proxy's own. */
+/** At this level, nginx's page is about as large as the proxy's. */
 const GZIP_LEVEL = 4;
 
 /** @param {Scope} t */

@@ -37,7 +37,7 @@ export const PROXY_TARGETS = [
   {
     workload: "proxyPages",
     measure: "Proxy: CPU per gzipped page that gets the tag",
-    goal: "no more than nginx at the same gzip level",
+    goal: "no more than nginx at gzip level 4",
     needs: ["tabwire", "nginx"],
     judge: ({ cpu }, nginx) => [`${micros(cpu)} against ${micros(nginx.cpu)}`, cpu <= nginx.cpu],
   },
