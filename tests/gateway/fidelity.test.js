@@ -61,6 +61,18 @@ function block() {
   request.send();
 }
 
+/** Runs in a worker. */
+function makeGarbageOnRequest() {
+  addEventListener("message", async ({ data, ports }) => {
+    if (data !== "garbage") return;
+    for (let round = 0; round < 30; round++) {
+      globalThis.garbage = Array.from({ length: 20 }, () => [new ArrayBuffer(1 << 20), Array(5000).fill({})]);
+      await new Promise((resolve) => setTimeout(resolve));
+    }
+    ports[0].postMessage("done");
+  });
+}
+
 inEachBrowser("the same as native", (browser) => {
   test("statuses, headers, bytes and ends", async (t) => {
     const site = await startSite(t);
@@ -141,6 +153,33 @@ inEachBrowser("the same as native", (browser) => {
       if (!allowed) await logged(browser, /refuses the preflight for Last-Event-ID/);
     });
   }
+
+  test("the request that looks for the cause of a failure is closed, even after a garbage collection", async (t) => {
+    const [site, other] = [await startSite(t), await startSite(t)];
+    site.worker += `\n(${makeGarbageOnRequest})()`;
+    const cors = { "access-control-allow-origin": "*" };
+    const feed = other.feed("/a", { headers: () => cors });
+    const [tab] = await site.openScripted(browser);
+    await watch(tab, `${other.url}/a`);
+    feed.send();
+    await assertComplete(tab, `${other.url}/a`, feed, 1);
+
+    let trial;
+    other.routes["/a"] = (request, response) => {
+      if (request.method === "OPTIONS") response.writeHead(204, cors).end();
+      else if (request.headers["last-event-id"]) feed.serve(request, response);
+      else trial = response;
+    };
+    feed.cut();
+    await until(() => trial, "the request without a cursor");
+    await tab.evaluate(() => {
+      const { port1, port2 } = new MessageChannel();
+      navigator.serviceWorker.controller.postMessage("garbage", [port2]);
+      return new Promise((resolve) => (port1.onmessage = () => resolve()));
+    });
+    trial.writeHead(200, { ...STREAM, ...cors }).write(":\n");
+    await until(() => trial.closed, "that request to be closed");
+  });
 
   test("an event of 20 MiB passes whole, and the gateway does not keep it", async (t) => {
     const site = await startSite(t);

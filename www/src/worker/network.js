@@ -25,11 +25,6 @@ export class Upstream {
   /** @type {Promise<void> | undefined} */
   #pause;
   #resume = () => {};
-  /**
-   * WebKit cannot abort a request once this has been garbage-collected.
-   * @type {Request | undefined}
-   */
-  #request;
 
   /**
    * @param {Template} template
@@ -47,8 +42,7 @@ export class Upstream {
   async send(original, offer) {
     const headers = this.#headers(original);
     if (offer) headers.append("accept", offer);
-    this.#request = requestLike(this.#template, { headers, signal: this.#abort.signal });
-    return fetch(this.#request);
+    return fetchLike(this.#template, { headers, signal: this.#abort.signal });
   }
 
   /**
@@ -115,7 +109,7 @@ export async function postChanges(url, template, changes) {
   const headers = template.headers.filter(([name]) => name !== "accept" && name !== "content-type");
   const init = { method: "POST", headers, body: JSON.stringify(changes), signal: AbortSignal.timeout(POST_TIMEOUT_MS) };
   try {
-    const response = await fetch(requestLike({ ...template, url }, init));
+    const response = await fetchLike({ ...template, url }, init);
     return { status: response.status, refused: response.status === 200 ? [...(await response.json()).refused] : [] };
   } catch {
     return { status: 0, refused: [] };
@@ -130,7 +124,7 @@ async function isAnswered(template) {
   const trial = new AbortController();
   const timer = setTimeout(() => trial.abort(), TRIAL_TIMEOUT_MS);
   try {
-    return Boolean(await fetch(requestLike(template, { signal: trial.signal })));
+    return Boolean(await fetchLike(template, { signal: trial.signal }));
   } catch {
     return false;
   } finally {
@@ -140,10 +134,11 @@ async function isAnswered(template) {
 }
 
 /**
+ * It makes no `Request`, since WebKit cannot abort one that has been garbage-collected.
  * @param {Template} template
  * @param {RequestInit} changes
  */
-function requestLike(template, changes) {
+function fetchLike(template, changes) {
   // Through the HTTP cache, a second GET of a URL waits for the first to end.
-  return new Request(template.url, { ...template, cache: "no-store", ...changes });
+  return fetch(template.url, { ...template, cache: "no-store", ...changes });
 }
