@@ -18,7 +18,7 @@ function perUser(channels, publishers, servers) {
   return {
     title: `Per user: ${audience}, 30,000 events from ${publishers} publishers`,
     servers,
-    once: ["pushpin", "redis-far"],
+    once: ["pushpin"],
     figures: {
       cpu: { label: "CPU per publish", format: format.micros },
       perSecond: { label: "Publishes per second", format: format.rate },
