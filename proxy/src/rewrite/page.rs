@@ -33,9 +33,9 @@ enum Role {
     Other,
 }
 
-/// The opening of a page.
+/// What a page has up to its first content.
 #[derive(Default)]
-struct Opening {
+struct Prologue {
     tags: RefCell<Vec<(Role, Range<usize>)>>,
     has_text: Cell<bool>,
 }
@@ -55,40 +55,40 @@ pub fn place(start: &[u8], charset: Option<&str>, tag_bytes: usize) -> Place {
         return Place::Undecided;
     }
 
-    let opening = Opening::scan(html);
-    let Some(first) = opening.first_content() else {
+    let prologue = Prologue::scan(html);
+    let Some(first) = prologue.first_content() else {
         // Text is shown as it comes, so it is not held back.
-        return if opening.has_text.get() || html.len() >= SEARCH_BYTES { Place::Nowhere } else { Place::Undecided };
+        return if prologue.has_text.get() || html.len() >= SEARCH_BYTES { Place::Nowhere } else { Place::Undecided };
     };
     // In UTF-16 and ISO-2022-JP, a letter's bytes may look like a tag.
     if html[..first].iter().any(|byte| matches!(byte, 0 | 0x1b)) {
         return Place::Nowhere;
     }
-    let place = if encoding.is_some() { Some(first) } else { opening.sparing_charset(first, tag_bytes) };
+    let place = if encoding.is_some() { Some(first) } else { prologue.sparing_charset(first, tag_bytes) };
     place.map_or(Place::Nowhere, |place| Place::At(skipped + place))
 }
 
-impl Opening {
+impl Prologue {
     fn scan(html: &[u8]) -> Self {
-        let opening = Self::default();
+        let prologue = Self::default();
         let settings = Settings::new()
             .with_strict(false)
             .append_element_content_handler(element!("*", |element| {
-                opening.tags.borrow_mut().push((role(element), element.source_location().bytes()));
+                prologue.tags.borrow_mut().push((role(element), element.source_location().bytes()));
                 Ok(())
             }))
             .append_document_content_handler(doc_text!(|text| {
-                opening.has_text.update(|has_text| has_text || !text.as_str().trim().is_empty());
+                prologue.has_text.update(|has_text| has_text || !text.as_str().trim().is_empty());
                 Ok(())
             }));
         let mut parser = HtmlRewriter::new(settings, |_: &[u8]| {});
         for piece in html.chunks(PRESCAN_BYTES).take(SEARCH_BYTES / PRESCAN_BYTES) {
-            if parser.write(piece).is_err() || opening.first_content().is_some() {
+            if parser.write(piece).is_err() || prologue.first_content().is_some() {
                 break;
             }
         }
         drop(parser);
-        opening
+        prologue
     }
 
     fn first_content(&self) -> Option<usize> {
