@@ -23,8 +23,8 @@ const SCOPE: &str = r#"
 /// `ask` plays a page, and gives what the gateway responds, or else the name of what it did instead.
 const PRELUDE: &str = r#"
     const requests = [];
-    globalThis.fetch = (request) =>
-        new Promise((answer) => requests.push(Object.assign(request, { answer })));
+    globalThis.fetch = (url, init) =>
+        new Promise((answer) => requests.push(Object.assign(new Request(url, init), { answer })));
     const until = async (check) => { while (!check()) await new Promise((resolve) => setTimeout(resolve)); };
     const serve = async (index, text) => {
         await until(() => requests[index]);
