@@ -202,6 +202,12 @@ inEachBrowser("an app's own worker", (browser) => {
     const earlier = await browser.open(network.url);
     await earlier.evaluate(() => void navigator.serviceWorker.register("/_tabwire/sw.js", { scope: "/" }));
     await earlier.until(() => navigator.serviceWorker.controller !== null);
+    // In Chromium, a request that restarts the old worker as it stops keeps the new one waiting for five minutes.
+    await earlier.evaluate(async () => {
+      const ping = () => fetch("/ping").then(ping);
+      window.registration = await navigator.serviceWorker.getRegistration();
+      registration.onupdatefound = ping;
+    });
     network.target = proxy.url;
     network.cut();
 

@@ -5,10 +5,26 @@ import { handlePush } from "../../worker/push.js";
 import { worker } from "../../worker/scope.js";
 import { PUSH_SCOPE } from "./paths.js";
 
+/**
+ * Chromium puts activation off for five minutes if a request restarts the old worker as it stops, as on a busy page. After
+ * this long, the registration is removed without it. Any sooner, and the gateway would have no time to end its streams.
+ */
+const PATIENCE_MS = 5000;
+
+/** @type {ReturnType<typeof setTimeout> | undefined} */
+let patience;
+
 handlePush(worker.origin);
 
-worker.addEventListener("install", () => void worker.skipWaiting());
-worker.addEventListener("activate", (event) => event.waitUntil(retire()));
+worker.addEventListener("install", () => {
+  void worker.skipWaiting();
+  patience = setTimeout(retire, PATIENCE_MS);
+});
+
+worker.addEventListener("activate", (event) => {
+  clearTimeout(patience);
+  event.waitUntil(retire());
+});
 
 // A gateway reminds a successor that Chromium has left waiting.
 worker.addEventListener("message", ({ data }) => data?.tabwire === "take-over" && worker.skipWaiting());
