@@ -13,6 +13,8 @@ const FILES_AT_ONCE = 3;
 const BROWSER_AREAS = ["proxy", "gateway", "compat", "console", "link", "page", "examples", "manual"];
 const FILE_TIMEOUT_MS = 20 * 60_000;
 const SLOWEST_SHOWN = 10;
+/** In characters. The report above the summary has all of it. */
+const CAUSE_SHOWN = 400;
 
 /** Every folder of tests/ that holds a `*.test.js` is an area. */
 export const BLACK_BOX_AREAS = readdirSync(path.join(ROOT, "tests")).filter((folder) => testFiles(folder).length > 0);
@@ -41,7 +43,10 @@ export async function runBlackBox(areas) {
   events.on("test:complete", ({ name, details }) => {
     if (files.includes(name)) seconds.set(path.relative(ROOT, name), Math.round(details.duration_ms / 1000));
   });
-  events.on("test:fail", ({ file = ROOT, name }) => failed.add(`${path.relative(ROOT, file)}: ${name}`));
+  events.on("test:fail", ({ file = ROOT, name, details }) => {
+    const cause = String(details.error.cause).replace(/\s+/g, " ").slice(0, CAUSE_SHOWN);
+    failed.add(`${path.relative(ROOT, file)}: ${name}: ${cause}`);
+  });
   events.on("test:pass", ({ name, skip }) => skip && skipped.push(`${name} (${skip})`));
   await pipeline(events, new spec(), process.stdout, { end: false });
 

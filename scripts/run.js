@@ -56,14 +56,18 @@ export function ask([name, ...args]) {
 }
 
 /**
- * Runs a script's body, reporting a `Failure` with no stack trace.
+ * Prints an error, a `Failure` with no stack trace, and makes this process fail when it ends.
+ * @param {unknown} error
+ */
+export function report(error) {
+  console.error(error instanceof Failure ? `\n${error.message}` : error);
+  process.exitCode = 1;
+}
+
+/**
+ * Runs a script's body, and reports what it throws.
  * @param {() => Promise<unknown>} body
  */
-export async function main(body) {
-  try {
-    await body();
-  } catch (error) {
-    console.error(error instanceof Failure ? `\n${error.message}` : error);
-    process.exitCode = 1;
-  }
+export function main(body) {
+  return body().catch(report);
 }

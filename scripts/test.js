@@ -1,7 +1,7 @@
 // `npm test`: every linter and every test. `npm test -- link compat` runs those areas; `npm run setup` only installs.
 import { BLACK_BOX_AREAS, runBlackBox } from "./black-box.js";
 import { binary, provide, writeDist } from "./needs.js";
-import { Failure, main, run } from "./run.js";
+import { Failure, main, report, run } from "./run.js";
 
 /** @typedef {import("./needs.js").Need} Need */
 /** @typedef {[name: string, run: () => Promise<unknown>]} Check */
@@ -107,14 +107,12 @@ function inBackground(areas) {
 async function attempt([name, check]) {
   console.log(`\n== ${name}`);
   const start = performance.now();
-  let passed = true;
-  try {
-    await check();
-  } catch (error) {
-    console.error(error instanceof Failure ? error.message : error);
-    passed = false;
-  }
-  return { name, passed, seconds: Math.round((performance.now() - start) / 1000) };
+  /** @type {unknown} */
+  const error = await check().then(
+    () => undefined,
+    (cause) => cause,
+  );
+  return { name, error, seconds: Math.round((performance.now() - start) / 1000) };
 }
 
 await main(async () => {
@@ -126,14 +124,15 @@ await main(async () => {
   const background = areas.filter((area) => hasBlackBox && IN_BACKGROUND.includes(area));
   const { needs, checks } = plan(areas.filter((area) => !background.includes(area)));
   const results = [await attempt(["set-up and build", () => provide(needs)])];
-  if (results[0].passed) {
+  if (!results[0].error) {
     const beside = background.length > 0 && attempt(inBackground(background));
     for (const check of checks) results.push(await attempt(check));
     if (beside) results.push(await beside);
   }
   console.log();
-  for (const { name, passed, seconds } of results) {
-    console.log(`${passed ? "ok    " : "FAILED"} ${String(seconds).padStart(4)} s  ${name}`);
+  for (const { name, error, seconds } of results) {
+    console.log(`${error ? "FAILED" : "ok    "} ${String(seconds).padStart(4)} s  ${name}`);
   }
-  if (results.some(({ passed }) => !passed)) process.exitCode = 1;
+  // The causes come last, where a reader of a long log looks first.
+  for (const { error } of results) if (error) report(error);
 });
