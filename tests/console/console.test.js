@@ -174,7 +174,7 @@ describe("the console", SIDE_BY_SIDE, () => {
     await tab.evaluate(() => document.querySelector(".account button").click());
     await heading("Sign in");
 
-    await tab.evaluate(() => history.go(-2));
+    await tab.back(2);
     await tab.until(() => localStorage.restored === "true");
     await heading("Sign in");
     assert.equal(await tab.evaluate(() => document.querySelector("nav")), null);

@@ -98,7 +98,7 @@ describe("the demo tells the truth", async () => {
       await shows(tab, "verdict", /on: 6 streams/);
       await tab.navigate(`${wire.url}/healthz`);
       for (const text of texts) await bridge.publish("demo", "message", text);
-      await tab.evaluate(() => history.back());
+      await tab.back();
       await shows(tab, "messages", new RegExp(texts.at(-1)));
     }
     await shows(tab, "verdict", /on: 6 streams/);

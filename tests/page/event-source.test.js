@@ -244,7 +244,7 @@ inEachBrowser("an EventSource under the page script", (browser) => {
     // The gateway looks for pages that have gone every 2 s.
     await sleep(3000);
     feed.send(2);
-    await tab.evaluate(() => history.back());
+    await tab.back();
     await tab.until(() => seen["/a"]?.source.readyState === EventSource.OPEN);
     feed.send(2);
     await assertComplete(tab, "/a", feed, 1);

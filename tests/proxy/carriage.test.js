@@ -146,7 +146,7 @@ inEachBrowser("carriage", (browser) => {
       // The page may be gone before it has answered.
       await tab.evaluate(() => location.assign("/?away")).catch(() => {});
       await tab.until(() => location.search === "?away" && document.readyState === "complete");
-      await tab.evaluate(() => history.back()).catch(() => {});
+      await tab.back();
       await tab.until(() => location.search === "" && window.seen);
       return Object.assign(tab, { isRestored: await tab.evaluate(() => "own" in seen) });
     }

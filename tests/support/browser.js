@@ -133,6 +133,11 @@ class Tab {
     return this.#load(() => this.#page.reload(hard));
   }
 
+  /** Starts to go back through the history. The page may be gone before it has answered. */
+  async back(steps = 1) {
+    await this.evaluate((delta) => history.go(delta), -steps).catch(() => {});
+  }
+
   /** Brings the tab to the front, which hides the others. */
   activate() {
     return this.#page.activate();
