@@ -348,6 +348,17 @@ describe("limits", { concurrency: true }, () => {
     }
   });
 
+  test("a stream that is refused while it waits for its head is counted once", async (t) => {
+    const { app, proxy } = await start(t, { streams: 1 });
+    await askMarked(`${proxy.url}/stream/a`);
+    const refusals = () => metric(proxy, 'refusals_total{cause="streams"}');
+    const late = openStream(t, `${proxy.url}/late`, { headers: { "tabwire-link": "00ff" } });
+    await until(async () => app.late[0] && (await refusals()));
+    app.late[0].writeHead(200, STREAM).flushHeaders();
+    assert.deepEqual([(await late).status, await refusals()], [200, 1]);
+    assert.equal(await metric(proxy, 'uncarried{route="GET /late",cause="streams"}'), 1);
+  });
+
   test("links that stop acknowledging stay within the node's budget, and a healthy one goes on", async (t) => {
     const { app, proxy } = await start(t, { buffered_bytes: 1 << 20 });
     for (let count = 0; count < 8; count++) {

@@ -180,9 +180,9 @@ impl Links {
         match self.tickets.reserve(&mark) {
             Ok(permits) => Ok(self.tickets.defer(mark, permits, answer.map(Result::ok).boxed())),
             Err(reason) => {
-                let _waiting = self.tickets.count_left(&mark.route, reason);
-                let answer = answer.await?;
-                Ok(self.tickets.settle(mark, answer, true).await)
+                let open = self.tickets.count_left(&mark.route, reason);
+                let answer = self.tickets.settle(mark, answer.await?, false).await;
+                Ok(answer.map(|body| hold_until_sent(body, open)))
             }
         }
     }
