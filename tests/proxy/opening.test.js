@@ -27,7 +27,7 @@ async function start(t) {
   const proxy = await runProxy(t, app.url);
   const front = { app, proxy, streams, tickets: [], refusesLinks: false };
   const released = new Promise((resolve) => (front.release = resolve));
-  const server = http.createServer(async (request, response) => {
+  async function forward(request, response) {
     const { method, url, headers } = request;
     const body = Buffer.concat(await request.toArray());
     if (url === "/_tabwire/link") await released;
@@ -40,7 +40,9 @@ async function start(t) {
     front.tickets.push({ headers: answer.headers, body: Buffer.concat(await answer.toArray()) });
     const ticket = front.change?.(front.tickets) ?? front.tickets.at(-1);
     response.writeHead(202, ticket.headers).end(ticket.body);
-  });
+  }
+  // The link is still making calls when a test ends, and its proxy is killed.
+  const server = http.createServer((request, response) => forward(request, response).catch(() => response.destroy()));
   return Object.assign(front, { url: await listen(t, server) });
 }
 
