@@ -7,7 +7,7 @@ import { inEachBrowser } from "../support/browser.js";
 import { listen } from "../support/scope.js";
 import { sleep, until } from "../support/wait.js";
 import { CATALOGUE } from "./catalogue.js";
-import { STREAM, assertComplete, ping, seen, startSite } from "./site.js";
+import { STREAM, assertComplete, ping, seen, startSite, watch } from "./site.js";
 
 const FEW = [2, 5];
 const CROWD = 20;
@@ -67,6 +67,12 @@ inEachBrowser("the default mode", (browser) => {
     const site = await startSite(t);
     const feeds = { "/a": site.feed("/a"), "/b": site.feed("/b", { ids: false }) };
     const tabs = [...(await site.openScripted(browser)), ...(await browser.openMany(CROWD - 1, `${site.url}/`))];
+    // A stream that waits for room while the others are silent has them restart, so these flow whatever the test awaits.
+    const stops = Object.values(feeds).map((feed) => feed.flow(10));
+    for (const tab of tabs) await Promise.all(Object.keys(feeds).map((url) => watch(tab, url)));
+    for (const feed of Object.values(feeds)) await feed.settlesOn(1);
+    stops.forEach((stop) => stop());
+
     const few = [];
     const crowds = [];
     for (const name of Object.keys(CATALOGUE)) {
@@ -87,7 +93,6 @@ inEachBrowser("the default mode", (browser) => {
       if (joined.length > 0) await tabs[now / 2].evaluate(follow, joined.map(nameOf), { closesAtError: true });
       await until(() => joined.every(({ connections }) => connections.length > now / 2), `the requests of step ${now}`);
       await tabs[now]?.evaluate(follow, crowds.map(nameOf), { closesAtError: false });
-      await tabs[now]?.evaluate((urls) => urls.forEach((url) => watch(url)), Object.keys(feeds));
       await step([...few, ...crowds]);
     }
     for (const server of few) server.open = openOn(server);
