@@ -195,14 +195,15 @@ inEachBrowser("an EventSource under the page script", (browser) => {
     assert.deepEqual((await seen(tab, "/a")).states, ["open"]);
   });
 
-  test("goes out natively if the worker is late, and moves to the gateway only if it has a cursor", async (t) => {
+  test("goes out natively if the worker is late, and moves to the gateway only once it has a cursor", async (t) => {
     const site = await startSite(t);
     const feed = site.feed("/a");
     site.routes["/impatient"] = site.page(`<script src="/tabwire.js" data-hold="0"></script>`);
     const release = withholdWorker(site);
     const tab = await browser.open(`${site.url}/impatient`);
     const withoutIds = ["/b", "/c"].map((route) => site.feed(route, { ids: false }));
-    for (const route of ["/b", "/c", "/a"]) await watch(tab, route);
+    const quiet = site.feed("/d");
+    for (const route of ["/b", "/c", "/d", "/a"]) await watch(tab, route);
     const stop = feed.flow(20);
     await tab.until(() => seen["/a"].data.length > 0);
     release();
@@ -210,7 +211,12 @@ inEachBrowser("an EventSource under the page script", (browser) => {
     stop();
     await assertComplete(tab, "/a", feed, 1);
     assert.deepEqual((await seen(tab, "/a")).states, ["open", "error", "open"]);
-    for (const { requests } of withoutIds) assert.equal(requests.length, 1);
+    for (const { requests } of [...withoutIds, quiet]) assert.equal(requests.length, 1);
+
+    const stopQuiet = quiet.flow(20);
+    await tab.until(async () => (await tabwire.status()).upstreams === 2 && seen["/d"].hellos.length === 2);
+    stopQuiet();
+    await assertComplete(tab, "/d", quiet, 1);
   });
 
   if (browser.name !== "chromium") return;

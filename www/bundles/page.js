@@ -1008,14 +1008,6 @@
       if (this.#isClosed) return CLOSED;
       return this.#connection ? this.#native.readyState(this.#connection) : CONNECTING;
     }
-    /** Whether it went out before the page had a gateway, and still takes a connection of the browser's. */
-    get missedGateway() {
-      return this.#wentOutEarly && this.#connection !== void 0 && !this.#servedBy;
-    }
-    /** Whether its server can resume it. */
-    get hasCursor() {
-      return this.#cursor !== "";
-    }
     close() {
       this.#isClosed = true;
       this.#disconnect();
@@ -1033,6 +1025,10 @@
     expectStop() {
       this.#isStopped = true;
       if (!this.#connection) this.#fail();
+    }
+    /** Moves it if it went out before the page had a gateway. With no cursor it stays, since a reconnect may lose events. */
+    moveIfEarly() {
+      if (this.#wentOutEarly && this.#cursor) void this.moveToGateway();
     }
     /** Moves a stream that the browser serves to the gateway. To the app this is an ordinary reconnect. */
     async moveToGateway() {
@@ -1090,14 +1086,16 @@
     };
     /** @param {MessageEvent<string>} event */
     #onMessage({ type, data, lastEventId }) {
+      const hadCursor = this.#cursor !== "";
       this.#cursor = lastEventId;
       if (type === CURSOR_NOTICE) this.#servedBy ??= this.#gateway.controller;
       else if (type === TYPE_NOTICE) this.listenFor(data);
+      if (!hadCursor) this.moveIfEarly();
       this.#reopens = 0;
     }
     /** @param {EventSource} connection */
     #onInterrupted(connection) {
-      if (!this.#servedBy && this.hasCursor) {
+      if (!this.#servedBy && this.#cursor) {
         this.#gateway.tell({ tabwire: "cursor", url: this.#native.url(connection), cursor: this.#cursor });
       }
       this.#servedBy = null;
@@ -1157,9 +1155,7 @@
       for (const stream of open) stream.expectStop();
       return proceed();
     });
-    gateway2.addEventListener("available", () => {
-      for (const stream of open) if (stream.missedGateway && stream.hasCursor) void stream.moveToGateway();
-    });
+    gateway2.addEventListener("available", () => open.forEach((stream) => stream.moveIfEarly()));
     gateway2.addEventListener("enabled", () => open.forEach((stream) => void stream.moveToGateway()));
   }
   function nativeParts() {

@@ -41,10 +41,7 @@ export function installEventSource(gateway) {
     return proceed();
   });
 
-  gateway.addEventListener("available", () => {
-    // A reconnect may lose the events of a stream without ids.
-    for (const stream of open) if (stream.missedGateway && stream.hasCursor) void stream.moveToGateway();
-  });
+  gateway.addEventListener("available", () => open.forEach((stream) => stream.moveIfEarly()));
   gateway.addEventListener("enabled", () => open.forEach((stream) => void stream.moveToGateway()));
 }
 

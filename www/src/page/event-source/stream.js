@@ -76,16 +76,6 @@ export class Stream {
     return this.#connection ? this.#native.readyState(this.#connection) : CONNECTING;
   }
 
-  /** Whether it went out before the page had a gateway, and still takes a connection of the browser's. */
-  get missedGateway() {
-    return this.#wentOutEarly && this.#connection !== undefined && !this.#servedBy;
-  }
-
-  /** Whether its server can resume it. */
-  get hasCursor() {
-    return this.#cursor !== "";
-  }
-
   close() {
     this.#isClosed = true;
     this.#disconnect();
@@ -105,6 +95,11 @@ export class Stream {
   expectStop() {
     this.#isStopped = true;
     if (!this.#connection) this.#fail();
+  }
+
+  /** Moves it if it went out before the page had a gateway. With no cursor it stays, since a reconnect may lose events. */
+  moveIfEarly() {
+    if (this.#wentOutEarly && this.#cursor) void this.moveToGateway();
   }
 
   /** Moves a stream that the browser serves to the gateway. To the app this is an ordinary reconnect. */
@@ -173,16 +168,18 @@ export class Stream {
 
   /** @param {MessageEvent<string>} event */
   #onMessage({ type, data, lastEventId }) {
+    const hadCursor = this.#cursor !== "";
     this.#cursor = lastEventId;
     if (type === CURSOR_NOTICE) this.#servedBy ??= this.#gateway.controller;
     else if (type === TYPE_NOTICE) this.listenFor(data);
+    if (!hadCursor) this.moveIfEarly();
     this.#reopens = 0;
   }
 
   /** @param {EventSource} connection */
   #onInterrupted(connection) {
     // The next attempt may go through a gateway that has not seen how far this stream got.
-    if (!this.#servedBy && this.hasCursor) {
+    if (!this.#servedBy && this.#cursor) {
       this.#gateway.tell({ tabwire: "cursor", url: this.#native.url(connection), cursor: this.#cursor });
     }
     this.#servedBy = null;
