@@ -14,8 +14,9 @@ import { checkSharing } from "./sharing.js";
 async function install(t, PATH) {
   const cwd = await tempDir(t);
   await writeFile(path.join(cwd, "package.json"), '{ "private": true }');
-  const source = `git+${pathToFileURL(ROOT).href}`;
-  await promisify(execFile)(program("npm"), ["install", "--no-audit", source], { cwd, env: { ...process.env, PATH } });
+  // `npm run --silent` hands its log level down.
+  const args = ["install", "--no-audit", "--loglevel=error", `git+${pathToFileURL(ROOT).href}`];
+  await promisify(execFile)(program("npm"), args, { cwd, env: { ...process.env, PATH } });
   return cwd;
 }
 
